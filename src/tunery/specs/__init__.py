@@ -1,0 +1,1 @@
+"""Internal. What every layer shares: specs, results, events, errors and the registries."""
