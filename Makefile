@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STAMP := .venv/.installed
+
+.PHONY: setup demo test lint bench bench-quality constraints
+
+setup: $(STAMP)
+
+$(STAMP): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: setup
+	$(BIN)/tunery train examples/support-tickets.csv --out out/demo --overwrite
+	$(BIN)/tunery predict out/demo --text "You took the money for March twice, can you check my invoice?"
+
+# ARGS passes options on: make test ARGS="-k resume", make bench ARGS="dolly --repeats 1".
+test: setup
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-quality: setup
+	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+# Records what .venv holds now, so upgrade there first. A local suffix such as +cpu would tie the pin to one build.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable > $(STAMP).freeze
+	{ echo "# The exact versions that the tests run on. Regenerate with: make constraints"; \
+	  sed 's/+.*//' $(STAMP).freeze; } > constraints.txt
+	rm $(STAMP).freeze
