@@ -1,0 +1,1 @@
+"""Internal. Reads files and Python objects as records, checks them and splits them."""

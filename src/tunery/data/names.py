@@ -1,0 +1,55 @@
+"""The names that people give to columns, for each field of a record, likeliest first."""
+
+import re
+
+NAMES: dict[str, list[str]] = {
+    field: names.split()
+    for field, names in {
+        "text": "text texts sentence review review_text utterance tweet comment comment_text message content "
+        "body document query question description headline title input prompt",
+        "label": "label labels category class intent sentiment target topic gold_label label_text label_name "
+        "emotion polarity tag rating stars",
+        "tokens": "tokens words",
+        "tags": "tags ner_tags ner labels label",
+        "id": "id qid question_id idx index",
+        "question": "question query",
+        "context": "context passage paragraph",
+        "answers": "answers answer answer_text",
+        "answer_start": "answer_start start",
+        "is_impossible": "is_impossible",
+        "messages": "messages conversations conversation",
+        "tools": "tools functions",
+        "system": "system system_prompt",
+        "history": "history",
+        "prompt": "instruction prompt question query input problem user human",
+        "response": "response completion output answer solution reply assistant",
+        "chosen": "chosen",
+        "rejected": "rejected",
+    }.items()
+}
+TEXT_PAIRS = [
+    ("text", "text_pair"),
+    ("sentence1", "sentence2"),
+    ("sentence_1", "sentence_2"),
+    ("sentence_a", "sentence_b"),
+    ("text1", "text2"),
+    ("text_1", "text_2"),
+    ("text_a", "text_b"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("question", "answer"),
+    ("query", "passage"),
+    ("prompt", "response"),
+]
+_KNOWN = {name for names in [*NAMES.values(), *TEXT_PAIRS] for name in names}
+
+
+def plain_name(name: str) -> str:
+    """One spelling for "Review Text", "review-text" and "reviewText"."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
+
+
+def is_known_name(name: str) -> bool:
+    return len(name) < 100 and plain_name(name) in _KNOWN

@@ -1,0 +1,76 @@
+"""Tells the task from the columns."""
+
+from tunery.data import dataset
+from tunery.data.columns import Columns
+from tunery.data.names import NAMES
+from tunery.data.tags import is_prefixed_tag
+from tunery.data.values import unpacked
+from tunery.specs.errors import InputError
+
+
+def recognise_task(columns: Columns) -> str | None:
+    return _from_settings(columns) or _from_names(columns) or _from_content(columns)
+
+
+def unrecognised(columns: Columns) -> InputError:
+    if len(columns.names) > 1 and not columns.texts and not columns.find("text"):
+        found = f"none of its {len(columns.names):,} columns seems to hold text, and tunery learns from text"
+    else:
+        found = f"the task is not clear from its columns, {columns.listed()}"
+    return columns.report.error(
+        f"{found}. Name the columns, as in --set data.columns.text=NAME --set data.columns.label=NAME, "
+        "or the task with --task."
+    )
+
+
+def _from_settings(columns: Columns) -> str | None:
+    telling_fields = {
+        dataset.PREFERENCE: {"chosen", "rejected"},
+        dataset.TEXT_CLASSIFICATION: {"label", "text_pair"},
+        dataset.TOKEN_CLASSIFICATION: {"tokens", "tags"},
+        dataset.QUESTION_ANSWERING: {"question", "answers"},
+        dataset.CHAT: {"messages", "response"},
+    }
+    return next((task for task, fields in telling_fields.items() if fields & columns.given.keys()), None)
+
+
+def _from_names(columns: Columns) -> str | None:
+    def has(*fields: str) -> bool:
+        return all(map(columns.find, fields))
+
+    if has("chosen", "rejected"):
+        return dataset.PREFERENCE
+    if _holds_lists(columns, "messages"):
+        return dataset.CHAT
+    if has("tokens", "tags") or _holds_tags(columns):
+        return dataset.TOKEN_CLASSIFICATION
+    if has("question", "context", "answers"):
+        return dataset.QUESTION_ANSWERING
+    # A "category" beside prompts and responses only describes them, but a "label" is there to be learnt.
+    if has("prompt", "response") and not columns.called("label"):
+        return dataset.CHAT
+    return dataset.TEXT_CLASSIFICATION if has("label") else None
+
+
+def _from_content(columns: Columns) -> str | None:
+    texts = {*columns.texts, *columns.called(*NAMES["text"]), *filter(None, [columns.given.get("text")])}
+    labels = set(columns.labels) - texts
+    if len(columns.names) == 1 or (len(texts) == 1 and not labels and columns.find("text")):
+        return dataset.LANGUAGE_MODELING
+    if labels and (texts or (len(columns.names) == 2 and len(labels) == 1)):
+        return dataset.TEXT_CLASSIFICATION
+    return dataset.CHAT if len(texts) == 2 else None
+
+
+def _holds_lists(columns: Columns, field: str) -> bool:
+    name = columns.find(field)
+    return name is not None and any(isinstance(unpacked(value), list) for value in columns.values(name)[:20])
+
+
+def _holds_tags(columns: Columns) -> bool:
+    name = columns.find("tags")
+    for value in map(unpacked, columns.values(name)[:20] if name else []):
+        tags = [str(tag) for tag in value] if isinstance(value, list) else str(value).split()
+        if len(tags) > 1 and all(tag == "O" or is_prefixed_tag(tag) for tag in tags):
+            return True
+    return False

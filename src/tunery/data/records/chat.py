@@ -1,0 +1,122 @@
+"""Records of `messages` and optional `tools`, from conversations or from prompts and responses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tunery.data.columns import Columns
+from tunery.data.dataset import CHAT, PREFERENCE
+from tunery.data.records.builder import Builder, cell
+from tunery.data.records.messages import read_messages, read_tools
+from tunery.data.rows import BadRow, Row, UnusableRow, quoted
+from tunery.data.values import as_text, is_blank
+from tunery.specs.records import Record
+
+
+def prepare(columns: Columns) -> Builder:
+    conversation = conversation_column(columns)
+    prompt, response = (None, None) if conversation else _prompt_and_response(columns)
+    opening = _opening(columns, conversation, prompt)
+    tools = columns.find("tools")
+
+    def build(row: Row, place: str) -> Record:
+        messages = opening(row)
+        if not is_blank(reply := cell(row, response)):
+            messages += _turns(reply, "assistant")
+        if columns.labelled:
+            _require_exchange(messages)
+        offered = read_tools(cell(row, tools))
+        return {"messages": messages, "tools": offered} if offered else {"messages": messages}
+
+    return build
+
+
+def prepare_preference(columns: Columns) -> Builder:
+    replies = {field: columns.require(field, PREFERENCE) for field in ("chosen", "rejected")}
+    conversation = conversation_column(columns)
+    opening = _opening(columns, conversation, None if conversation else columns.find("prompt"))
+
+    def build(row: Row, place: str) -> Record:
+        if any(is_blank(row.get(column)) for column in replies.values()):
+            raise UnusableRow("with no chosen or no rejected reply")
+        chosen, rejected = (_turns(row[column], "assistant") for column in replies.values())
+        # Some files repeat the prompt at the start of both replies.
+        shared = 0
+        while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
+            shared += 1
+        prompt = chosen[:shared] or opening(row)
+        return {"prompt": prompt, "chosen": chosen[shared:], "rejected": rejected[shared:]}
+
+    return build
+
+
+def conversation_column(columns: Columns) -> str | None:
+    return None if "prompt" in columns.given else columns.find("messages")
+
+
+def _prompt_and_response(columns: Columns) -> tuple[str, str | None]:
+    prompt, response = columns.find("prompt"), columns.find("response")
+    if prompt and (response or not columns.labelled):
+        return prompt, response
+    if len(columns.names) == 1 and not columns.labelled:
+        return columns.names[0], None
+    texts = [name for name in columns.texts if name not in (prompt, response, columns.find("system"))]
+    if not prompt:
+        if not 1 <= len(texts) <= (1 if response else 2):
+            raise columns.missing("prompt", CHAT)
+        prompt = texts.pop(0)
+    if not response and columns.labelled:
+        if len(texts) != 1:
+            raise columns.missing("response", CHAT)
+        response = texts[0]
+    reply = f" and {quoted(response)} as the reply to learn" if columns.labelled else ""
+    columns.report.warn(
+        f"took {quoted(prompt)} as the user's message{reply}. "
+        "To change that, set data.columns.prompt and data.columns.response."
+    )
+    return prompt, response
+
+
+def _opening(columns: Columns, conversation: str | None, prompt: str | None) -> Callable[[Row], list[Record]]:
+    """Builds all the turns of a row but the one in its response column."""
+    system, history = columns.find("system"), columns.find("history")
+    # Alpaca calls the material that goes with an instruction "input", and Dolly "context".
+    material = [name for name in (*columns.called("input"), columns.find("context")) if name != prompt]
+
+    def build(row: Row) -> list[Record]:
+        if conversation:
+            messages = read_messages(row.get(conversation))
+        elif isinstance(asked := cell(row, prompt), list):
+            messages = read_messages(asked)
+        else:
+            parts = [as_text(cell(row, name), "prompt") for name in (prompt, *material)]
+            content = "\n\n".join(part for part in parts if part.strip())
+            messages = [*_history(cell(row, history)), {"role": "user", "content": content}]
+        if not is_blank(cell(row, system)) and not any(turn["role"] == "system" for turn in messages):
+            return _turns(cell(row, system), "system") + messages
+        return messages
+
+    return build
+
+
+def _history(pairs: Any) -> list[Record]:
+    if is_blank(pairs):
+        return []
+    if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise BadRow(f"the history is {quoted(pairs)}. Give a list of [prompt, response] pairs.")
+    return [turn for asked, reply in pairs for turn in _turns(asked, "user") + _turns(reply, "assistant")]
+
+
+def _turns(value: Any, role: str) -> list[Record]:
+    """A cell holds either messages or the content of one."""
+    first = value[0] if isinstance(value, list) and value else value
+    if isinstance(first, dict) and ("role" in first or "from" in first):
+        return read_messages(value)
+    return read_messages({"role": role, "content": value})
+
+
+def _require_exchange(messages: list[Record]) -> None:
+    filled = [turn for turn in messages if turn["content"].strip() or "tool_calls" in turn]
+    if not any(turn["role"] in ("user", "system") for turn in filled):
+        raise UnusableRow("with no prompt")
+    if not any(turn["role"] == "assistant" and "weight" not in turn for turn in filled):
+        raise UnusableRow("with no assistant reply to learn from")
