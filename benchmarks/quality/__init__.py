@@ -1,0 +1,1 @@
+"""What the trained models score, against plain transformers scripts and known figures."""

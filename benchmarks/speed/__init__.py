@@ -1,0 +1,1 @@
+"""Training speed and memory, against Trainer and TRL."""

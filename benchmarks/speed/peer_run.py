@@ -1,0 +1,106 @@
+"""One timed run of Trainer or TRL: the warm-up steps, then one pass over the timed rows."""
+
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+    set_seed,
+)
+
+
+class StepClock(TrainerCallback):
+    def __init__(self) -> None:
+        self.step_ends: list[float] = []
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.step_ends.append(time.perf_counter())
+
+
+def classifier_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
+    tokenizer = AutoTokenizer.from_pretrained(job["model"])
+    labels = sorted({record["label"] for record in job["records"]})
+    rows = [
+        {
+            **tokenizer(record["text"], truncation=True, max_length=job["max_length"]),
+            "label": labels.index(record["label"]),
+        }
+        for record in job["records"]
+    ]
+    model = AutoModelForSequenceClassification.from_pretrained(
+        job["model"], num_labels=len(labels), dtype=torch.float32
+    )
+    return Trainer(
+        model,
+        TrainingArguments(**arguments),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+
+
+def chat_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
+    # Imported here so that Trainer's time and memory do not include them.
+    from peft import LoraConfig
+    from trl import SFTConfig, SFTTrainer
+
+    # With a prompt and a completion, TRL puts the loss on the assistant's tokens only.
+    rows = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in job["records"]]
+    rank = job["lora_rank"]
+    return SFTTrainer(
+        AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32),
+        SFTConfig(**{"max_length": job["max_length"], **arguments}),
+        train_dataset=Dataset.from_list(rows),
+        peft_config=LoraConfig(
+            r=rank, lora_alpha=2 * rank, lora_dropout=0.0, target_modules="all-linear", task_type="CAUSAL_LM"
+        ),
+    )
+
+
+def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
+    set_seed(job["seed"])
+    arguments = {
+        "output_dir": str(out),
+        "use_cpu": True,
+        "seed": job["seed"],
+        "bf16": job["precision"] == "bf16",
+        "learning_rate": job["learning_rate"],
+        "per_device_train_batch_size": job["batch_size"] // job["accumulation"],
+        "gradient_accumulation_steps": job["accumulation"],
+        "num_train_epochs": 1,
+        # The rows arrive shuffled or grouped already, behind the warm-up rows.
+        "train_sampling_strategy": "sequential",
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+        **job["arguments"],
+    }
+    trainer = (chat_trainer if job["task"] == "chat" else classifier_trainer)(job, arguments)
+    clock = StepClock()
+    trainer.add_callback(clock)
+    trainer.train()
+    trainer.save_model()
+
+    warm_up = job["warm_up_steps"]
+    timed_rows = list(trainer.train_dataset["input_ids"])[warm_up * job["batch_size"] :]
+    tokens = sum(map(len, timed_rows))
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    return {
+        "steps": len(clock.step_ends),
+        "timed_seconds": clock.step_ends[-1] - clock.step_ends[warm_up - 1],
+        "extra_warm_up_seconds": 0.0,
+        "examples": len(timed_rows),
+        "tokens": tokens,
+        "computed_tokens": tokens,
+        "loss": statistics.fmean(losses[warm_up:]),
+        "threads": torch.get_num_threads(),
+    }
