@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from tunery.data.dataset import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION, Dataset
 from tunery.data.rows import quoted
 from tunery.data.splitting import row_key
-from tunery.data.tags import is_prefixed_tag
 from tunery.specs.errors import InputError, count, some
 
 _STRONG_IMBALANCE = 20  # rows of the largest class for each row of the smallest
@@ -88,8 +87,6 @@ def _class_sizes(labels: Counter[str]) -> Iterator[str]:
             f"The labels are very unequal: {quoted(largest)} has {count(most, 'row')} and {quoted(smallest)} "
             f"has {fewest:,}. Judge the model by macro_f1 rather than accuracy."
         )
-    if "O" in labels and any(map(is_prefixed_tag, labels)):
-        yield "The labels look like entity tags. To find entities, save the data as CoNLL or JSON Lines."
 
 
 def _label_names(train: Dataset, held: Dataset | None, kind: str) -> Iterator[str]:

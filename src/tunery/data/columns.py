@@ -11,7 +11,7 @@ from tunery.data.values import is_blank
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, some, suggest
 
-_SAMPLE_ROWS = 2_000
+_SAMPLE_ROWS = 1_000
 _ANSWER_FIELDS = ("label", "tags", "answers", "answer_start", "response")
 
 
@@ -96,8 +96,8 @@ def _repeats(cells: list[str]) -> bool:
 
 
 def _looks_like_text(cells: list[str]) -> bool:
-    # Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
-    words = fmean(len(re.findall(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\d]+", cell[:500])) for cell in cells)
     if fmean(" " in cell.strip() or not cell.isascii() for cell in cells) < 0.3:
         return False
+    # Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
+    words = fmean(len(re.findall(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\d]+", cell[:500])) for cell in cells)
     return words > 6 or (words > 1.5 and not _repeats(cells))

@@ -13,7 +13,7 @@ def recognise_task(columns: Columns) -> str | None:
 
 
 def unrecognised(columns: Columns) -> InputError:
-    if len(columns.names) > 1 and not columns.texts and not columns.find("text"):
+    if len(columns.names) > 2 and not columns.texts and not columns.find("text"):
         found = f"none of its {len(columns.names):,} columns seems to hold text, and tunery learns from text"
     else:
         found = f"the task is not clear from its columns, {columns.listed()}"
@@ -42,7 +42,7 @@ def _from_names(columns: Columns) -> str | None:
         return dataset.PREFERENCE
     if _holds_lists(columns, "messages"):
         return dataset.CHAT
-    if has("tokens", "tags") or _holds_tags(columns):
+    if (has("tags") and _holds_lists(columns, "tokens")) or _holds_tags(columns):
         return dataset.TOKEN_CLASSIFICATION
     if has("question", "context", "answers"):
         return dataset.QUESTION_ANSWERING
@@ -57,14 +57,19 @@ def _from_content(columns: Columns) -> str | None:
     labels = set(columns.labels) - texts
     if len(columns.names) == 1 or (len(texts) == 1 and not labels and columns.find("text")):
         return dataset.LANGUAGE_MODELING
+    if len(texts) == 2:
+        # With labels too, these may be pairs to classify, or prompts and replies with a note on each.
+        return None if labels else dataset.CHAT
     if labels and (texts or (len(columns.names) == 2 and len(labels) == 1)):
         return dataset.TEXT_CLASSIFICATION
-    return dataset.CHAT if len(texts) == 2 else None
+    return None
 
 
 def _holds_lists(columns: Columns, field: str) -> bool:
     name = columns.find(field)
-    return name is not None and any(isinstance(unpacked(value), list) for value in columns.values(name)[:20])
+    return name is not None and any(
+        str(value).lstrip().startswith("[") for value in columns.values(name)[:20]
+    )
 
 
 def _holds_tags(columns: Columns) -> bool:

@@ -51,7 +51,8 @@ def hold_out(
                 left[labels[index]] -= 1
                 wanted[labels[index]] -= 1
     if not held and (spare := [group for group in groups if can_spare(group)]):
-        held = set(min(spare, key=len))
+        spare.sort(key=len)
+        held.update(spare[0])
     return dataset.select(i for i in range(len(labels)) if i not in held), dataset.select(sorted(held))
 
 

@@ -51,6 +51,13 @@ class DataOptions(Section):
         description="The file's text encoding, such as utf-8, cp1252 or shift_jis.",
     )
 
+    @field_validator("columns")
+    @classmethod
+    def _counted_from_one(cls, columns: dict[RecordField, Column]) -> dict[RecordField, Column]:
+        if any(str(column) == "0" for column in columns.values()):
+            raise ValueError("columns are counted from 1")
+        return columns
+
     @field_validator("separator", mode="before")
     @classmethod
     def _separator_by_name(cls, value: object) -> object:

@@ -36,9 +36,9 @@ def read_file(path: Path, task: str | None, options: DataOptions, labelled: bool
     may_be_conll = task == TOKEN_CLASSIFICATION or (task is None and not options.separator)
     if suffix in _CONLL or (may_be_conll and looks_like_conll(lines)):
         return read_conll(lines, options, labelled, report)
-    if suffix in _TABLE or (not one_input_a_line and _looks_like_table(lines, task, options)):
+    if suffix in _TABLE or (not one_input_a_line and _looks_like_table(lines, task, options, report)):
         return read_table(lines, options, labelled, report)
-    placed = ((f"line {number}", line) for number, line in enumerate(lines, 1))
+    placed = ((f"line {number}", line.rstrip()) for number, line in enumerate(lines, 1))
     return rows_from_values("text", placed, None if labelled else task, report)
 
 
@@ -66,12 +66,12 @@ def _lines(text: str, report: Report) -> list[str]:
     return lines
 
 
-def _looks_like_table(lines: list[str], task: str | None, options: DataOptions) -> bool:
+def _looks_like_table(lines: list[str], task: str | None, options: DataOptions, report: Report) -> bool:
     if task == LANGUAGE_MODELING:
         return False
     if options.separator or options.columns or options.header is not None:
         return True
-    separator = find_separator(lines, options)
+    separator = find_separator(lines, options, report)
     if separator is None:
         return False
     # Prose is full of commas, so they count only under a header or where a table is expected.

@@ -1,6 +1,6 @@
 """Rows from a list of values, as JSON files and Python callers give them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tunery.data.dataset import CHAT, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
@@ -23,7 +23,7 @@ def rows_from_values(format: str, values: Iterable[Placed], task: str | None, re
             except BadRow as problem:
                 raise report.error(str(problem), place) from None
             places.append(place)
-            has_columns |= isinstance(value, Mapping) or len(items[-1]) > 2
+            has_columns |= not isinstance(value, str | None)
             if cleaner.replaced_characters:
                 report.tally("replaced NULs or broken characters with U+FFFD in {rows}", place)
     return Rows(format, items, places, has_columns)
@@ -69,8 +69,10 @@ def _as_row(value: Any, task: str | None) -> Row:
 def _row_from_string(text: str, task: str | None) -> Row:
     if task == TOKEN_CLASSIFICATION:
         return {"tokens": text.split()}
+    if task == CHAT:
+        return {"messages": [{"role": "user", "content": text}]}
     if task != QUESTION_ANSWERING:
-        return {"prompt" if task == CHAT else "text": text}
+        return {"text": text}
     row = unpacked(text)
     if isinstance(row, dict) and {"question", "context"} <= lower_keys(row).keys():
         return row

@@ -13,13 +13,14 @@ from tunery.specs.errors import some
 _SEPARATORS = "\t;|,"  # rarest in prose first, which settles ties
 _NO_SEPARATOR = "\x1f"
 _MOST_TITLE_ROWS = 20
+_PANDAS_HEADERS = (["0", "1"], ["", "0", "1"])  # for columns that were given no names
 
 
 def read_table(lines: list[str], options: DataOptions, labelled: bool, report: Report) -> Rows:
     separator = options.separator
     if hint := re.fullmatch(r'"?sep=([^"])"?', lines[0]):  # Excel's way to name it
         separator, lines = separator or hint[1], ["", *lines[1:]]
-    separator = separator or find_separator(lines, options) or _NO_SEPARATOR
+    separator = separator or find_separator(lines, options, report) or _NO_SEPARATOR
     table = split_cells(lines, separator, report)
     filled = [row for row in table if _filled(row)]
     if not filled:
@@ -52,12 +53,12 @@ def read_table(lines: list[str], options: DataOptions, labelled: bool, report: R
     )
 
 
-def find_separator(lines: list[str], options: DataOptions, separators: str = _SEPARATORS) -> str | None:
+def find_separator(lines: list[str], options: DataOptions, report: Report) -> str | None:
     """The separator that gives a header, or else the most rows of one width. None for a single column."""
     sample = [line for line in lines[:1000] if line.strip()]
     best, best_score = None, 0.6
-    for separator in separators:
-        rows = split_cells(sample, separator, Report(""))
+    for separator in _SEPARATORS:
+        rows = split_cells(sample, separator, Report(report.name))  # a trial, whose warnings are dropped
         if not (wide := [row for row in rows if len(row.cells) > 1]):
             continue
         width = _usual_width(wide)
@@ -92,46 +93,48 @@ def _names_in(row: Line, options: DataOptions) -> int:
 
 def _find_start(rows: list[Line], options: DataOptions, labelled: bool, report: Report) -> tuple[int, bool]:
     """The index of the first row that is no title, and whether that row is a header."""
-    top = rows[:_MOST_TITLE_ROWS]
     least = min(2, _usual_width(rows))
+    top = list(enumerate(rows[:_MOST_TITLE_ROWS]))
     if options.header is not False:
-        for names_needed in (2, 1):
-            for index, row in enumerate(top):
-                if (
-                    _names_in(row, options) >= names_needed
-                    and _filled(row) >= least
-                    and (index == 0 or least > 1)
-                    and (names_needed > 1 or _could_be_header(row, rows))
-                ):
-                    return index, True
-    first = next((index for index, row in enumerate(top) if len(row.cells) >= least), 0)
-    if labelled:  # a spreadsheet pads its titles with empty cells
-        first = next((index for index, row in enumerate(top) if _filled(row) >= least), first)
+        for index, row in top:
+            if _names_in(row, options) > 1 or (index == 0 and row.cells in _PANDAS_HEADERS):
+                return index, True
+    # A spreadsheet pads its titles with empty cells, but then they look like inputs with no label.
+    wide = [index for index, row in top if (_filled(row) if labelled else len(row.cells)) >= least]
+    first = next((index for index in wide if not (labelled and rows[index].cells[0].startswith("# "))), 0)
     if options.header is not None:
         return first, options.header
-    if least == 1 or len(rows) == first + 1 or not _could_be_header(rows[first], rows):
-        if least == 1 and not labelled and len(rows[first].cells[0].split()) == 1:
+    for index, row in top[first:]:
+        is_named = _names_in(row, options) and (index == first or _filled(row) > _filled(rows[index - 1]))
+        if is_named and _looks_like_names(row) and not _comes_again(row, rows):
+            return index, True
+
+    row = rows[first]
+    if least == 1:
+        if len(row.cells[0].split()) == 1:
             report.warn(
-                f"{quoted(rows[first].cells[0])} was taken as an input. "
+                f"{quoted(row.cells[0])} was taken as an example. "
                 "If it names the column, use --set data.header=true."
             )
         return first, False
+    if not (_looks_like_names(row) or _names_in(row, options)) or _comes_again(row, rows):
+        return first, False
     report.warn(
-        f"line {rows[first].number} ({some(map(quoted, rows[first].cells))}) was taken as the header. "
+        f"line {row.number} ({some(map(quoted, row.cells))}) was taken as the header. "
         "If it is an example, use --set data.header=false."
     )
     return first, True
 
 
-def _could_be_header(candidate: Line, rows: list[Line]) -> bool:
-    """Names are short, are not numbers or sentences, and do not come again in their column."""
-    cells = [cell.strip() for cell in candidate.cells]
-    if cells == [str(number) for number in range(len(cells))]:  # as pandas names unnamed columns
-        return True
-    if any(len(cell.split()) > 3 or re.fullmatch(r"[-+\d.,]+|.{41,}|.*[.!]", cell) for cell in cells):
-        return False
-    named = {pair for pair in enumerate(candidate.cells) if pair[1].strip()}
-    return all(named.isdisjoint(enumerate(row.cells)) for row in rows if row.cells != candidate.cells)
+def _looks_like_names(row: Line) -> bool:
+    cells = [cell.strip() for cell in row.cells]
+    return not any(len(cell.split()) > 3 or re.fullmatch(r"[-+\d.,]+|.{41,}|.*[.!]", cell) for cell in cells)
+
+
+def _comes_again(candidate: Line, rows: list[Line]) -> bool:
+    """A label comes again in its column, and a column's name does not."""
+    cells = {pair for pair in enumerate(candidate.cells) if pair[1].strip()}
+    return any(not cells.isdisjoint(enumerate(row.cells)) for row in rows if row.cells != candidate.cells)
 
 
 def _without_repeated_header(body: list[Line], header: list[str], report: Report) -> list[Line]:

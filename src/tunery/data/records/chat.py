@@ -24,6 +24,8 @@ def prepare(columns: Columns) -> Builder:
             messages += _turns(reply, "assistant")
         if columns.labelled:
             _require_exchange(messages)
+            if not all(_says_something(turn) for turn in messages if turn["role"] in ("user", "assistant")):
+                columns.report.tally("kept {rows} with an empty message", place)
         offered = read_tools(cell(row, tools))
         return {"messages": messages, "tools": offered} if offered else {"messages": messages}
 
@@ -114,8 +116,12 @@ def _turns(value: Any, role: str) -> list[Record]:
     return read_messages({"role": role, "content": value})
 
 
+def _says_something(turn: Record) -> bool:
+    return bool(turn["content"].strip()) or "tool_calls" in turn
+
+
 def _require_exchange(messages: list[Record]) -> None:
-    filled = [turn for turn in messages if turn["content"].strip() or "tool_calls" in turn]
+    filled = list(filter(_says_something, messages))
     if not any(turn["role"] in ("user", "system") for turn in filled):
         raise UnusableRow("with no prompt")
     if not any(turn["role"] == "assistant" and "weight" not in turn for turn in filled):

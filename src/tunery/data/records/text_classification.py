@@ -5,6 +5,7 @@ from tunery.data.dataset import TEXT_CLASSIFICATION
 from tunery.data.names import NAMES, TEXT_PAIRS
 from tunery.data.records.builder import Builder, cell
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
+from tunery.data.tags import is_prefixed_tag
 from tunery.data.values import as_text
 from tunery.specs.errors import some
 from tunery.specs.records import Record
@@ -12,6 +13,8 @@ from tunery.specs.records import Record
 
 def prepare(columns: Columns) -> Builder:
     text, pair, label = _find_columns(columns)
+    if label and columns.labelled and "label" not in columns.given:
+        _refuse_entity_tags(label, columns)
 
     def build(row: Row, place: str) -> Record:
         record = {"text": as_text(row.get(text), "text")}
@@ -52,8 +55,10 @@ def _find_columns(columns: Columns) -> tuple[str, str | None, str | None]:
         candidates = texts or [name for name in others if name not in columns.labels] or others
         if len(texts) == 2 and not pair and len(columns.names) == 3 and (label or columns.labels):
             text, pair = texts
-        elif len(candidates) == 1 or len(columns.names) == 1:
-            text = (candidates or columns.names)[0]
+        elif len(candidates) == 1:
+            text = candidates[0]
+        elif len(columns.names) == 1 and not label:
+            text = columns.names[0]
         else:
             raise columns.missing("text", TEXT_CLASSIFICATION)
     if not label and columns.labelled:
@@ -73,6 +78,16 @@ def _find_columns(columns: Columns) -> tuple[str, str | None, str | None]:
     return text, pair, label
 
 
+def _refuse_entity_tags(label: str, columns: Columns) -> None:
+    labels = set(map(str, columns.values(label)))
+    if "O" in labels and any(map(is_prefixed_tag, labels)):
+        raise columns.report.error(
+            f"{quoted(label)} holds entity tags, one token a row. Save the data as CoNLL, with an empty line "
+            "after each sentence. If they are classes, name the column with --set data.columns.label=NAME."
+        )
+
+
 def _is_pair(found: list[str], columns: Columns) -> bool:
     """In a table of questions and answers with no label column, the answers are the labels."""
-    return not columns.labelled or bool(columns.find("label")) or found[1] not in columns.labels
+    may_be_label = found[1] in columns.called(*NAMES["response"]) and found[1] in columns.labels
+    return bool(columns.find("label")) or not may_be_label

@@ -1,0 +1,113 @@
+import gzip
+import json
+
+import pytest
+
+from tunery.data import limits
+from tunery.data.reading import read_dataset
+from tunery.specs.errors import InputError
+
+RECORDS = [{"text": "so good", "label": "1"}, {"text": "so bad", "label": "0"}]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "A.TXT"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        RECORDS,
+        LINES,
+        "\n" + LINES.replace("\n", "\r\n\r\n"),
+        "".join(json.dumps(record, indent=2) for record in RECORDS),
+        {"version": 2, "data": RECORDS},
+        {"text": ["so good", "so bad"], "label": [1, 0]},
+        {"text": {"0": "so good", "1": "so bad"}, "label": {"0": 1, "1": 0}},
+        gzip.compress(LINES.encode("utf-16")),
+    ],
+)
+def test_layouts_of_json(read, name, content):
+    assert read(name, content).records == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", " \n", "the file is empty"),
+        ("a.csv", "text,label\n", "no examples"),
+        ("a.json", "[]", "no examples"),
+        ("a.csv", b"\x89PNG\r\n", "an image"),
+        ("a.csv", b"PK\x03\x04", "Excel workbook"),
+        ("a.csv", bytes(range(128)) * 4, "not a text file"),
+        ("a.csv.gz", gzip.compress(LINES.encode())[:-9], "damaged"),
+        ("a.csv", "text,label\néèê,a\n".encode() + b"\xff,b\n", "line 3: this is not valid utf-8"),
+        ("a.jsonl", LINES + '{"text": "cut\n' + LINES, "line 3: this is not valid JSON"),
+        ("a.jsonl", LINES + "7", "line 3: '7' is not an example"),
+        ("a.jsonl", LINES + "9" * 5000, "line 3: a number has too many digits"),
+        ("a.json", {"train": RECORDS, "test": RECORDS}, "several lists"),
+        ("a.json", [{"text": "a", "label": ["x", "y"]}], "item 1: this row has several labels"),
+        ("a.json", [{"text": "a", "label": None}], "no row can be used.*1 row with no label"),
+        ("a.jsonl", LINES + '{"text": ' + "[" * 70 + "]" * 70 + "}", "line 3: .*nested more than 64"),
+        ("a.json", "[" * 200_000, "nested more than 64"),
+        ("a.csv", "text,label\n" + "a" * 5_000_001, "line 2: this row is longer than"),
+        ("a.json", [{"text": "a" * 5_000_001}], "item 1: this row is longer than"),
+        ("a.csv", "a," * 3000, "more than 2,000 columns"),
+        ("a.csv", "text,label\n" + 'a","b\n' * 20_000, "quotes are never closed"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_get_one_clear_error(read, name, content, message):
+    with pytest.raises(InputError, match=message) as error:
+        read(name, content)
+    assert str(error.value).startswith(name)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_size_limit_holds_after_gunzip_too(read, monkeypatch, pack):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
+    with pytest.raises(InputError, match="larger than the limit of 1,000 bytes"):
+        read("a.jsonl", pack(LINES.encode() * 100))
+
+
+def test_paths_that_are_no_file(tmp_path):
+    (tmp_path / "train.csv").touch()
+    with pytest.raises(InputError, match=r"Did you mean .*train\.csv"):
+        read_dataset(tmp_path / "trian.csv")
+    with pytest.raises(InputError, match="is a folder"):
+        read_dataset(tmp_path)
+    for path in ("a\0b", "a" * 5000, "~nobody-here/a.csv"):
+        with pytest.raises(InputError, match="There is no file"):
+            read_dataset(path)
+
+
+def test_nuls_and_lone_surrogates_are_replaced_and_counted(read):
+    data = read("a.jsonl", '{"text": "a\\ud83d b\\u0000 \\ud83d\\ude00", "label": "x"}')
+    assert data.records[0]["text"] == "a\ufffd b\ufffd 😀"
+    assert "U+FFFD in 1 row" in data.warnings[0]
+    assert read("a.csv", "text,label\na\0,x\n").records[0]["text"] == "a\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Где моя новая карта? Я жду её уже две недели."),
+        ("shift_jis", "新しいカードはどこですか。まだ届きません。"),
+    ],
+)
+def test_other_scripts_in_old_encodings(read, encoding, text):
+    assert read("a.csv", ("text,label\n" + f"{text},a\n" * 5).encode(encoding)).records[0]["text"] == text
+
+
+def test_prose_is_not_a_table(read):
+    data = read("a.txt", "First, we walked.\n\nThen, we ran.\n")
+    assert (data.task, data.examples, len(data.records)) == ("language-modeling", 3, 2)
+
+
+@pytest.mark.parametrize("task", ["chat", "token-classification", "question-answering"])
+def test_data_that_does_not_fit_the_task(read, task):
+    with pytest.raises(InputError, match=f"looks like data for text-classification, and does not fit {task}"):
+        read("a.jsonl", LINES, task=task)
+
+
+def test_an_unknown_task(read):
+    with pytest.raises(InputError, match="Did you mean 'chat'"):
+        read("a.jsonl", LINES, task="chatt")

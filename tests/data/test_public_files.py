@@ -1,0 +1,60 @@
+import pytest
+
+from tunery.data.reading import read_dataset
+from tunery.specs.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "examples"),
+    [
+        ("squad/train.json", "question-answering", 11_877),
+        ("squad/dev.json", "question-answering", 1_190),
+        ("squad/xquad.zh.json", "question-answering", 1_190),
+        ("squad/v2-sample.json", "question-answering", 1_494),
+        ("banking77/train.csv", "text-classification", 10_003),
+        ("banking77/test.csv", "text-classification", 3_080),
+        ("wnut17/train.conll", "token-classification", 3_394),
+        ("wnut17/dev.conll", "token-classification", 1_009),
+        ("wnut17/test.conll", "token-classification", 1_287),
+        ("sst2/train.tsv", "text-classification", 6_920),
+        ("sst2/dev.tsv", "text-classification", 872),
+        ("sst2/test.tsv", "text-classification", 1_821),
+        ("dolly/dolly.json", "chat", 2_500),
+        ("chat/stock-train-hallucination.jsonl", "chat", 96),
+        ("chat/stock-test-hallucination.jsonl", "chat", 10),
+        ("chat/stock-train-token-reduction.jsonl", "chat", 100),
+        ("chat/stock-test-token-reduction.jsonl", "chat", 10),
+        ("chat/dummy_conversation.json", "chat", 500),
+        ("preference/dpo_en_demo.json", "preference", 300),
+        ("e2e-nlg/devset.csv", "chat", 4_672),
+        ("e2e-nlg/testset_w_refs.csv", "chat", 4_693),
+        ("gsm8k/test.jsonl", "chat", 1_319),
+    ],
+)
+def test_every_example_is_read(shared_data, name, task, examples):
+    data = read_dataset(shared_data / name)
+    assert (data.task, data.examples, len(data.records)) == (task, examples, examples)
+    assert bool(data.warnings) == name.startswith(("sst2", "e2e-nlg"))
+    assert read_dataset(shared_data / name, task=task, labelled=False).examples == examples
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "filled"),
+    [("tinyshakespeare.txt", 40_000, 32_777), ("wikitext2-valid.txt", 3_760, 2_461)],
+)
+def test_plain_text_is_read_by_line(shared_data, name, lines, filled):
+    data = read_dataset(shared_data / "corpus" / name)
+    assert (data.task, data.examples, len(data.records)) == ("language-modeling", lines, filled)
+
+
+def test_plausible_answers_are_not_gold(shared_data):
+    records = read_dataset(shared_data / "squad/v2-sample.json").records
+    assert sum(not record["answers"] for record in records) == 769
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("eurosat.zip", "zip archive"), ("mnist_5k.csv.gz", "seems to hold text")]
+)
+def test_what_is_not_text_is_refused(shared_data, name, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(shared_data / name)

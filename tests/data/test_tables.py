@@ -1,0 +1,176 @@
+import csv
+import gzip
+import io
+
+import pytest
+from pydantic import ValidationError
+
+from tunery.specs.data import DataOptions
+from tunery.specs.errors import InputError
+
+ROWS = [
+    ["Where is my new card, please?", "card"],
+    ['The café said "declined" twice', "payment"],
+    ["My card is late; it was due\non Monday", "card"],
+    ["I paid £5 too much", "payment"],
+    ["Can I get a second card", "card"],
+]
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
+
+
+def table(rows=ROWS, header=("text", "label"), **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([header, *rows] if header else rows)
+    return text.getvalue()
+
+
+SAVED = {
+    "clean": table(),
+    "byte-order mark": table().encode("utf-8-sig"),
+    "utf-16": table(delimiter="\t").encode("utf-16"),
+    "utf-16 without a mark": table().encode("utf-16-be"),
+    "latin-1": table().encode("latin-1"),
+    "gzip": gzip.compress(table().encode()),
+    "crlf": table().replace("\n", "\r\n"),
+    "cr": table().replace("\n", "\r"),
+    "semicolons": table(delimiter=";"),
+    "pipes": table(delimiter="|"),
+    "separator line": "sep=;\n" + table(delimiter=";"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "no header": table(header=None),
+    "no header, semicolons": table(header=None, delimiter=";"),
+    "no header, label first": table([row[::-1] for row in ROWS], header=None),
+    "title": "Support tickets\n\n" + table(),
+    "title with a comma": "Tickets, March\n" + table(),
+    "padded title": "Support tickets,\n,\n" + table(),
+    "comments": "# Tickets, March\n# Exported\n" + table(header=("Anfrage", "Thema")),
+    "title and no header": "Support tickets\n" + table(header=None),
+    "other names": table(header=("Review Text", " CATEGORY")),
+    "unknown names": table(header=("Anfrage", "Thema")),
+    "a question as a name": table(header=("text", "What is this one about?")),
+    "pandas index": table([[i, *row] for i, row in enumerate(ROWS)], header=("", "text", "label")),
+    "pandas numbers as names": table(header=("0", "1")),
+    "empty rows": table([ROWS[0], [], ["", ""], *ROWS[1:], []]),
+    "trailing separators": table([[*row, ""] for row in ROWS]),
+    "joined files": table(ROWS[:2]) + "\ufeff" + table(ROWS[2:]),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_however_a_table_was_saved_it_gives_the_same_records(read, way):
+    data = read("tickets.csv", SAVED[way])
+    assert (data.task, data.records) == ("text-classification", RECORDS)
+
+
+def test_places_are_lines_of_the_file(read):
+    data = read("tickets.csv", table())
+    assert (data.where(3), data.warnings) == ("tickets.csv, line 6", [])
+    assert data.select([3, 0]).places == ["line 6", "line 2"]
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Never closed', "second one here", "third one here"],
+        ['"Great" is what I said', 'a 5" screen', "third one here"],
+        ['"Opened here', "second one here", 'and closed here"'],
+    ],
+)
+def test_stray_quotes_swallow_no_row(read, texts, separator):
+    texts = [*texts, "plain text here"]
+    data = read("a.csv", f"text{separator}label\n" + "".join(f"{text}{separator}x\n" for text in texts))
+    assert [record["text"] for record in data.records] == texts
+    assert "stray quotes" in data.warnings[0]
+
+
+def test_unescaped_quotes_inside_a_quoted_cell(read):
+    data = read("a.csv", 'text,label\n"He said "no" to me, twice",a\nfine,b\n')
+    assert data.records[0] == {"text": 'He said "no" to me, twice', "label": "a"}
+
+
+def test_labels_are_kept_as_typed(read):
+    labels = ["NA", "None", "007", "1.0", "null", "Card", "card", "card "]
+    data = read("a.csv", table([[f"text number {i}", label] for i, label in enumerate(labels)]))
+    assert [record["label"] for record in data.records] == labels
+
+
+def test_a_label_that_could_name_a_column_makes_no_header(read):
+    data = read("a.csv", "who won,question\nnice one,comment\nwhy not,question\nwell done,comment\n")
+    assert data.examples == 4
+
+
+def test_rows_that_are_set_aside_are_counted(read):
+    data = read("a.csv", table([*ROWS, ["no label"], ["nor here", " "], ["", "card"]]))
+    assert (data.examples, data.records) == (8, RECORDS)
+    assert data.warnings == [
+        "a.csv: set aside 2 rows with no label (line 8, line 9).",
+        "a.csv: set aside 1 row with no text (line 10).",
+    ]
+
+
+def test_an_unquoted_separator_is_an_error_with_its_line(read):
+    with pytest.raises(InputError, match=r"a\.csv, line 3: this row has 3 cells.*double quotes"):
+        read("a.csv", "text,label\nfine,a\nhello, world,b\nfine too,a\n")
+
+
+def test_text_pairs(read):
+    data = read("a.tsv", "id\tpremise\thypothesis\tlabel\n1\tIt rains\tIt is wet\tyes\n")
+    assert data.records == [{"text": "It rains", "text_pair": "It is wet", "label": "yes"}]
+
+
+def test_two_free_texts_are_chat_and_the_assumption_is_told(read):
+    data = read("a.csv", "mr,ref\n" + "".join(f"name[{n}] area[river],{n} is by the river.\n" for n in "ABC"))
+    assert data.records[0]["messages"][1] == {"role": "assistant", "content": "A is by the river."}
+    assert "took 'mr' as the user's message and 'ref' as the reply" in data.warnings[-1]
+
+
+def test_ambiguous_columns_name_the_setting(read):
+    content = table([[*row, "web"] for row in ROWS], header=("text", "team", "channel"))
+    with pytest.raises(InputError, match=r"--set data\.columns\.label="):
+        read("a.csv", content)
+    for column in ("team", "TEAM", 2, "2"):
+        assert read("a.csv", content, columns={"label": column}).records == RECORDS
+    with pytest.raises(InputError, match="Did you mean 'team'"):
+        read("a.csv", content, columns={"label": "taem"})
+
+
+def test_labels_alone_are_not_their_own_text(read):
+    with pytest.raises(InputError, match="needs a column for the text"):
+        read("a.csv", "label\na\nb\n")
+
+
+def test_header_setting(read):
+    content = "good film,pos\nbad film,neg\nawful film,neg\n"
+    assert "data.header=false" in read("a.csv", content).warnings[0]
+    assert read("a.csv", content, header=False).examples == 3
+    assert read("a.csv", table(header=None), header=True).records == RECORDS[1:]
+
+
+def test_separator_setting(read):
+    assert read("a.txt", table(delimiter="~"), separator="~").records == RECORDS
+    assert DataOptions(separator="tab").separator == "\t"
+
+
+def test_encoding_setting(read):
+    content = "text,label\nżółta łódź,a\n".encode("iso-8859-2")
+    assert "data.encoding" in read("a.csv", content).warnings[0]
+    assert read("a.csv", content, encoding="iso-8859-2").records[0]["text"] == "żółta łódź"
+    with pytest.raises(InputError, match="line 2: this is not valid ascii"):
+        read("a.csv", content, encoding="ascii")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"columns": {"txet": 1}},
+        {"columns": {"text": 0}},
+        {"separator": ",,"},
+        {"separator": '"'},
+        {"encoding": "rot13"},
+        {"encoding": "klingon"},
+    ],
+)
+def test_settings_are_bounded(settings):
+    with pytest.raises(ValidationError):
+        DataOptions(**settings)
