@@ -1,0 +1,3 @@
+from tunery.cli.app import main
+
+main()

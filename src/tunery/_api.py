@@ -1,0 +1,115 @@
+"""The public functions. Import them from `tunery`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from tunery import actions
+from tunery.actions.reporting import shown
+from tunery.data.reading import Source
+from tunery.specs import parsing
+from tunery.specs.common import ActionSpec
+from tunery.specs.context import Callback, Context, Inputs, Metric
+from tunery.specs.errors import InputError
+from tunery.specs.inference import EvaluateSpec, PredictSpec
+from tunery.specs.results import EvaluateResult, PredictResult, TrainResult
+from tunery.specs.train import TrainSpec
+from tunery.storage.spec_files import read_spec_file
+
+PathLike = str | os.PathLike[str]
+Settings = Mapping[str, Any] | PathLike | None
+_Spec = TypeVar("_Spec", bound=ActionSpec)
+
+
+def train(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    eval: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    metric: Metric | None = None,
+    resume: PathLike | None = None,
+    overwrite: bool = False,
+) -> TrainResult:
+    """Tune a model on `data` and save it in the folder `out`. After a crash, the same call resumes.
+
+    `data` and `eval` are files, lists, DataFrames or `datasets.Dataset`s. `spec` is a file or a dict,
+    nested or with dotted keys. Each callback gets every `Event`, and may raise `StopTraining`.
+    `metric(records, predictions)` returns a number or a dict of numbers, and picks the best model.
+    `resume` names a checkpoint to go on from, if not the latest in `out`.
+    """
+    if metric is not None and not callable(metric):
+        raise InputError(
+            "metric must be a function of (records, predictions). To name one, set train.best_metric."
+        )
+    inputs = Inputs(data, eval, None if resume is None else _path(resume), metric)
+    context = _context(out, overwrite, callbacks)
+    return cast(TrainResult, actions.run("train", _build(TrainSpec, spec, model, task), inputs, context))
+
+
+def evaluate(
+    model: PathLike,
+    data: Source,
+    *,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+) -> EvaluateResult:
+    """Score a model on labelled data."""
+    built = _build(EvaluateSpec, spec, model, task)
+    return cast(
+        EvaluateResult, actions.run("evaluate", built, Inputs(data), _context(None, False, callbacks))
+    )
+
+
+def predict(
+    model: PathLike,
+    data: Source | None = None,
+    *,
+    text: str | Iterable[str] | None = None,
+    out: PathLike | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+) -> PredictResult:
+    """Predict for each row of `data`, or for `text`. With `out`, also write them there as JSON Lines."""
+    if (data is None) == (text is None):
+        raise InputError("predict needs either data or a text (--text), and not both.")
+    inputs = Inputs(data if text is None else [text] if isinstance(text, str) else list(text))
+    context = _context(out, overwrite, callbacks)
+    return cast(
+        PredictResult, actions.run("predict", _build(PredictSpec, spec, model, task), inputs, context)
+    )
+
+
+def spec(action: str, *, task: str | None = None) -> dict[str, Any]:
+    """An action's `defaults` and its JSON `schema`. A default of None is chosen when the action runs."""
+    kind = parsing.spec_class(action)
+    return {"defaults": shown(parsing.build(kind, {"task": task})), "schema": kind.model_json_schema()}
+
+
+def _build(kind: type[_Spec], settings: Settings, model: PathLike | None, task: str | None) -> _Spec:
+    if isinstance(settings, str | os.PathLike):
+        settings = read_spec_file(_path(settings))
+    if not isinstance(settings, Mapping | None):
+        raise InputError("spec must be a dict of settings, or the path of a JSON or YAML file.")
+    named = {"model": os.fspath(model) if isinstance(model, os.PathLike) else model, "task": task}
+    return parsing.build(
+        kind, settings or {}, {key: value for key, value in named.items() if value is not None}
+    )
+
+
+def _context(out: PathLike | None, overwrite: bool, callbacks: Iterable[Callback]) -> Context:
+    listeners = [callbacks] if callable(callbacks) else list(callbacks)
+    return Context(None if out is None else _path(out), overwrite, listeners)
+
+
+def _path(path: PathLike) -> Path:
+    if not os.fspath(path):
+        raise InputError("A path is empty. Name a file or a folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on "~unknown"

@@ -1,0 +1,22 @@
+"""Internal. One module for each action, and the one function that runs any of them."""
+
+import os
+from importlib import import_module
+
+from tunery.specs.common import ActionSpec
+from tunery.specs.context import Context, Inputs
+from tunery.specs.results import Result
+
+# Nothing phones home, and nothing asks the hub to convert a model on the user's behalf.
+_QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "HF_HUB_VERBOSITY": "error",
+}
+
+
+def run(action: str, spec: ActionSpec, inputs: Inputs, context: Context) -> Result:
+    for name, value in _QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
+    result: Result = import_module(f"tunery.actions.{action}").run(spec, inputs, context)
+    return result

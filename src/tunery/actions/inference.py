@@ -1,0 +1,128 @@
+"""What `evaluate` and `predict` share: reading data for a model, and getting that model ready."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from tunery.actions.reporting import without_effect
+from tunery.data.dataset import Dataset
+from tunery.data.reading import read_dataset
+from tunery.presets import recipes
+from tunery.presets.models import locate
+from tunery.specs import parsing
+from tunery.specs.context import Context
+from tunery.specs.errors import InputError
+from tunery.specs.inference import InferenceSpec
+from tunery.specs.registry import TASKS
+from tunery.storage.model_info import ModelInfo, read_info
+
+if TYPE_CHECKING:
+    from tunery.tasks.assembly import Runner
+    from tunery.tasks.codec import Encoded
+
+Spec = TypeVar("Spec", bound=InferenceSpec)
+
+
+@dataclass(frozen=True)
+class Ready(Generic[Spec]):
+    spec: Spec
+    runner: "Runner"
+    encoded: "Encoded"
+
+
+def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool) -> tuple[Spec, Dataset]:
+    """The model says what the task is. For one of tunery's own that needs no torch, so errors come at once."""
+    if spec.model is None:
+        raise InputError("No model was named. Give a folder, a name on the hub or a preset.")
+    model = locate(spec.model)
+    info = read_info(model)
+    task = info.task if info else _task_of_foreign(model, spec.task)
+    if task not in TASKS:
+        raise InputError(
+            f"{spec.model} was trained for {task}, which this version cannot run. Upgrade tunery."
+        )
+    if spec.task not in (None, task):
+        raise InputError(
+            f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
+        )
+    context.warn(*without_effect(spec, task))
+    spec = parsing.changed(spec, {"model": model, "task": task})
+    spec, data = _read(spec, source, info, labelled)
+    context.warn(*data.warnings)
+    return spec, data
+
+
+def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) -> Ready[Spec]:
+    context.stage("Loading the model")
+    from tunery.engine import hardware, lora
+    from tunery.engine.fast.self_check import checked_path
+    from tunery.engine.path import ModelPath, PlainPath
+    from tunery.engine.source import open_source
+    from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings
+
+    task, source = Task(data.task), open_source(spec.model or "")
+    device = hardware.choose_device(spec.device)
+    inherited = inherited_settings(source, task)
+    # A reply is not cut short at the length that the model happened to be trained on.
+    usual = (
+        source.max_length if task.kind == "CausalLM" and not labelled else inherited.get("train.max_length")
+    )
+    max_length = checked_length(
+        source, spec.max_length, min(usual or recipes.USUAL_LENGTH[task.name], 1 << 20)
+    )
+    choices = task.codec.choices(data.records, max_length)
+    if max_length != inherited.get("train.max_length"):
+        inherited.pop("qa.stride", None)
+    choices |= {key: inherited[key] for key in choices if inherited.get(key) is not None}
+    precision = hardware.fastest_precision(device) if source.causal else "fp32"
+    spec = parsing.filled(
+        spec, {"device": str(device), "max_length": max_length, "precision": precision, **choices}
+    )
+
+    dtype = hardware.DTYPES[spec.precision or "fp32"]
+    # An adapter is merged at full precision: its changes are smaller than 16 bits can hold.
+    model = task.load(source, hardware.DTYPES["fp32"] if source.adapter else dtype, trainable=False)
+    if model.untrained:
+        raise _no_head(source.name, task.name)
+    if source.adapter:
+        lora.merge(model, dtype)
+    model.network.requires_grad_(False).to(device)
+    context.warn(*task.objective.adapt(model, spec, data.records, frozen_embeddings=False))
+    codec = task.make_codec(source.name, model, task.labels_of(source), max_length, spec)
+    encoded = codec.encode(data, labelled)
+    context.warn(*encoded.warnings)
+    objective = task.objective(model.network)
+    path: ModelPath = PlainPath(objective)
+    generates = task.kind == "CausalLM" and not labelled
+    if spec.fast_path and encoded.examples and not generates:
+        path = checked_path(objective, encoded.examples, context.warn, training=False)
+    spec = parsing.changed(spec, {"fast_path": not isinstance(path, PlainPath)})
+    return Ready(spec, Runner(codec, objective, path), encoded)
+
+
+def _task_of_foreign(model: str, wanted: str | None) -> str:
+    from tunery.engine.source import open_source
+    from tunery.tasks.assembly import task_of
+
+    task = task_of(open_source(model))
+    if task is None:
+        raise _no_head(model, wanted or "any of tunery's tasks")
+    return task.name
+
+
+def _no_head(model: str, task: str) -> InputError:
+    return InputError(
+        f"{model} has not been trained for {task}, so its answers would be random. "
+        "Tune it first: tunery train DATA --model MODEL --out FOLDER."
+    )
+
+
+def _read(spec: Spec, source: Any, info: ModelInfo | None, labelled: bool) -> tuple[Spec, Dataset]:
+    """Columns that were named for training still count, if this data has them."""
+    columns = info.spec.get("data", {}).get("columns") if info else None
+    if columns and not spec.data.columns:
+        named = parsing.changed(spec, {"data.columns": columns})
+        try:
+            return named, read_dataset(source, task=spec.task, options=named.data, labelled=labelled)
+        except InputError:
+            pass
+    return spec, read_dataset(source, task=spec.task, options=spec.data, labelled=labelled)

@@ -1,0 +1,77 @@
+"""The model card: what the model does, how well, and how to load it without tunery."""
+
+import html
+import json
+import re
+from pathlib import Path
+
+from tunery.specs.results import TrainResult
+
+_PIPELINES = {"chat": "text-generation"}
+
+
+def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str) -> str:
+    parent, is_lora = result.spec["model"], result.spec["method"] == "lora"
+    is_local = Path(parent).is_absolute()
+    lines = [
+        "---",
+        f"library_name: {'peft' if is_lora else 'transformers'}",
+        f"pipeline_tag: {_PIPELINES.get(result.task, result.task)}",
+        *([] if is_local else [f"base_model: {json.dumps(parent)}"]),
+        "tags: [tunery]",
+        "---",
+        f"# A model for {result.task}",
+        "",
+        f"Tuned with tunery from {_text(Path(parent).name if is_local else parent)} on "
+        f"{result.train_examples:,} examples of {_text(data_name)}, for {result.best_step:,} steps "
+        f"({result.spec['method']}). `tunery.json` has every setting.",
+        "",
+        "## Scores",
+        *_scores(result),
+        "",
+        "## Use",
+        "```python",
+        *_loading(kind, len(labels), is_lora),
+        "```",
+        "Or: `tunery predict FOLDER --text ...`",
+    ]
+    if labels:
+        lines += ["", "## Labels", *(f"- {index}: {_text(label)}" for index, label in enumerate(labels))]
+    if result.warnings:
+        lines += ["", "## Warnings", *(f"- {_text(warning)}" for warning in result.warnings)]
+    return "\n".join(lines) + "\n"
+
+
+def _scores(result: TrainResult) -> list[str]:
+    if not result.metrics:
+        return ["No rows were held out, so the model has not been scored."]
+    return [
+        f"On {result.eval_examples:,} rows that also picked the best checkpoint.",
+        "",
+        "| metric | before | after |",
+        "|---|---|---|",
+        *(
+            f"| {_text(name)} | {result.metrics_before.get(name, float('nan')):.4f} | {value:.4f} |"
+            for name, value in result.metrics.items()
+        ),
+    ]
+
+
+def _loading(kind: str, labels: int, is_lora: bool) -> list[str]:
+    library, auto = (
+        ("peft", f"AutoPeftModelFor{kind}") if is_lora else ("transformers", f"AutoModelFor{kind}")
+    )
+    head = f", num_labels={labels}" if is_lora and labels else ""
+    return [
+        f"from {library} import {auto}",
+        "from transformers import AutoTokenizer",
+        "",
+        'tokenizer = AutoTokenizer.from_pretrained("FOLDER")',
+        f'model = {auto}.from_pretrained("FOLDER"{head})',
+    ]
+
+
+def _text(text: str) -> str:
+    """A label or a file name stays text, whatever Markdown or HTML it looks like."""
+    escaped = re.sub(r"([\\`*\[\]|]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    return html.escape(escaped, quote=False).encode(errors="replace").decode()

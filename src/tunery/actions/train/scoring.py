@@ -1,0 +1,36 @@
+"""Scores the model on the held-out rows, with the user's own metric beside the task's."""
+
+import math
+from collections.abc import Mapping
+
+from tunery.data.dataset import Dataset
+from tunery.specs.context import Metric
+from tunery.specs.errors import InputError
+from tunery.specs.results import Scores
+from tunery.tasks.assembly import Runner
+
+
+class Scorer:
+    def __init__(self, runner: Runner, held: Dataset, metric: Metric | None) -> None:
+        self._runner, self._metric = runner, metric
+        self.encoded = runner.codec.encode(held, labelled=True)
+        self._inputs = runner.codec.encode(held, labelled=False) if metric else self.encoded
+
+    def __call__(self) -> Scores:
+        scores = self._runner.score(self.encoded)
+        if self._metric is None:
+            return scores
+        value = self._metric(self._inputs.records, self._runner.predict(self._inputs))
+        name = getattr(self._metric, "__name__", "")
+        named = value if isinstance(value, Mapping) else {name if name.isidentifier() else "metric": value}
+        try:
+            own = {str(key): float(number) for key, number in named.items()}
+        except (TypeError, ValueError):
+            own = {}
+        if not own or not all(map(math.isfinite, own.values())):
+            raise InputError(
+                f"The metric returned {value!r}. It must return a finite number, or a dict of them."
+            )
+        # The user's come first: unless told otherwise, the first metric picks the best model.
+        rest = {key: number for key, number in scores.metrics.items() if key not in own}
+        return Scores(metrics=own | rest, classes=scores.classes)

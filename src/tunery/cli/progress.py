@@ -1,0 +1,69 @@
+"""Shows events on stderr: a live bar in a terminal, and a line now and then in a log."""
+
+import time
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from tunery.cli import terminal
+from tunery.specs.events import Event
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class ProgressView:
+    def __init__(self) -> None:
+        self._console = terminal.console(stderr=True)
+        self._live = self._console.is_terminal and not self._console.is_dumb_terminal
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            TextColumn("{task.fields[details]}", markup=False),
+            console=self._console,
+            transient=True,
+            disable=not self._live,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("Reading the data", total=None, details="")
+        self._metric = ""
+        self._printed_at = self._stage_began = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def __call__(self, event: Event) -> None:
+        if event.kind == "warning":
+            self._console.print(f"Warning: {terminal.visible(event.message or '')}", style="yellow")
+        elif event.kind == "stage":
+            self._bar.remove_task(self._task)
+            self._task = self._bar.add_task(event.message or "", total=None, details="")
+            self._stage_began = time.monotonic()
+            self._line(event.message or "", always=True)
+        elif event.kind == "progress" and event.done and event.total:
+            left = (time.monotonic() - self._stage_began) / event.done * (event.total - event.done)
+            self._advance(event.done, event.total, "", left)
+        elif event.kind == "step" and event.step and event.total_steps:
+            self._advance(
+                event.step, event.total_steps, f"  loss {event.loss:.3f}{self._metric}", event.eta_seconds
+            )
+        elif event.kind == "evaluation" and event.metrics:
+            shown = [f"{terminal.visible(name)} {value:.3f}" for name, value in event.metrics.items()]
+            self._metric = f"  held-out {shown[0]}"
+            self._line(f"  step {event.step}: held-out {', '.join(shown)}", always=True)
+
+    def _advance(self, done: int, total: int, figures: str, seconds_left: float | None) -> None:
+        details = f"{done}/{total}{figures}  {terminal.duration(seconds_left or 0)} left"
+        self._bar.update(self._task, completed=done, total=total, details=details)
+        self._line(f"  {details}", always=bool(figures) and done in (1, total))
+
+    def _line(self, text: str, always: bool) -> None:
+        if not self._live and (always or time.monotonic() - self._printed_at > _SECONDS_BETWEEN_LINES):
+            self._console.print(text)
+            self._printed_at = time.monotonic()

@@ -1,0 +1,72 @@
+"""Results, for people."""
+
+from collections.abc import Mapping
+
+from rich.table import Table
+
+from tunery.cli import terminal
+from tunery.specs.errors import count
+from tunery.specs.results import ClassScore, EvaluateResult, TrainResult
+
+_WEAKEST = 5
+_EXAMPLE_INPUT = {
+    "question-answering": ("--text", "Your question?", "--context", "A text that answers it."),
+    "chat": ("--text", "Your message"),
+}
+
+
+def show_training(result: TrainResult) -> None:
+    console = terminal.console()
+    kept = f", and kept the best, step {result.best_step:,}" if result.best_step != result.steps else ""
+    console.print(
+        f"Trained {terminal.visible(result.spec['model'])} for {result.task} on "
+        f"{count(result.train_examples, 'example')}: {count(result.steps, 'step')} in "
+        f"{terminal.duration(result.seconds)}{kept}."
+    )
+    if result.metrics:
+        console.print(f"\nScore on {count(result.eval_examples, 'example')} kept out of training:")
+        console.print(_metrics({"before": result.metrics_before, "after": result.metrics}))
+    else:
+        console.print(
+            f"The last step's loss was {result.loss:.3f}. With no rows held out, there is no score."
+        )
+    _show_weakest(result.classes)
+    example = _EXAMPLE_INPUT.get(result.task, ("--text", "Your text"))
+    console.print(f"\nThe model is in {terminal.visible(result.model)}. Try it:")
+    console.print(f"  {terminal.command('tunery', 'predict', result.model, *example)}", style="bold")
+
+
+def show_evaluation(result: EvaluateResult) -> None:
+    console = terminal.console()
+    console.print(f"Score on {count(result.examples, 'example')} ({result.task}):")
+    console.print(_metrics({"score": result.metrics}))
+    _show_weakest(result.classes)
+
+
+def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
+    table = _table("", *columns)
+    for name in list(columns.values())[-1]:
+        values = (f"{column[name]:.3f}" if name in column else "" for column in columns.values())
+        table.add_row(terminal.visible(name) + (" (lower is better)" if name == "loss" else ""), *values)
+    return table
+
+
+def _show_weakest(classes: Mapping[str, ClassScore]) -> None:
+    imperfect = [(name, score) for name, score in classes.items() if score.f1 < 1 and score.examples]
+    if not imperfect:
+        return
+    table = _table("", "f1", "precision", "recall", "examples")
+    for name, score in sorted(imperfect, key=lambda entry: entry[1].f1)[:_WEAKEST]:
+        shares = (f"{share:.2f}" for share in (score.f1, score.precision, score.recall))
+        table.add_row(terminal.visible(name), *shares, f"{score.examples:,}")
+    console = terminal.console()
+    console.print("\nWeakest classes, where more or clearer examples would help most:")
+    console.print(table)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=None, padding=(0, 0, 0, 2))
+    table.add_column(first, overflow="fold")
+    for name in others:
+        table.add_column(name, justify="right")
+    return table

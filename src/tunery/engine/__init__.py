@@ -1,0 +1,1 @@
+"""Internal. The training loop, the fast path and model loading. It knows no particular task."""

@@ -1,0 +1,149 @@
+"""Attention over a packed row, in blocks, so that no time goes to pairs of unrelated examples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from tunery.engine.examples import Integers
+from tunery.engine.fast.dropout import dropout
+from tunery.engine.fast.packing import Packed
+
+Attend = Callable[[Tensor, Tensor, Tensor, float, float], Tensor]
+"""Takes queries, keys and values as (token, head, width), the scale and the dropout rate."""
+
+# Below this size a call costs more than the masked work that merging short examples adds.
+_SMALLEST_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class _Block:
+    queries: Integers
+    keys: Integers
+    visible: NDArray[np.bool_]
+
+
+def attention_for(packed: Packed, queries: Integers, window: int | None, device: torch.device) -> Attend:
+    kind = LoopedAttention if device.type == "cpu" else BatchedAttention
+    return kind(packed, queries, window, device)
+
+
+class LoopedAttention:
+    """One call for each block, with no padding. For a CPU, where calls are cheap and work is not."""
+
+    def __init__(self, packed: Packed, queries: Integers, window: int | None, device: torch.device) -> None:
+        blocks = list(_blocks(packed, queries, window, _SMALLEST_BLOCK))
+        self._query_counts = [len(block.queries) for block in blocks]
+        self._key_counts = [len(block.keys) for block in blocks]
+        keys = np.concatenate([block.keys for block in blocks])
+        in_place = np.array_equal(keys, np.arange(len(packed.ids)))
+        self._keys = None if in_place else torch.from_numpy(keys).to(device)
+        self._masks = [_mask(block.visible, device) for block in blocks]
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
+        if self._keys is not None:
+            key, value = key.index_select(0, self._keys), value.index_select(0, self._keys)
+        blocks = zip(
+            query.split(self._query_counts),
+            key.split(self._key_counts),
+            value.split(self._key_counts),
+            self._masks,
+            strict=True,
+        )
+        return torch.cat([_attend(*block, scale, rate) for block in blocks]).flatten(1)
+
+
+class BatchedAttention:
+    """One block-masked call for all blocks. For a GPU, where a call costs more than some padding."""
+
+    def __init__(self, packed: Packed, queries: Integers, window: int | None, device: torch.device) -> None:
+        longest = max(int(places[-1]) + 1 - start for start, places in packed.branches)
+        blocks = list(_blocks(packed, queries, window, max(longest, _SMALLEST_BLOCK)))
+        rows = max(len(block.queries) for block in blocks)
+        # CUDA's memory-efficient kernel wants the mask's rows aligned to 16.
+        columns = -(-max(len(block.keys) for block in blocks) // 16) * 16
+        is_real = np.zeros((len(blocks), rows), dtype=bool)
+        keys = np.zeros((len(blocks), columns), dtype=np.int64)
+        visible = np.zeros((len(blocks), rows, columns), dtype=bool)
+        for number, block in enumerate(blocks):
+            is_real[number, : len(block.queries)] = True
+            keys[number, : len(block.keys)] = block.keys
+            visible[number, : len(block.queries), : len(block.keys)] = block.visible
+        visible[~is_real, 0] = True  # A row that sees nothing would be NaN.
+        self._queries = torch.from_numpy(is_real.cumsum().reshape(is_real.shape) - 1).to(device)
+        self._keys = torch.from_numpy(keys).to(device)
+        self._real = torch.from_numpy(np.flatnonzero(is_real)).to(device)
+        self._visible = torch.from_numpy(visible[:, None]).to(device)
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
+        def in_blocks(tokens: Tensor, places: Tensor) -> Tensor:
+            picked = _repeat_heads(tokens, query.shape[1]).index_select(0, places.flatten())
+            return picked.unflatten(0, places.shape).transpose(1, 2)
+
+        attended = F.scaled_dot_product_attention(
+            in_blocks(query, self._queries),
+            in_blocks(key, self._keys),
+            in_blocks(value, self._keys),
+            attn_mask=self._visible,
+            dropout_p=rate,
+            scale=scale,
+        )
+        return attended.transpose(1, 2).flatten(0, 1).index_select(0, self._real).flatten(1)
+
+
+def _blocks(packed: Packed, queries: Integers, window: int | None, size: int) -> Iterator[_Block]:
+    """Neighbouring examples, up to `size` tokens together, with all the keys that they can see."""
+    groups: list[tuple[int, list[Integers]]] = []
+    for start, places in packed.branches:
+        if not groups or places[-1] - groups[-1][0] >= size:
+            groups.append((start, []))
+        groups[-1][1].append(places)
+    for start, members in groups:
+        keys = np.unique(np.concatenate(members))
+        asking = queries[np.searchsorted(queries, start) : np.searchsorted(queries, keys[-1], "right")]
+        if len(asking):
+            visible = (packed.seen_from[keys] <= asking[:, None]) & (
+                asking[:, None] < packed.seen_until[keys]
+            )
+            if window is not None:
+                visible &= packed.positions[keys] > packed.positions[asking, None] - window
+            yield _Block(asking, keys, visible)
+
+
+def _mask(visible: NDArray[np.bool_], device: torch.device) -> Tensor | bool:
+    """What to add to the scores; or, where the kernel needs no mask, whether it is causal."""
+    if visible.all():
+        return False
+    if np.array_equal(visible, np.tri(len(visible), dtype=bool)):
+        return True
+    return torch.from_numpy(np.where(visible, np.float32(0), np.float32("-inf"))).to(device)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | bool, scale: float, rate: float
+) -> Tensor:
+    if rate:
+        # The fused CPU kernel has no dropout.
+        key, value = _repeat_heads(key, query.shape[1]), _repeat_heads(value, query.shape[1])
+        scores = (query * scale).transpose(0, 1) @ key.permute(1, 2, 0)
+        if mask is True:
+            mask = torch.full(scores.shape[1:], -torch.inf).triu(1)
+        weights = dropout((scores if mask is False else scores + mask).softmax(-1), rate)
+        return (weights @ value.transpose(0, 1)).transpose(0, 1)
+    attended = F.scaled_dot_product_attention(
+        *(tokens.transpose(0, 1)[None] for tokens in (query, key, value)),
+        attn_mask=mask if isinstance(mask, Tensor) else None,
+        is_causal=mask is True,
+        scale=scale,
+        enable_gqa=query.shape[1] != key.shape[1],
+    )
+    return attended[0].transpose(0, 1)
+
+
+def _repeat_heads(tokens: Tensor, heads: int) -> Tensor:
+    """Gives each query head the key or value of its group."""
+    return tokens[:, :, None].expand(-1, -1, heads // tokens.shape[1], -1).flatten(1, 2)

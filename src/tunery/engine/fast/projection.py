@@ -1,0 +1,82 @@
+"""Linear layers. Those with LoRA that share an input run as one operation, with a backward pass by hand."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tunery.engine.fast.dropout import rate_of
+
+_ADAPTER = "default"
+
+
+def project(
+    layers: Sequence[Any], *inputs: Tensor, first: Callable[..., Tensor] | None = None
+) -> list[Tensor]:
+    """Each layer's output for `first(*inputs)`, or for the one input.
+
+    `first` is a cheap step without weights. Under LoRA it is done again in the backward pass,
+    because its result is as large as anything that a layer keeps.
+    """
+    if not all(map(_is_plain_lora, layers)):
+        shared = first(*inputs) if first else inputs[0]
+        return [layer(shared) for layer in layers]
+    device = inputs[0].device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else inputs[0].dtype
+    with torch.autocast(device, enabled=False):
+        down = torch.cat([layer.lora_A[_ADAPTER].weight for layer in layers]).to(dtype)
+        ups = [(layer.lora_B[_ADAPTER].weight * layer.scaling[_ADAPTER]).to(dtype) for layer in layers]
+        frozen = [_weight_and_bias(layer.base_layer, dtype) for layer in layers]
+        return list(_LoraLayers.apply(frozen, first, down, *ups, *(tensor.to(dtype) for tensor in inputs)))
+
+
+class _LoraLayers(torch.autograd.Function):
+    """Adds the low-rank products into the frozen ones in place, which saves a pass over each output."""
+
+    @staticmethod
+    def forward(ctx: Any, frozen: Any, first: Any, down: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
+        ups, inputs = rest[: len(frozen)], rest[len(frozen) :]
+        shared = first(*inputs) if first else inputs[0]
+        narrow = shared @ down.T
+        ctx.frozen, ctx.first = frozen, first
+        ctx.save_for_backward(down, narrow, *rest)
+        return tuple(
+            nn.functional.linear(shared, weight, bias).addmm_(part, up.T)
+            for (weight, bias), up, part in zip(frozen, ups, _per_layer(narrow, ups), strict=True)
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        down, narrow, *rest = ctx.saved_tensors
+        ups, inputs = rest[: len(grads)], [tensor.detach().requires_grad_() for tensor in rest[len(grads) :]]
+        with torch.enable_grad():
+            shared = ctx.first(*inputs) if ctx.first else inputs[0]
+        grad_ups = [grad.T @ part for grad, part in zip(grads, _per_layer(narrow, ups), strict=True)]
+        grad_narrow = torch.cat([grad @ up for grad, up in zip(grads, ups, strict=True)], dim=1)
+        grad_inputs: Sequence[Tensor | None] = [None] * len(inputs)
+        if any(ctx.needs_input_grad[-len(inputs) :]):
+            grad_shared = grad_narrow @ down
+            for grad, (weight, _) in zip(grads, ctx.frozen, strict=True):
+                grad_shared.addmm_(grad, weight)
+            grad_inputs = torch.autograd.grad(shared, inputs, grad_shared) if ctx.first else [grad_shared]
+        return None, None, grad_narrow.T @ shared, *grad_ups, *grad_inputs
+
+
+def _per_layer(narrow: Tensor, ups: Sequence[Tensor]) -> Sequence[Tensor]:
+    return narrow.split_with_sizes([up.shape[1] for up in ups], dim=1)
+
+
+def _is_plain_lora(layer: Any) -> bool:
+    return (
+        hasattr(layer, "lora_A")
+        and not getattr(layer, "lora_variant", None)
+        and layer.lora_B[_ADAPTER].bias is None
+        and not rate_of(layer.lora_dropout[_ADAPTER])
+        and not any(weight.requires_grad for weight in layer.base_layer.parameters(recurse=False))
+    )
+
+
+def _weight_and_bias(layer: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+    weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.T  # GPT-2 stores it transposed.
+    return weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype)

@@ -1,0 +1,151 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from tunery.engine.examples import Example
+from tunery.engine.interrupts import deferred_interrupts
+from tunery.engine.order import BatchOrder
+from tunery.engine.path import ModelPath
+from tunery.engine.settings import LoopSettings
+from tunery.engine.step import Diverged, Stepper
+from tunery.specs.context import Context
+from tunery.specs.errors import Interrupted, TuneryError
+from tunery.specs.events import Event
+from tunery.specs.results import Scores
+from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints, LoopState
+
+_SECONDS_BETWEEN_CHECKPOINTS = 300
+
+
+class Loop:
+    def __init__(
+        self,
+        path: ModelPath,
+        examples: Sequence[Example],
+        settings: LoopSettings,
+        state: LoopState,
+        *,
+        score: Callable[[], Scores] | None,
+        save_model: Callable[[Path], None],
+        checkpoints: Checkpoints,
+        context: Context,
+    ) -> None:
+        self.path, self.settings, self.state, self.context = path, settings, state, context
+        self._score, self._save_model, self._checkpoints = score, save_model, checkpoints
+        self._order = BatchOrder(examples, settings.batch_size, settings.seed)
+        self._stepper = Stepper(path, settings, state.micro_batch_tokens, context.warn)
+        self._first_step = state.step
+        self._started = self._saved_at = time.monotonic()
+
+    def restore(self, checkpoint: Path) -> None:
+        self._stepper.optimizer.load(checkpoint / OPTIMIZER_FILE)
+        if self.state.loss_scaler:
+            self._stepper.scaler.load_state_dict(self.state.loss_scaler)
+
+    def keep_start(self) -> None:
+        """Lets the model before step 1 compete for best, and saves the work that went into it."""
+        self._evaluate()
+        self._save()
+
+    def run(self) -> None:
+        state, settings = self.state, self.settings
+        self._started = time.monotonic()
+        with deferred_interrupts() as interrupted:
+            while not state.finished:
+                self._step()
+                if self._is_last_step() or state.step % settings.eval_every == 0:
+                    self._evaluate()
+                state.finished = (
+                    self._is_last_step() or 0 < settings.patience <= state.evaluations_without_gain
+                )
+                stopping = interrupted.is_set() or self.context.should_stop()
+                if state.finished or stopping or state.best_step == state.step or self._checkpoint_is_due():
+                    self._save()
+                if stopping and not state.finished:
+                    raise Interrupted(
+                        f"Stopped after step {state.step} of {settings.max_steps} and saved "
+                        f"{self._checkpoints.path(state.step)}. Run the same command again to resume."
+                    )
+
+    def _step(self) -> None:
+        state = self.state
+        examples = self._order.batch(state.step + 1)
+        outcome = self._stepper(state.step + 1, examples)
+        state.step, state.loss, state.metrics = state.step + 1, outcome.loss, {}
+        seconds_per_step = (time.monotonic() - self._started) / (state.step - self._first_step)
+        self.context.emit(
+            Event(
+                kind="step",
+                step=state.step,
+                total_steps=self.settings.max_steps,
+                epoch=state.step / self._order.steps_per_epoch,
+                loss=outcome.loss,
+                learning_rate=self.settings.rate_at(state.step),
+                gradient_norm=outcome.gradient_norm,
+                examples=len(examples),
+                tokens=sum(map(len, examples)),
+                computed_tokens=outcome.computed_tokens,
+                parts=outcome.parts,
+                eta_seconds=seconds_per_step * (self.settings.max_steps - state.step),
+            )
+        )
+
+    def _is_last_step(self) -> bool:
+        return self.state.step >= self.settings.max_steps or self.context.finish_early
+
+    def _evaluate(self) -> None:
+        if self._score is None:
+            return
+        state, name = self.state, self.settings.best_metric
+        scores = self._score()
+        if not math.isfinite(scores.metrics.get("loss", 0.0)):
+            raise Diverged(state.step, self.settings)
+        sign = -1 if self.settings.lower_is_better else 1
+        gain = (
+            math.inf if state.best_step is None else sign * (scores.metrics[name] - state.best_metrics[name])
+        )
+        state.metrics = scores.metrics
+        state.evaluations_without_gain = 0 if gain > 0 else state.evaluations_without_gain + 1
+        # A tie goes to the later model: a metric stuck at 0 or 1 must not pin an early one.
+        if gain >= 0:
+            state.best_step, state.best_metrics, state.best_classes = (
+                state.step,
+                scores.metrics,
+                scores.classes,
+            )
+        self.context.emit(Event(kind="evaluation", step=state.step, metrics=scores.metrics))
+
+    def _checkpoint_is_due(self) -> bool:
+        if self.settings.checkpoint_every is None:
+            return time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        return self.state.step % self.settings.checkpoint_every == 0
+
+    def _save(self) -> None:
+        state = self.state
+        state.seconds += time.monotonic() - self._saved_at
+        self._saved_at = time.monotonic()
+        state.micro_batch_tokens = self._stepper.micro_batch_tokens
+        state.loss_scaler = self._stepper.scaler.state_dict()
+        self.path.write_back()
+        try:
+            with self._checkpoints.write(state.step) as folder:
+                self._save_model(folder)
+                if not state.finished:
+                    self._stepper.optimizer.save(folder / OPTIMIZER_FILE)
+                state.write(folder / STATE_FILE)
+        except (OSError, SafetensorError) as error:
+            latest = self._checkpoints.latest()
+            raise TuneryError(
+                f"Could not save step {state.step} in {self._checkpoints.folder}: {error}. "
+                + (f"The last good checkpoint is {latest}. " if latest else "")
+                + "If the disk is full, free some space. Then run the same command again."
+            ) from error
+        self._checkpoints.keep(max(self.settings.keep_checkpoints, 1), also=state.best_step)
+        self.context.emit(
+            Event(kind="checkpoint", step=state.step, path=str(self._checkpoints.path(state.step)))
+        )

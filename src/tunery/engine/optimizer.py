@@ -1,0 +1,60 @@
+"""The optimizer, and its state in safetensors, which unlike a pickle cannot hold code."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from tunery.engine.path import ModelPath
+from tunery.engine.settings import LoopSettings
+from tunery.specs.errors import InputError
+
+
+class Optimizer:
+    def __init__(self, path: ModelPath, settings: LoopSettings) -> None:
+        self.weights = path.trained_parameters()
+        tables = {
+            f"{name}.weight"
+            for name, module in path.network.named_modules()
+            if isinstance(module, nn.Embedding)
+        }
+        decayed = {name for name, weight in self.weights.items() if weight.ndim > 1 and name not in tables}
+        groups = [
+            {
+                "params": [weight for name, weight in self.weights.items() if (name in decayed) == decays],
+                "weight_decay": settings.weight_decay if decays else 0.0,
+            }
+            for decays in (True, False)
+        ]
+        self.torch: torch.optim.Optimizer
+        if settings.optimizer == "adamw":
+            self.torch = torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
+        else:
+            self.torch = torch.optim.SGD(groups, lr=settings.learning_rate, momentum=0.9)
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.torch.param_groups:
+            group["lr"] = rate
+
+    def save(self, file: Path) -> None:
+        tensors = {
+            f"{name}/{kind}": tensor
+            for name, weight in self.weights.items()
+            for kind, tensor in self.torch.state.get(weight, {}).items()
+        }
+        save_file(tensors, file)
+
+    def load(self, file: Path) -> None:
+        try:
+            for key, tensor in load_file(file).items():
+                name, _, kind = key.rpartition("/")
+                weight = self.weights[name]
+                # A copy, so that the checkpoint's file is not held open and can be removed.
+                self.torch.state[weight][kind] = tensor.to(weight.device, copy=True)
+        except (OSError, SafetensorError, KeyError):
+            raise InputError(
+                f"{file} is missing or damaged. Remove the folder {file.parent} to resume from the "
+                "checkpoint before it."
+            ) from None

@@ -1,0 +1,108 @@
+"""A path takes examples through a model. The plain one is transformers' own forward pass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tunery.engine import hardware
+from tunery.engine.examples import Example, Floats
+from tunery.engine.objective import Objective, by_example
+
+
+class ModelPath(ABC):
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.network: Any = objective.network
+        self.device: torch.device = self.network.device
+        self.recomputes = False
+
+    @abstractmethod
+    def loss(self, examples: Sequence[Example]) -> Tensor: ...
+
+    @abstractmethod
+    def outputs(self, examples: Sequence[Example]) -> Tensor: ...
+
+    @abstractmethod
+    def split(self, examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
+        """Groups the examples' indices into parts that each cost at most this many tokens."""
+
+    @abstractmethod
+    def computed_tokens(self, examples: Sequence[Example]) -> int: ...
+
+    def recompute_layers(self) -> None:
+        self.recomputes = True
+
+    def trained_parameters(self) -> dict[str, nn.Parameter]:
+        return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
+
+    def write_back(self) -> None:  # noqa: B027
+        """Brings the model up to date with `trained_parameters`, before it is evaluated or saved."""
+
+    def infer(
+        self,
+        examples: Sequence[Example],
+        most_tokens: int,
+        progress: Callable[[int, int], None] | None = None,
+        compute: Callable[[Sequence[Example]], Tensor] | None = None,
+    ) -> list[Floats]:
+        """The outputs of each example, in the precision of the weights and without dropout."""
+        self.network.eval()
+        self.write_back()
+        outputs: dict[int, Floats] = {}
+        with torch.no_grad(), hardware.autocast(self.device, self.network.base_model.dtype):
+            for indices in self.split(examples, most_tokens):
+                part = [examples[index] for index in indices]
+                outputs.update(zip(indices, by_example((compute or self.outputs)(part), part), strict=True))
+                if progress:
+                    progress(len(outputs), len(examples))
+        return [outputs[index] for index in range(len(examples))]
+
+
+class PlainPath(ModelPath):
+    def loss(self, examples: Sequence[Example]) -> Tensor:
+        return self.objective.loss(self._logits(examples), examples)
+
+    def outputs(self, examples: Sequence[Example]) -> Tensor:
+        return self.objective.outputs(self._logits(examples), examples)
+
+    def split(self, examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
+        def parts() -> Iterator[list[int]]:
+            waiting = sorted(range(len(examples)), key=lambda index: -len(examples[index]))
+            start = 0
+            while start < len(waiting):
+                rows = max(1, most_tokens // len(examples[waiting[start]]))
+                yield waiting[start : start + rows]
+                start += rows
+
+        return list(parts())
+
+    def computed_tokens(self, examples: Sequence[Example]) -> int:
+        return len(examples) * max(map(len, examples))
+
+    def recompute_layers(self) -> None:
+        super().recompute_layers()
+        if self.network.supports_gradient_checkpointing:
+            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def _logits(self, examples: Sequence[Example]) -> Tensor:
+        ids = np.full((len(examples), max(map(len, examples))), self.network.config.pad_token_id or 0)
+        inputs = {"input_ids": ids, "attention_mask": np.zeros_like(ids)}
+        if examples[0].type_ids is not None:
+            inputs["token_type_ids"] = np.zeros_like(ids)
+        for row, example in enumerate(examples):
+            for name, values in zip(inputs, (example.ids, 1, example.type_ids), strict=False):
+                inputs[name][row, : len(example)] = values
+        tensors: dict[str, Any] = {name: self._tensor(values) for name, values in inputs.items()}
+        if getattr(self.network.config, "use_cache", False):
+            tensors["use_cache"] = False
+        rows = np.repeat(np.arange(len(examples)), [len(example.read) for example in examples])
+        positions = np.concatenate([example.read for example in examples])
+        output = self.network(**tensors)
+        return self.objective.plain_logits(output, self._tensor(rows), self._tensor(positions)).float()
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.from_numpy(values).to(self.device, torch.long)

@@ -1,0 +1,126 @@
+"""Loads a model with the head that a task needs, and saves it as plain transformers or PEFT would."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+
+from tunery.engine.source import ModelSource, explained
+from tunery.specs.errors import InputError, some
+
+
+@dataclass
+class LoadedModel:
+    network: Any
+    """The transformers model. LoRA layers, if any, are inside it."""
+    tokenizer: Any
+    untrained: list[str]
+    """Names of the layers that the source did not have, so that their weights are random."""
+    peft: Any = None
+
+    def save(self, folder: Path) -> None:
+        if self.peft is None:
+            self.network.save_pretrained(folder)
+        else:
+            self.peft.save_pretrained(folder, save_embedding_layers=False)
+            (folder / "README.md").unlink(missing_ok=True)
+            if self.network.can_generate():
+                self.network.generation_config.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+
+def supports(source: ModelSource, kind: str) -> bool:
+    return type(source.config) in getattr(transformers, f"AutoModelFor{kind}")._model_mapping
+
+
+def load(
+    source: ModelSource, kind: str, labels: list[str], dtype: torch.dtype, *, new_head: bool
+) -> LoadedModel:
+    """`kind` completes the name AutoModelFor…; `labels` are those of the head to load or to make."""
+    with explained(source.base):
+        network, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+            source.base,
+            dtype=dtype,
+            trust_remote_code=False,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **_head_settings(kind, labels),
+        )
+    absent = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
+    prefix = f"{network.base_model_prefix}."
+    if lost := sorted(name for name in absent if name.startswith(prefix) and ".pooler." not in name):
+        raise InputError(
+            f"The weights of {source.base} do not match its config.json: {some(lost, 2)} "
+            "are missing or have another shape. Restore the model from a copy."
+        )
+    untrained = {name.rpartition(".")[0] for name in absent}
+    if new_head and labels:
+        # A head for another task can have the same name and shape.
+        name, layer = output_layer(network)
+        nn.init.normal_(layer.weight, std=0.02)
+        untrained.add(name)
+    if source.causal and network.config.pad_token_id is None and kind != "CausalLM":
+        # transformers refuses batches for a decoder's head unless it knows the padding.
+        source.tokenizer.pad_token = source.tokenizer.pad_token or source.tokenizer.eos_token
+        network.config.pad_token_id = source.tokenizer.pad_token_id
+    return LoadedModel(network, source.tokenizer, sorted(untrained))
+
+
+def output_layer(network: Any) -> tuple[str, nn.Linear]:
+    """The last linear layer. Under LoRA, that is the trained copy of the head."""
+    layers = [(name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]
+    outside = [layer for layer in layers if not layer[0].startswith(f"{network.base_model_prefix}.")]
+    return (outside or layers)[-1]
+
+
+def add_labels(network: Any, labels: list[str]) -> None:
+    """Widens the head to `labels`, which begin with the ones that it has."""
+    _, layer = output_layer(network)
+    extra = len(labels) - layer.out_features
+    for name, old in list(layer.named_parameters()):
+        # The mean of the old classes never outscores the best of them, so no prediction changes.
+        new = torch.cat([old.data, old.data.mean(0, keepdim=True).expand(extra, *old.shape[1:])])
+        setattr(layer, name, nn.Parameter(new, old.requires_grad))
+    layer.out_features = network.num_labels = len(labels)
+    network.config.id2label = dict(enumerate(labels))
+    network.config.label2id = {label: index for index, label in enumerate(labels)}
+
+
+def set_dropout(network: nn.Module, rate: float) -> None:
+    """Changes the layers and not the config, so the saved model keeps its own rates."""
+    for module in network.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = rate
+        for name, value in vars(module).items():
+            if name.endswith("dropout") and isinstance(value, float):
+                setattr(module, name, rate)
+
+
+def freeze_lowest(network: Any, count: int) -> None:
+    depth = network.config.num_hidden_layers
+    if count > depth:
+        raise InputError(f"train.freeze_layers is {count}, but the model has {depth} layers. Lower it.")
+    stacks = (module for module in network.base_model.modules() if isinstance(module, nn.ModuleList))
+    layers = next((stack for stack in stacks if len(stack) == depth), None)
+    if layers is None:
+        raise InputError(
+            "This model has no plain stack of layers to freeze. Leave train.freeze_layers unset."
+        )
+    layers[:count].requires_grad_(False)
+    for name, module in network.base_model.named_modules():
+        if isinstance(module, nn.Embedding) or name == "embeddings":
+            module.requires_grad_(False)
+
+
+def _head_settings(kind: str, labels: list[str]) -> dict[str, Any]:
+    names = labels or (["start", "end"] if kind == "QuestionAnswering" else [])
+    if not names:
+        return {}
+    return {
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: index for index, name in enumerate(names)},
+        "problem_type": "single_label_classification" if kind == "SequenceClassification" else None,
+    }

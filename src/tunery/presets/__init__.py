@@ -1,0 +1,1 @@
+"""Internal. Facts about models and machines, and the defaults that follow from them."""

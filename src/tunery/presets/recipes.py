@@ -1,0 +1,75 @@
+"""The settings that a run gets where the user gave none."""
+
+import math
+from dataclasses import dataclass
+
+USUAL_LENGTH = {
+    "text-classification": 256,
+    "token-classification": 256,
+    "question-answering": 384,
+    "chat": 2048,
+}
+_MOST_HELD_OUT = 400
+_FEWEST_ROWS_TO_SPLIT = 10
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    batch_size: int
+    epochs: int
+    fewest_steps: int
+    """Small data gets more epochs, until it has this many steps."""
+    most_epochs: int
+    best_metric: str
+
+
+# A classifier's accuracy on a few hundred rows moves mostly by chance, and its loss much less.
+_RECIPES = {
+    "text-classification": _Recipe(32, 2, 100, 10, "loss"),
+    "token-classification": _Recipe(32, 3, 300, 30, "f1"),
+    "question-answering": _Recipe(16, 2, 100, 5, "f1"),
+    "chat": _Recipe(8, 1, 60, 5, "loss"),
+}
+
+
+def holdout_share(rows: int) -> float:
+    """Enough rows for a score that means something, and no more, since each one is lost to training."""
+    if rows < _FEWEST_ROWS_TO_SPLIT:
+        return 0.0
+    return float(f"{min(0.15, _MOST_HELD_OUT / rows):.2g}")
+
+
+def learning_rate(method: str, hidden_size: int, causal: bool, has_head: bool) -> float:
+    """Wider models need lower rates, and a model that already does the task needs a gentler one."""
+    if method == "lora":
+        return 5e-4 if hidden_size <= 1024 else 2e-4
+    rate = 5e-5 * 768 / hidden_size if causal else min(5e-5 * (768 / hidden_size) ** 1.5, 1e-3)
+    return float(f"{rate / 2 if has_head and not causal else rate:.2g}")
+
+
+def batch_size(task: str, examples: int) -> int:
+    """Small data gets small batches, so that an epoch still has several steps."""
+    return max(min(_RECIPES[task].batch_size, 2 ** int(math.log2(max(examples / 8, 1)))), 2)
+
+
+def epochs(task: str, steps_per_epoch: int) -> int:
+    recipe = _RECIPES[task]
+    return min(max(recipe.epochs, math.ceil(recipe.fewest_steps / steps_per_epoch)), recipe.most_epochs)
+
+
+def eval_every(steps: int, steps_per_epoch: int) -> int:
+    """Once an epoch, but between four and ten times a run."""
+    return max(min(steps_per_epoch, math.ceil(steps / 4)), math.ceil(steps / 10))
+
+
+def best_metric(task: str) -> str:
+    return _RECIPES[task].best_metric
+
+
+def task_choices(task: str) -> dict[str, object]:
+    classifies_text = task == "text-classification"
+    return {
+        "train.fit_head_first": classifies_text,
+        "train.loss.label_smoothing": 0.1 if classifies_text else 0.0,
+        "train.loss.class_weights": "none",
+    }

@@ -1,0 +1,50 @@
+"""What an action is given: its inputs, and the place where it runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tunery.specs.errors import StopTraining
+from tunery.specs.events import Event
+from tunery.specs.records import Prediction, Record
+
+Callback = Callable[[Event], object]
+Metric = Callable[[Sequence[Record], Sequence[Prediction]], float | Mapping[str, float]]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Any
+    eval: Any = None
+    checkpoint: Path | None = None
+    metric: Metric | None = None
+
+
+@dataclass
+class Context:
+    out: Path | None = None
+    overwrite: bool = False
+    listeners: list[Callback] = field(default_factory=list)
+    should_stop: Callable[[], bool] = lambda: False
+    warnings: list[str] = field(default_factory=list)
+    finish_early: bool = False
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except StopTraining:
+                self.finish_early = True
+
+    def stage(self, message: str) -> None:
+        self.emit(Event(kind="stage", message=message))
+
+    def progress(self, done: int, total: int) -> None:
+        self.emit(Event(kind="progress", done=done, total=total))
+
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.warnings:
+                self.warnings.append(message)
+                self.emit(Event(kind="warning", message=message))

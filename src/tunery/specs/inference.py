@@ -1,0 +1,39 @@
+"""The specs of `evaluate` and `predict`. A value of None comes from the model's own training."""
+
+from pydantic import Field
+
+from tunery.specs.base import Section
+from tunery.specs.common import MOST_TOKENS, ActionSpec, Precision
+
+
+class GenerateOptions(Section):
+    """How replies are written (chat)."""
+
+    max_new_tokens: int = Field(512, ge=1, le=MOST_TOKENS, description="The longest reply, in tokens.")
+    temperature: float = Field(
+        0.0, ge=0, le=10, description="0 always takes the likeliest token; more gives more varied replies."
+    )
+    top_p: float = Field(
+        1.0, gt=0, le=1, description="Above temperature 0, draw only from this much of the probability."
+    )
+    seed: int = Field(0, ge=0, le=2**32 - 1, description="Decides the draws above temperature 0.")
+
+
+class InferenceSpec(ActionSpec):
+    max_length: int | None = Field(
+        None, ge=8, le=MOST_TOKENS, description="The most tokens that the model sees at once."
+    )
+    precision: Precision | None = Field(
+        None, description="Number format of the weights. Unset: fp32, but 16 bits for decoders on CUDA."
+    )
+    fast_path: bool = Field(True, description="Skip the work that cannot change the result.")
+
+
+class EvaluateSpec(InferenceSpec):
+    """Score a model on labelled examples."""
+
+
+class PredictSpec(InferenceSpec):
+    """Run a model on new inputs."""
+
+    generate: GenerateOptions = GenerateOptions()

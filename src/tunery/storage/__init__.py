@@ -1,0 +1,1 @@
+"""Internal. Files on disk: model folders, checkpoints, events and spec files."""

@@ -1,0 +1,75 @@
+"""Writes that are either complete or invisible, whenever the process dies."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_ASIDE = ".partial"
+
+
+def write_text(path: Path, text: str) -> None:
+    aside = path.with_name(f".{path.name}{_ASIDE}")
+    try:
+        aside.write_text(text, encoding="utf-8", newline="\n")
+        _sync_file(aside)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which takes the name `path` once all of it is on disk."""
+    aside = path.with_name(f".{path.name}{_ASIDE}")
+    shutil.rmtree(aside, ignore_errors=True)
+    aside.mkdir(parents=True)
+    try:
+        yield aside
+        for file in aside.rglob("*"):
+            if file.is_file():
+                # safetensors makes its files private; a server under another user must read them.
+                file.chmod(aside.stat().st_mode & 0o666)
+                _sync_file(file)
+        _sync_folder(aside)
+        remove_folder(path)
+        aside.rename(path)
+        _sync_folder(path.parent)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def remove_folder(path: Path) -> None:
+    """Renames first, so that a half-removed folder is never taken for a whole one."""
+    if path.exists():
+        doomed = path.with_name(f".{path.name}.removed{_ASIDE}")
+        shutil.rmtree(doomed, ignore_errors=True)
+        path.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Clears what a killed process left half written."""
+    for leftover in folder.glob(f".*{_ASIDE}"):
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
+        else:
+            leftover.unlink()
+
+
+def _sync_file(path: Path) -> None:
+    # Windows syncs only files that are open for writing.
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _sync_folder(path: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,136 @@
+"""The output folder of a training run: who holds it, and how the finished model gets there."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tunery.specs.errors import InputError, some
+from tunery.storage import files
+from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
+from tunery.storage.documents import Document
+from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
+
+RUN_FILE = "run.json"
+_LOCK_FILE = ".tunery.lock"
+# Left over from an earlier model, any of these would be loaded together with the new one.
+_MODEL_FILES = (
+    "config.json",
+    "generation_config.json",
+    "adapter_config.json",
+    "adapter_model.*",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "model-*-of-*.safetensors",
+    "pytorch_model*.bin*",
+    "chat_template.jinja",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+
+
+class RunRecord(Document):
+    """What was asked for and what was chosen. A resumed run reuses the choices."""
+
+    identity: str
+    requested: dict[str, Any]
+    data: str
+    spec: dict[str, Any]
+    warnings: list[str]
+    diverged: bool = False
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = Checkpoints(path / "checkpoints")
+        self._record = self.checkpoints.folder / RUN_FILE
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs out. A folder made here is removed again if nothing was put in it."""
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        lock = FileLock(self.path / _LOCK_FILE)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.path}. Wait, or choose another --out."
+            ) from None
+        except OSError as error:
+            reason = "it is a file" if self.path.is_file() else error.strerror
+            raise InputError(
+                f"Cannot write to the folder {self.path}: {reason}. Choose another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            # Unlinked while still held: a later run then locks a new file, never this one.
+            with suppress(OSError):
+                (self.path / _LOCK_FILE).unlink()
+            lock.release()
+            with suppress(OSError):
+                for folder in made:
+                    folder.rmdir()
+
+    def unfinished(self) -> RunRecord | None:
+        return RunRecord.read(self._record) if self._record.is_file() else None
+
+    def finished(self) -> ModelInfo | None:
+        return read_info(self.path)
+
+    def require_unused(self, difference: str) -> None:
+        names = sorted(path.name for path in self.path.iterdir() if not path.name.startswith("."))
+        if self._record.is_file() or INFO_FILE in names:
+            raise InputError(
+                f"{self.path} holds another run{difference}. "
+                "Choose another --out, or add --overwrite to replace it."
+            )
+        # A run that was killed as it began leaves nothing but an empty folder for its checkpoints.
+        if names and (names != ["checkpoints"] or any(self.checkpoints.folder.glob("[!.]*"))):
+            raise InputError(
+                f"{self.path} is not empty: it holds {some(names, 3)}. "
+                "Choose another --out, or add --overwrite to write the model there."
+            )
+
+    def begin(self, record: RunRecord, *, keep_checkpoints: bool) -> None:
+        """An earlier model stays in place until `publish`, so a failed run does not cost it."""
+        self.checkpoints.folder.mkdir(exist_ok=True)
+        files.remove_leftovers(self.checkpoints.folder)
+        if not keep_checkpoints:
+            self.checkpoints.keep(0)
+        record.write(self._record)
+
+    def mark_diverged(self) -> None:
+        """Lets a run with other settings take the folder, as the advice on divergence says to."""
+        record = self.unfinished()
+        if record is not None:
+            record.model_copy(update={"diverged": True}).write(self._record)
+
+    def remove_checkpoints(self) -> None:
+        self.checkpoints.keep(0)
+        with suppress(OSError):
+            self.checkpoints.folder.rmdir()
+
+    def publish(self, step: int, info: ModelInfo, card: str) -> None:
+        """Copies a checkpoint's model to the top. Killed half way, it can simply run again."""
+        staged = self.checkpoints.folder / ".model"
+        with files.new_folder(staged) as copy:
+            for file in self.checkpoints.path(step).iterdir():
+                if file.is_file() and file.name not in (STATE_FILE, OPTIMIZER_FILE, RUN_FILE, INFO_FILE):
+                    shutil.copyfile(file, copy / file.name)
+            (copy / "README.md").write_text(card, encoding="utf-8")
+        for pattern in (INFO_FILE, *_MODEL_FILES):
+            for old in self.path.glob(pattern):
+                old.unlink()
+        for file in staged.iterdir():
+            file.replace(self.path / file.name)
+        staged.rmdir()
+        info.write(self.path / INFO_FILE)
+        self._record.unlink()

@@ -1,0 +1,89 @@
+"""Settings from a JSON or YAML file, and from `key=value` words."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tunery.specs.errors import InputError
+
+LARGEST_SPEC_BYTES = 1 << 20
+
+
+def read_spec_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_SPEC_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > LARGEST_SPEC_BYTES:
+        raise InputError(f"{path} is over 1 MB, too large for a spec. Is it the data file?")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    settings = _parse(text, path)
+    if settings is None:
+        return {}
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} should hold settings by name. `tunery spec train` prints an example.")
+    # The output of `tunery spec --json` works as it is.
+    return settings["defaults"] if settings.keys() == {"defaults", "schema"} else settings  # type: ignore[no-any-return]
+
+
+def parse_assignment(word: str) -> dict[str, Any]:
+    key, equals, text = word.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set needs key=value, such as train.epochs=3, but got '{word}'.")
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        try:
+            value = yaml.safe_load(text) if text.startswith(("[", "{")) else text
+        except (yaml.YAMLError, ValueError, RecursionError):
+            value = text
+    return {key.strip(): value}
+
+
+def _parse(text: str, path: Path) -> object:
+    try:
+        try:
+            return json.loads(text, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))
+        except json.JSONDecodeError:
+            return _parse_yaml(text, path)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a spec. Is it the data file?") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid JSON or YAML ({error.problem}). Mend that line.") from None
+    except (yaml.YAMLError, ValueError, TypeError):
+        raise InputError(f"{path} is not JSON or YAML. `tunery spec train` prints an example.") from None
+
+
+def _parse_yaml(text: str, path: Path) -> object:
+    class Loader(yaml.SafeLoader):
+        pass
+
+    def mapping(loader: Loader, node: yaml.MappingNode) -> dict[str, Any]:
+        # Keys stay as typed: a label such as `no` or `007` must not turn into a value.
+        pairs = [
+            (key.value, loader.construct_object(value, deep=True))
+            for key, value in node.value
+            if isinstance(key, yaml.ScalarNode)
+        ]
+        if len(pairs) < len(node.value):
+            raise ValueError("a key is not a name")
+        return _without_repeats(pairs, path)
+
+    Loader.add_constructor("tag:yaml.org,2002:map", mapping)
+    return yaml.load(text, Loader)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in settings:
+            raise InputError(f"{path} has '{key}' twice, and only one could count. Join them.")
+        settings[key] = value
+    return settings

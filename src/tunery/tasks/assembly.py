@@ -1,0 +1,148 @@
+"""Finds a task's two halves by name, and joins them to a model."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+
+from tunery.engine import lora, memory, weights
+from tunery.engine.path import ModelPath
+from tunery.engine.source import ModelSource, is_causal
+from tunery.engine.weights import LoadedModel
+from tunery.specs import parsing
+from tunery.specs.common import ActionSpec
+from tunery.specs.errors import InputError
+from tunery.specs.records import Prediction
+from tunery.specs.registry import TASKS
+from tunery.specs.results import Scores
+from tunery.specs.train import TrainSpec
+from tunery.tasks.codec import Codec, Encoded, TextModel
+from tunery.tasks.model import TaskObjective
+
+Progress = Callable[[int, int], None] | None
+
+
+class Task:
+    def __init__(self, name: str) -> None:
+        self.name, self.facts = name, TASKS[name]
+        self.codec: type[Codec] = import_module(f"{self.facts.package}.codec").TaskCodec
+        self.objective: type[TaskObjective] = import_module(f"{self.facts.package}.model").Objective
+        self.kind = self.objective.kind
+
+    def require_fit(self, source: ModelSource) -> None:
+        what = f"{source.name} is a {source.config.model_type} model"
+        if self.kind == "CausalLM" and not source.causal:
+            raise InputError(
+                f"{what}, which reads text but cannot write it, so it cannot do {self.name}. "
+                "Choose a decoder, such as the preset smollm2-135m."
+            )
+        if not weights.supports(source, self.kind):
+            raise InputError(
+                f"{what}, which has no head for {self.name}. Choose another, such as the preset minilm."
+            )
+
+    def is_done_by(self, source: ModelSource) -> bool:
+        """Whether the model already has a trained head for this task."""
+        if source.info is not None:
+            return source.info.task == self.name
+        if source.adapter is not None:
+            return source.adapter.get("task_type") == lora.TASK_TYPES[self.kind]
+        config = source.config
+        if self.kind == "CausalLM":
+            return source.causal and not any(_has_other_head(name) for name in config.architectures or ())
+        if config.problem_type in ("regression", "multi_label_classification") or config.num_labels < 2:
+            return False
+        return any(name.endswith(self.kind) for name in config.architectures or ())
+
+    def labels_of(self, source: ModelSource) -> list[str]:
+        if not self.facts.has_labels or not self.is_done_by(source):
+            return []
+        if source.info is not None and source.adapter is not None:
+            return source.info.labels
+        return [str(source.config.id2label[index]) for index in range(source.config.num_labels)]
+
+    def load(self, source: ModelSource, dtype: torch.dtype, *, trainable: bool) -> LoadedModel:
+        """The model with its own head, and with its adapter if it is one."""
+        model = weights.load(source, self.kind, self.labels_of(source), dtype, new_head=False)
+        if source.adapter is not None:
+            lora.attach_saved(model, source, trainable=trainable)
+        return model
+
+    def make_codec(
+        self, name: str, model: LoadedModel, labels: list[str], max_length: int, spec: ActionSpec
+    ) -> Codec:
+        tokenizer, config = model.tokenizer, model.network.config
+        if len(tokenizer) > config.vocab_size:
+            raise InputError(
+                f"The tokenizer of {name} has {len(tokenizer):,} tokens, but the model has only "
+                f"{config.vocab_size:,}. Put the model's own tokenizer beside it."
+            )
+        # A copy, because a saved tokenizer may pad and truncate by itself.
+        backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        backend.no_padding()
+        backend.no_truncation()
+        stop_ids = model.network.generation_config.eos_token_id if model.network.can_generate() else []
+        text_model = TextModel(
+            tokenizer=backend,
+            render_chat=partial(tokenizer.apply_chat_template, tokenize=False),
+            labels=labels,
+            max_length=max_length,
+            causal=is_causal(config),
+            uses_type_ids="token_type_ids" in tokenizer.model_input_names
+            and getattr(config, "type_vocab_size", 0) > 1,
+            filler_id=config.pad_token_id or 0,
+            stop_ids=stop_ids if isinstance(stop_ids, list) else [stop_ids],
+        )
+        return self.codec(text_model, spec)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A model that is ready to answer. Training, evaluation and prediction all answer through it."""
+
+    codec: Codec
+    objective: TaskObjective
+    path: ModelPath
+
+    def score(self, encoded: Encoded, progress: Progress = None) -> Scores:
+        tokens = memory.inference_tokens(self.path, encoded.examples)
+        return self.codec.score(encoded, self.path.infer(encoded.examples, tokens, progress))
+
+    def predict(self, encoded: Encoded, progress: Progress = None) -> list[Prediction]:
+        if not encoded.examples:
+            return self.codec.decode(encoded, [])
+        tokens = memory.inference_tokens(self.path, encoded.examples)
+        return self.objective.predict(self.path, self.codec, encoded, tokens, progress)
+
+
+def task_of(source: ModelSource) -> Task | None:
+    return next((task for task in map(Task, TASKS) if task.is_done_by(source)), None)
+
+
+def inherited_settings(source: ModelSource, task: Task) -> dict[str, Any]:
+    """The settings that a model of tunery's own was trained with, if that was for this task."""
+    if source.info is None or source.info.task != task.name:
+        return {}
+    return parsing.flatten(parsing.from_stored(TrainSpec, source.info.spec))
+
+
+def checked_length(source: ModelSource, wanted: int | None, usual: int) -> int:
+    if wanted is not None and wanted > source.max_length:
+        raise InputError(
+            f"max_length is {wanted}, but {source.name} reads at most {source.max_length} tokens. Lower it."
+        )
+    return wanted or min(usual, source.max_length)
+
+
+def are_placeholders(labels: Sequence[str]) -> bool:
+    """transformers gives a head these names when nobody named its classes."""
+    return bool(labels) and all(re.fullmatch(r"LABEL_\d+", label) for label in labels)
+
+
+def _has_other_head(architecture: str) -> bool:
+    return architecture.endswith(("Classification", "QuestionAnswering"))

@@ -1,0 +1,1 @@
+"""Internal. The next reply in a conversation."""

@@ -1,0 +1,138 @@
+"""Conversations to tokens. Training and serving build a prompt in the same way, so they cannot differ."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jinja2 import TemplateError
+
+from tunery.data.dataset import Dataset
+from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.specs.errors import InputError
+from tunery.specs.records import Prediction, Record
+from tunery.specs.results import Scores
+from tunery.tasks.codec import Codec, Encoded, rows_warning
+
+
+class TaskCodec(Codec):
+    def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
+        examples: list[Example] = []
+        cut, lost = [], []
+        for index, record in enumerate(dataset.records):
+            try:
+                whole = list(self._lessons(index, record)) if labelled else [self._prompt(index, record)]
+            except (TemplateError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"{dataset.where(index)}: the model's chat template refuses this conversation ({error}). "
+                    "Change the row, or use --set chat.template=plain."
+                ) from None
+            fitting = [self._fitted(example, labelled) for example in whole]
+            examples += [example for example in fitting if len(example.read)]
+            if not any(len(example.read) for example in fitting):
+                lost.append(index)
+            elif any(len(example) > self.model.max_length for example in whole):
+                cut.append(index)
+        limit = f"max_length, {self.model.max_length} tokens"
+        if not examples:
+            raise InputError(
+                f"{dataset.name}: no reply begins within {limit}. Raise it, or shorten the prompts."
+            )
+        unread = "its end is left out" if labelled else "the start of the prompt is not read"
+        return Encoded(
+            dataset.records,
+            examples,
+            rows_warning(dataset, lost, f"no reply begins within {limit}, so the row is left out.")
+            + rows_warning(dataset, cut, f"the conversation is over {limit}, so {unread}.")
+            + rows_warning(
+                dataset,
+                self._rows_with_marks(dataset.records),
+                "the text holds a token that ends a turn, and the model takes it as one.",
+            ),
+        )
+
+    def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
+        """Here an output is the ids that were generated."""
+        predictions = []
+        for generated in outputs:
+            stops = np.flatnonzero(np.isin(generated, self.model.stop_ids))
+            reply = generated[: stops[0]] if len(stops) else generated
+            text = self.model.tokenizer.decode(integers(reply).tolist(), skip_special_tokens=False)
+            predictions.append({"text": text.strip(), "finish_reason": "stop" if len(stops) else "length"})
+        return predictions
+
+    def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
+        loss, accuracy = np.concatenate(outputs).mean(axis=0, dtype=np.float64).tolist()
+        return Scores(metrics={"loss": loss, "token_accuracy": accuracy})
+
+    def _prompt(self, index: int, record: Record) -> Example:
+        """Everything before the last reply, if the record ends with one."""
+        messages = record["messages"]
+        asked = messages[:-1] if len(messages) > 1 and messages[-1]["role"] == "assistant" else messages
+        ids = integers(self._ids(self._render(record, asked, True)) or [self.model.filler_id])
+        return Example(index, ids, integers([len(ids) - 1]), integers([0]))
+
+    def _lessons(self, index: int, record: Record) -> Iterator[Example]:
+        """Each reply follows the very tokens that serving would give the model.
+
+        Replies share one sequence, unless the template rewrites earlier turns as the conversation grows.
+        """
+        ids: list[int] = []
+        taught: list[int] = []
+        for turn, message in enumerate(record["messages"]):
+            if message["role"] != "assistant" or message.get("weight") == 0 or turn == 0:
+                continue
+            prompt, reply = self._prompt_and_reply(record, turn)
+            if prompt[: len(ids)] != ids:
+                yield _lesson(index, ids, taught)
+                taught = []
+            ids = prompt + reply
+            taught += range(max(len(prompt), 1), len(ids))
+        if taught:
+            yield _lesson(index, ids, taught)
+
+    def _prompt_and_reply(self, record: Record, turn: int) -> tuple[list[int], list[int]]:
+        prompt_text = self._render(record, record["messages"][:turn], True)
+        whole_text = self._render(record, record["messages"][: turn + 1], False)
+        shared = whole_text.startswith(prompt_text)
+        reply_text = whole_text[
+            len(prompt_text if shared else os.path.commonprefix([prompt_text, whole_text])) :
+        ]
+        prompt, joined = self._ids(prompt_text), self._ids(prompt_text + reply_text)
+        # Tokens can merge across the join, but at serving the prompt has already been cut there.
+        reply = joined[len(prompt) :] if joined[: len(prompt)] == prompt else self._ids(reply_text)
+        for stop in self.model.stop_ids:
+            if stop in reply:
+                return prompt, reply[: len(reply) - reply[::-1].index(stop)]
+        return prompt, [*reply, self.model.stop_ids[0]]
+
+    def _fitted(self, example: Example, labelled: bool) -> Example:
+        extra = len(example) - self.model.max_length
+        if extra <= 0:
+            return example
+        # Half the room stays free for the reply.
+        kept = len(example) - self.model.max_length // 2
+        return example.only(np.arange(self.model.max_length) if labelled else np.arange(kept, len(example)))
+
+    def _render(self, record: Record, messages: Sequence[Record], to_reply: bool) -> str:
+        return self.model.render_chat(
+            messages, tools=record.get("tools") or None, add_generation_prompt=to_reply
+        )
+
+    def _ids(self, text: str) -> list[int]:
+        # The template writes the start token; the tokenizer must not add another.
+        ids: list[int] = self.model.tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def _rows_with_marks(self, records: Sequence[Record]) -> list[int]:
+        marks = [mark for mark in map(self.model.tokenizer.id_to_token, self.model.stop_ids) if mark]
+        return [
+            index
+            for index, record in enumerate(records)
+            if any(mark in message["content"] for message in record["messages"] for mark in marks)
+        ]
+
+
+def _lesson(index: int, ids: list[int], taught: list[int]) -> Example:
+    """Each taught token is predicted at the position before it."""
+    tokens: Integers = integers(ids)
+    return Example(index, tokens, integers(taught) - 1, tokens[taught])

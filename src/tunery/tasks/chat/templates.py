@@ -1,0 +1,98 @@
+"""Chat templates of tunery's own, and a look at what a model's template can express."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+
+from tunery.specs.errors import InputError, suggest
+
+PLAIN = """\
+{{- bos_token if bos_token and bos_token != eos_token else '' -}}
+{%- for message in messages -%}
+  {%- if message.role == 'assistant' -%}
+    {{- 'Assistant: ' + message.content + eos_token + '\\n\\n' -}}
+  {%- else -%}
+    {{- message.role | capitalize + ': ' + message.content + '\\n\\n' -}}
+  {%- endif -%}
+{%- endfor -%}
+{{- 'Assistant:' if add_generation_prompt else '' -}}
+"""
+
+CHATML = """\
+{%- for message in messages -%}
+  {{- '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' -}}
+{%- endfor -%}
+{{- '<|im_start|>assistant\\n' if add_generation_prompt else '' -}}
+"""
+
+# Goes before a template that knows only text turns, and rewrites tools, calls and results as text.
+TOOLS_AS_TEXT = """\
+{%- set rewritten = namespace(messages=[]) -%}
+{%- set offer = 'You can call these tools:\\n' + tools | map('tojson') | join('\\n') if tools else '' -%}
+{%- if offer and messages[0].role != 'system' -%}
+  {%- set rewritten.messages = [{'role': 'system', 'content': offer}] -%}
+{%- endif -%}
+{%- for message in messages -%}
+  {%- set turn = namespace(role=message.role, text=message.content or '') -%}
+  {%- if offer and loop.first and turn.role == 'system' -%}
+    {%- set turn.text = turn.text + '\\n\\n' + offer -%}
+  {%- elif turn.role == 'tool' -%}
+    {%- set turn.role = 'user' -%}
+    {%- set turn.text = '<tool_response>\\n' + turn.text + '\\n</tool_response>' -%}
+  {%- endif -%}
+  {%- for call in message.tool_calls or [] -%}
+    {%- set body = {'name': call.function.name, 'arguments': call.function.arguments} | tojson -%}
+    {%- set turn.text = turn.text + ('\\n' if turn.text else '') + '<tool_call>\\n' + body + '\\n</tool_call>' -%}
+  {%- endfor -%}
+  {%- set rewritten.messages = rewritten.messages + [{'role': turn.role, 'content': turn.text}] -%}
+{%- endfor -%}
+{%- set messages = rewritten.messages -%}
+{%- set tools = none -%}
+"""
+
+_NAMED = {"plain": PLAIN, "chatml": CHATML}
+_REPLY = "Hello! How can I help you today?"
+GREETING = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _REPLY}]
+
+
+def named(choice: str) -> str:
+    if choice in _NAMED or "{{" in choice or "{%" in choice:
+        return _NAMED.get(choice, choice)
+    try:
+        return Path(choice).read_text(encoding="utf-8-sig")
+    except (OSError, ValueError):
+        raise InputError(
+            f"chat.template '{choice[:100]}' is no Jinja text, readable file or name. {suggest(choice, _NAMED)}"
+        ) from None
+
+
+def around_a_reply(tokenizer: Any) -> tuple[str, str]:
+    """A short exchange up to the end of its reply, and what the template writes after that."""
+    try:
+        text: str = tokenizer.apply_chat_template(GREETING, tokenize=False)
+    except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(
+            f"The chat template does not work: {error}. Mend it, or set chat.template=plain."
+        ) from None
+    before, reply, after = text.rpartition(_REPLY)
+    if not reply:
+        raise InputError(
+            "The chat template leaves out the assistant's reply. Mend it, or set chat.template=plain."
+        )
+    return before + reply, after
+
+
+def shows_tools(tokenizer: Any) -> bool:
+    parameters = {"type": "object", "properties": {}}
+    tool = {
+        "type": "function",
+        "function": {"name": "offered_tool", "description": "", "parameters": parameters},
+    }
+    call = {"type": "function", "id": "123456789", "function": {"name": "called_tool", "arguments": {}}}
+    messages = [GREETING[0], {"role": "assistant", "content": "", "tool_calls": [call]}]
+    try:
+        text = tokenizer.apply_chat_template(messages, tools=[tool], tokenize=False)
+    except (TemplateError, TypeError, ValueError):
+        return False
+    return "offered_tool" in text and "called_tool" in text

@@ -1,0 +1,84 @@
+"""The torch half of a task: its objective, and the few other things that need the model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from tunery.engine.examples import Example
+from tunery.engine.objective import Objective, targets_of
+from tunery.engine.path import ModelPath
+from tunery.engine.weights import LoadedModel
+from tunery.specs.common import ActionSpec
+from tunery.specs.context import Context
+from tunery.specs.errors import InputError, suggest
+from tunery.specs.records import Prediction, Record
+from tunery.specs.train import LossOptions
+from tunery.tasks.codec import Codec, Encoded
+
+
+class TaskObjective(Objective):
+    kind: ClassVar[str]
+    """Completes the name AutoModelFor…"""
+    smoothing = 0.0
+
+    @classmethod
+    def adapt(
+        cls, model: LoadedModel, spec: ActionSpec, records: Sequence[Record], *, frozen_embeddings: bool
+    ) -> list[str]:
+        """Makes the tokenizer fit the data, before anything is encoded. Returns warnings."""
+        return []
+
+    def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
+        if options.class_weights not in (None, "none"):
+            raise InputError("train.loss.class_weights needs a task with classes. Leave it unset.")
+        self.smoothing = options.label_smoothing or 0.0
+
+    def fit_head(
+        self, path: ModelPath, examples: Sequence[Example], untrained: list[str], context: Context
+    ) -> None:
+        raise NotImplementedError
+
+    def predict(
+        self,
+        path: ModelPath,
+        codec: Codec,
+        encoded: Encoded,
+        most_tokens: int,
+        progress: Callable[[int, int], None] | None,
+    ) -> list[Prediction]:
+        return codec.decode(encoded, path.infer(encoded.examples, most_tokens, progress))
+
+
+class ClassObjective(TaskObjective):
+    """Cross-entropy over labels. A position counts as much as its true class weighs."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__(network)
+        self.class_weights = np.ones(network.config.num_labels, dtype=np.float32)
+
+    def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
+        self.smoothing = options.label_smoothing or 0.0
+        if options.class_weights == "balanced":
+            rows = np.bincount(
+                np.concatenate([example.targets for example in examples]), minlength=len(labels)
+            )
+            self.class_weights[:] = rows.sum() / np.count_nonzero(rows) / np.maximum(rows, 1)
+        elif isinstance(options.class_weights, dict):
+            for label, weight in options.class_weights.items():
+                if label not in labels:
+                    raise InputError(
+                        f"train.loss.class_weights: there is no label '{label}'. {suggest(label, labels)}"
+                    )
+                self.class_weights[labels.index(label)] = weight
+
+    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        targets = targets_of(examples, logits.device)
+        losses = F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)
+        return (losses * torch.from_numpy(self.class_weights).to(logits.device)[targets]).sum()
+
+    def count(self, examples: Sequence[Example]) -> float:
+        return float(sum(self.class_weights[example.targets].sum() for example in examples))

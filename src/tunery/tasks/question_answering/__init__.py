@@ -1,0 +1,1 @@
+"""Internal. Finds the words of a context that answer a question."""

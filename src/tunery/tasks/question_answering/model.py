@@ -1,0 +1,34 @@
+"""The start and end of the answer, each chosen among the window's own tokens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tunery.engine.examples import Example
+from tunery.engine.objective import targets_of
+from tunery.tasks.model import TaskObjective
+
+
+class Objective(TaskObjective):
+    kind = "QuestionAnswering"
+
+    def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)[rows, positions]
+
+    def head(self, hidden: Tensor) -> Tensor:
+        if hasattr(self.network, "dropout"):
+            hidden = self.network.dropout(hidden)
+        return self.network.qa_outputs(hidden)  # type: ignore[no-any-return]
+
+    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        """Padding takes no part, so a window's loss does not depend on the others in its batch."""
+        windows = [window.log_softmax(0) for window in logits.split([len(row.read) for row in examples])]
+        loss = -(1 - self.smoothing) * (torch.cat(windows) * targets_of(examples, logits.device)).sum()
+        if self.smoothing:
+            loss = loss - self.smoothing * torch.stack([window.mean(0) for window in windows]).sum()
+        return loss / 2
+
+    def count(self, examples: Sequence[Example]) -> float:
+        return len(examples)

@@ -1,0 +1,1 @@
+"""Internal. One label for a text, or for a pair of texts."""

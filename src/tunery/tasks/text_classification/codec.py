@@ -1,0 +1,72 @@
+"""Texts to tokens, and logits to labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from tokenizers import Encoding
+
+from tunery.data.dataset import Dataset
+from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.specs.records import Prediction, Record
+from tunery.specs.results import Scores
+from tunery.tasks import metrics
+from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning
+
+
+class TaskCodec(Codec):
+    @staticmethod
+    def labels_in(records: Sequence[Record]) -> list[str]:
+        return sorted({record["label"] for record in records})
+
+    def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
+        records = dataset.records
+        texts = [(row["text"], row["text_pair"]) if row.get("text_pair") else row["text"] for row in records]
+        examples, cut = [], []
+        for index, encoding in enumerate(self.tokenize(texts)):
+            if len(encoding) > self.model.max_length:
+                cut.append(index)
+            ids, type_ids = self.ids_at(encoding, self._kept(encoding))
+            if not len(ids):
+                ids, type_ids = (
+                    integers([self.model.filler_id]),
+                    integers([0]) if type_ids is not None else None,
+                )
+            read = self._summary_position(ids)
+            target = self.label_id(records[index].get("label"))
+            examples.append(Example(index, ids, integers([read]), integers([target]), type_ids))
+        too_long = f"the text is over max_length, {self.model.max_length} tokens, so its end is not read."
+        return Encoded(records, examples, rows_warning(dataset, cut, too_long))
+
+    def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
+        chances = np.exp(metrics.log_softmax(np.concatenate(outputs)))
+        return [{"label": self.model.labels[row.argmax()], "score": float(row.max())} for row in chances]
+
+    def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
+        expected = [record["label"] for record in encoded.records]
+        predicted = [prediction["label"] for prediction in self.decode(encoded, outputs)]
+        right = Counter(label for label, guess in zip(expected, predicted, strict=True) if label == guess)
+        classes = metrics.class_scores(right, Counter(predicted), Counter(expected))
+        targets = np.concatenate([example.targets for example in encoded.examples])
+        return Scores(
+            metrics={
+                "accuracy": right.total() / len(expected),
+                "macro_f1": float(np.mean([score.f1 for score in classes.values()])),
+                "loss": metrics.mean_loss(np.concatenate(outputs), targets),
+            },
+            classes=classes,
+        )
+
+    def _kept(self, encoding: Encoding) -> Integers:
+        """Cuts the longer text first, as transformers does."""
+        if len(encoding) <= self.model.max_length:
+            return np.arange(len(encoding))
+        special = places_of(encoding, None)
+        shorter, longer = sorted((places_of(encoding, 0), places_of(encoding, 1)), key=len)
+        room = self.model.max_length - len(special)
+        shorter = shorter[: room // 2]
+        return np.sort(np.concatenate([special, shorter, longer[: room - len(shorter)]]))
+
+    def _summary_position(self, ids: Integers) -> int:
+        """An encoder's head reads the first token, and a decoder's the last that is not padding."""
+        return int(np.flatnonzero(ids != self.model.filler_id).max(initial=0)) if self.model.causal else 0

@@ -1,0 +1,1 @@
+"""Internal. A tag for each word, scored on whole entities."""

@@ -1,0 +1,102 @@
+"""Words to tokens, and logits to tags. The first token of each word carries its tag."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from tokenizers import Encoding
+
+from tunery.data.dataset import Dataset
+from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.specs.records import Prediction, Record
+from tunery.specs.results import Scores
+from tunery.tasks import metrics
+from tunery.tasks.codec import Codec, Encoded, places_of
+from tunery.tasks.token_classification.entities import entities_in, tags_for
+
+_NO_TOKEN = -1
+
+
+class TaskCodec(Codec):
+    @staticmethod
+    def labels_in(records: Sequence[Record]) -> list[str]:
+        types = sorted({tag[2:] for record in records for tag in record["tags"] if tag != "O"})
+        return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
+
+    def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
+        examples: list[Example] = []
+        for index, encoding in enumerate(self.tokenize([" ".join(row["tokens"]) for row in dataset.records])):
+            words = dataset.records[index]["tokens"]
+            firsts = _first_tokens(encoding, words)
+            if _NO_TOKEN in firsts:
+                # Tokenizers drop some characters, and a word made of them still needs its tag.
+                words = [
+                    "?" if first == _NO_TOKEN else word for word, first in zip(words, firsts, strict=True)
+                ]
+                (encoding,) = self.tokenize([" ".join(words)])
+                firsts = np.maximum.accumulate(_first_tokens(encoding, words).clip(0))
+            tags = dataset.records[index].get("tags") or [None] * len(words)
+            examples += self._windows(index, encoding, firsts, integers([self.label_id(tag) for tag in tags]))
+        return Encoded(dataset.records, examples, [])
+
+    def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
+        predictions = []
+        for record, windows in zip(encoded.records, encoded.by_record(outputs), strict=True):
+            rows = [row for _, logits in windows for row in np.exp(metrics.log_softmax(logits))]
+            found = entities_in([self.model.labels[row.argmax()] for row in rows])
+            entities = [
+                {
+                    "label": label,
+                    "text": " ".join(record["tokens"][start:end]),
+                    "start": start,
+                    "end": end,
+                    "score": float(np.mean([row.max() for row in rows[start:end]])),
+                }
+                for label, start, end in found
+            ]
+            predictions.append({"tags": tags_for(found, len(record["tokens"])), "entities": entities})
+        return predictions
+
+    def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
+        right, predicted, expected = Counter[str](), Counter[str](), Counter[str]()
+        for record, prediction in zip(encoded.records, self.decode(encoded, outputs), strict=True):
+            wanted, found = set(entities_in(record["tags"])), set(entities_in(prediction["tags"]))
+            for counter, entities in ((right, wanted & found), (predicted, found), (expected, wanted)):
+                counter.update(entity.label for entity in entities)
+        overall = metrics.class_score(right.total(), predicted.total(), expected.total())
+        targets = np.concatenate([example.targets for example in encoded.examples])
+        return Scores(
+            metrics={
+                "f1": overall.f1,
+                "precision": overall.precision,
+                "recall": overall.recall,
+                "loss": metrics.mean_loss(np.concatenate(outputs), targets),
+            },
+            classes=metrics.class_scores(right, predicted, expected),
+        )
+
+    def _windows(
+        self, record: int, encoding: Encoding, firsts: Integers, targets: Integers
+    ) -> Iterator[Example]:
+        """A long sentence is read in windows. Each word is tagged in one, with context on both sides."""
+        special, text = places_of(encoding, None), places_of(encoding, 0)
+        room = self.model.max_length - len(special)
+        margin = 0 if len(text) <= room else room // 8
+        for start in range(0, len(text), room - 2 * margin):
+            tagged = np.isin(firsts, text[start : start + room - 2 * margin])
+            if tagged.any():
+                begin = max(min(start - margin, len(text) - room), 0)
+                places = np.sort(np.concatenate([special, text[begin : begin + room]]))
+                ids, type_ids = self.ids_at(encoding, places)
+                yield Example(record, ids, np.searchsorted(places, firsts[tagged]), targets[tagged], type_ids)
+
+
+def _first_tokens(encoding: Encoding, words: Sequence[str]) -> Integers:
+    """Found by characters, so that the tokens are those of the same sentence as running text."""
+    lengths = integers([len(word) for word in words])
+    word_ends = np.cumsum(lengths + 1) - 1
+    text = places_of(encoding, 0)
+    # A last, imaginary token stands for "none left".
+    starts, ends = np.concatenate([integers(encoding.offsets).reshape(-1, 2)[text], [[1 << 62] * 2]]).T
+    first = np.searchsorted(np.maximum.accumulate(ends), word_ends - lengths, side="right")
+    return np.where((starts[first] < word_ends) & (lengths > 0), np.append(text, _NO_TOKEN)[first], _NO_TOKEN)
