@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# Tiny models gain nothing from threads, and the test workers share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -17,3 +20,38 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         skip_outside_ci("needs the public data sets in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a tiny random model of a family, with a tokenizer. Keywords change its config."""
+    from tests import tiny
+
+    root = tmp_path_factory.mktemp("models")
+    made = {}
+
+    def get(family, **changes):
+        key = repr((family, changes))
+        if key not in made:
+            made[key] = str(tiny.save_model(root / f"{family}-{len(made)}", family, **changes))
+        return made[key]
+
+    return get
+
+
+@pytest.fixture
+def train(tiny_model, tmp_path):
+    """Trains a tiny model on a task's toy data. The run has its `result`, `events` and `weights`."""
+    from tests import runs
+
+    return runs.Trainer(tiny_model, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "config.json")
+    except OSError:
+        skip_outside_ci("needs the Hugging Face hub")

@@ -30,7 +30,7 @@ class Ready(Generic[Spec]):
 
 
 def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool) -> tuple[Spec, Dataset]:
-    """The model says what the task is. For one of tunery's own that needs no torch, so errors come at once."""
+    """The model says what the task is. For tunery's own that needs no torch, so errors come at once."""
     if spec.model is None:
         raise InputError("No model was named. Give a folder, a name on the hub or a preset.")
     model = locate(spec.model)

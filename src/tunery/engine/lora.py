@@ -24,6 +24,8 @@ def attach_new(model: LoadedModel, kind: str, options: LoraOptions) -> None:
     import peft
 
     network = model.network
+    if model.body_was_renamed:
+        raise InputError("PEFT could not load a LoRA adapter for this model and task again. Set method=full.")
     heads = [] if kind == "CausalLM" else _head_names(network)
     layers = _linear_layers(network)
     config = peft.LoraConfig(

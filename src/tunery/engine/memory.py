@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -84,6 +85,4 @@ def _usual_prefix(path: ModelPath, examples: Sequence[Example]) -> int:
     if isinstance(path, PlainPath) or len(examples) < 2:
         return 0
     sample = examples[:: max(len(examples) // 64, 1)]
-    return int(
-        np.median([shared_prefix(one.ids, other.ids) for one, other in zip(sample, sample[1:], strict=False)])
-    )
+    return int(np.median([shared_prefix(one.ids, other.ids) for one, other in pairwise(sample)]))

@@ -19,6 +19,7 @@ class LoadedModel:
     tokenizer: Any
     untrained: list[str]
     """Names of the layers that the source did not have, so that their weights are random."""
+    body_was_renamed: bool
     peft: Any = None
 
     def save(self, folder: Path) -> None:
@@ -51,7 +52,16 @@ def load(
         )
     absent = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     prefix = f"{network.base_model_prefix}."
-    if lost := sorted(name for name in absent if name.startswith(prefix) and ".pooler." not in name):
+    body = {prefix + name for name, _ in network.base_model.named_parameters()}
+    if renamed := body <= set(report["missing_keys"]) and kind == "QuestionAnswering":
+        # transformers gives the body of Llama and Qwen another name under this head, and leaves it random.
+        with explained(source.base):
+            found, report = transformers.AutoModel.from_pretrained(
+                source.base, config=network.config, dtype=dtype, output_loading_info=True
+            )
+        setattr(network, network.base_model_prefix, found)
+        absent = absent - body | {prefix + name for name in report["missing_keys"]}
+    if lost := sorted(name for name in absent & body if ".pooler." not in name):
         raise InputError(
             f"The weights of {source.base} do not match its config.json: {some(lost, 2)} "
             "are missing or have another shape. Restore the model from a copy."
@@ -66,7 +76,7 @@ def load(
         # transformers refuses batches for a decoder's head unless it knows the padding.
         source.tokenizer.pad_token = source.tokenizer.pad_token or source.tokenizer.eos_token
         network.config.pad_token_id = source.tokenizer.pad_token_id
-    return LoadedModel(network, source.tokenizer, sorted(untrained))
+    return LoadedModel(network, source.tokenizer, sorted(untrained), renamed)
 
 
 def output_layer(network: Any) -> tuple[str, nn.Linear]:

@@ -20,7 +20,7 @@ PRESETS = {
 
 # For each task: the least GPU memory in GB that a model needs, from the largest model down.
 _DEFAULTS = {
-    "text-classification": ((6, "roberta"), (0, "minilm")),
+    "text-classification": ((6, "roberta"), (0, "minilm-l12")),
     "token-classification": ((6, "roberta"), (0, "minilm")),
     "question-answering": ((0, "distilbert-squad"),),
     "chat": ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),

@@ -21,7 +21,8 @@ def for_model(
     spec: TrainSpec, task: Task, source: ModelSource, data: TrainingData, device: torch.device
 ) -> TrainSpec:
     asks_for_lora = any(key.startswith("lora.") for key in parsing.given(spec))
-    method = spec.method or ("lora" if asks_for_lora or source.causal or source.adapter else "full")
+    suits_lora = source.adapter or (source.causal and task.kind != "QuestionAnswering")
+    method = spec.method or ("lora" if asks_for_lora or suits_lora else "full")
     if spec.train.fit_head_first and not recipes.task_choices(task.name)["train.fit_head_first"]:
         spec = parsing.changed(spec, {"train.fit_head_first": False})
     max_length = checked_length(source, spec.train.max_length, recipes.USUAL_LENGTH[task.name])

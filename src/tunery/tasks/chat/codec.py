@@ -1,13 +1,12 @@
 """Conversations to tokens. Training and serving build a prompt in the same way, so they cannot differ."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jinja2 import TemplateError
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.engine.examples import Example, Floats, Integers, integers, shared_prefix
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
@@ -93,10 +92,9 @@ class TaskCodec(Codec):
     def _prompt_and_reply(self, record: Record, turn: int) -> tuple[list[int], list[int]]:
         prompt_text = self._render(record, record["messages"][:turn], True)
         whole_text = self._render(record, record["messages"][: turn + 1], False)
-        shared = whole_text.startswith(prompt_text)
-        reply_text = whole_text[
-            len(prompt_text if shared else os.path.commonprefix([prompt_text, whole_text])) :
-        ]
+        # Usually the whole prompt; but some templates end a prompt with text that a past turn lacks.
+        shared = shared_prefix(_characters(prompt_text), _characters(whole_text))
+        reply_text = whole_text[shared:]
         prompt, joined = self._ids(prompt_text), self._ids(prompt_text + reply_text)
         # Tokens can merge across the join, but at serving the prompt has already been cut there.
         reply = joined[len(prompt) :] if joined[: len(prompt)] == prompt else self._ids(reply_text)
@@ -130,6 +128,10 @@ class TaskCodec(Codec):
             for index, record in enumerate(records)
             if any(mark in message["content"] for message in record["messages"] for mark in marks)
         ]
+
+
+def _characters(text: str) -> Integers:
+    return integers(np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32))
 
 
 def _lesson(index: int, ids: list[int], taught: list[int]) -> Example:

@@ -43,7 +43,8 @@ TOOLS_AS_TEXT = """\
   {%- endif -%}
   {%- for call in message.tool_calls or [] -%}
     {%- set body = {'name': call.function.name, 'arguments': call.function.arguments} | tojson -%}
-    {%- set turn.text = turn.text + ('\\n' if turn.text else '') + '<tool_call>\\n' + body + '\\n</tool_call>' -%}
+    {%- set written = '<tool_call>\\n' + body + '\\n</tool_call>' -%}
+    {%- set turn.text = turn.text + '\\n' + written if turn.text else written -%}
   {%- endfor -%}
   {%- set rewritten.messages = rewritten.messages + [{'role': turn.role, 'content': turn.text}] -%}
 {%- endfor -%}
@@ -63,7 +64,7 @@ def named(choice: str) -> str:
         return Path(choice).read_text(encoding="utf-8-sig")
     except (OSError, ValueError):
         raise InputError(
-            f"chat.template '{choice[:100]}' is no Jinja text, readable file or name. {suggest(choice, _NAMED)}"
+            f"chat.template '{choice[:100]}' is no template, file or name. {suggest(choice, _NAMED)}"
         ) from None
 
 

@@ -1,7 +1,12 @@
-"""Fits a classifier's head by logistic regression on frozen features, after one pass over the data."""
+"""Trains a classifier's head alone, on features from one pass of the frozen model over the data.
+
+The BERT families have a hidden layer in their head. As pretrained it loses much of the signal;
+trained afresh, it makes the head a small network, which beats logistic regression.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,23 +16,33 @@ from torch.nn import functional as F
 
 from tunery.engine import memory
 from tunery.engine.examples import Example, Floats
+from tunery.engine.fast.dropout import dropout
 from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
 from tunery.engine.weights import output_layer
 from tunery.specs.context import Context
 
 _MOST_EXAMPLES = 50_000
-_ITERATIONS = 40
-_PENALTY = 10.0
-# Standardised features times this stay where tanh is almost a straight line.
-_GAIN = 0.1
-# The layer between the first token and the output layer, and the bias that keeps its activation linear.
-_INNER_LAYERS = {
-    "bert": (r"pooler\..*dense", 0.0),
-    "roberta": (r"classifier\..*dense", 0.0),
-    "xlm-roberta": (r"classifier\..*dense", 0.0),
-    "camembert": (r"classifier\..*dense", 0.0),
-    "distilbert": (r"pre_classifier.*", 2 * _GAIN),
+_EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 20, 200, 128
+_RATE, _WEIGHT_DECAY = 3e-3, 0.05
+_FEATURE_DROPOUT, _HIDDEN_DROPOUT = 0.2, 0.1
+
+
+@dataclass(frozen=True)
+class _HiddenLayer:
+    pattern: str
+    activation: Callable[[Tensor], Tensor]
+    bias: float
+    """Where the bias starts. Around zero tanh is almost a straight line, and adds nothing."""
+
+
+_ROBERTA = _HiddenLayer(r"classifier\..*dense$", torch.tanh, -1.0)
+_HIDDEN_LAYERS = {
+    "bert": _HiddenLayer(r"pooler\..*dense$", torch.tanh, -1.0),
+    "distilbert": _HiddenLayer(r"^pre_classifier", torch.relu, 0.0),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+    "camembert": _ROBERTA,
 }
 
 
@@ -39,32 +54,77 @@ def fit_head(
     is_new: bool,
     context: Context,
 ) -> None:
-    """A new head starts from nothing. A trained one is moved as little as the data allows."""
-    examples = examples[:: -(-len(examples) // _MOST_EXAMPLES)]
+    """A new head starts from nothing. Of a trained one, only the output layer moves."""
+    if len(examples) > _MOST_EXAMPLES:
+        examples = [examples[index] for index in torch.randperm(len(examples))[:_MOST_EXAMPLES].tolist()]
     _, output = output_layer(path.network)
-    inner = _inner_layer(path.network) if is_new else None
-    features = _inputs_of(inner[0] if inner else output, path, examples, context)
-    with torch.no_grad():
-        if inner:
-            features = _pass_through(*inner, features)
-        if is_new:
-            for weight in output.parameters():
-                weight.zero_()
+    hidden = _HIDDEN_LAYERS.get(path.network.config.model_type) if is_new else None
+    first = _find(path.network, hidden.pattern) if hidden else output
+    features = _inputs_of(first, path, examples, context)
     targets = targets_of(examples, path.device)
     weights = torch.from_numpy(class_weights).to(path.device)[targets]
-    _regress(output, features, targets, weights / weights.sum(), smoothing)
+    if is_new:
+        for weight in (*first.parameters(), *output.parameters()):
+            nn.init.zeros_(weight)
+    change = _StandardisedChange(first, features, hidden.bias if hidden else None)
+
+    def loss(rows: Tensor) -> Tensor:
+        logits = change(rows)
+        if hidden:
+            logits = output(dropout(hidden.activation(logits), _HIDDEN_DROPOUT))
+        losses = F.cross_entropy(logits, targets[rows], reduction="none", label_smoothing=smoothing)
+        return losses @ weights[rows] / weights[rows].sum()
+
+    _minimise(loss, [*change.layer.parameters(), *(output.parameters() if hidden else ())], len(examples))
+    change.apply()
 
 
-def _inner_layer(network: Any) -> tuple[nn.Linear, float] | None:
-    if network.config.model_type not in _INNER_LAYERS:
-        return None
-    pattern, shift = _INNER_LAYERS[network.config.model_type]
-    layers = [
-        layer
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Linear) and re.search(f"{pattern}$", name)
-    ]
-    return layers[-1], shift  # Under LoRA, the last is the trained copy.
+class _StandardisedChange:
+    """A change to a linear layer, learned on standardised features and then folded into its weights."""
+
+    def __init__(self, target: nn.Linear, features: Tensor, random_with_bias: float | None) -> None:
+        has_bias = target.bias is not None
+        self._target = target
+        self._mean = features.mean(0) * has_bias
+        spread = (features - self._mean).square().mean(0).sqrt()
+        # With a floor, so that a feature that hardly varies is not blown up.
+        self._spread = spread.clamp(min=max(0.1 * float(spread.median()), 1e-4))
+        self._standard = (features - self._mean) / self._spread
+        with torch.no_grad():
+            self._start = target(features)
+        self.layer = nn.Linear(target.in_features, target.out_features, has_bias).to(features.device)
+        if random_with_bias is None:
+            nn.init.zeros_(self.layer.weight)
+        if has_bias:
+            nn.init.constant_(self.layer.bias, random_with_bias or 0.0)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        change: Tensor = self.layer(dropout(self._standard[rows], _FEATURE_DROPOUT))
+        return self._start[rows] + change
+
+    def apply(self) -> None:
+        weight = self.layer.weight.data / self._spread
+        self._target.weight.data += weight
+        if self._target.bias is not None:
+            self._target.bias.data += self.layer.bias.data - weight @ self._mean
+
+
+def _minimise(loss: Callable[[Tensor], Tensor], weights: list[nn.Parameter], examples: int) -> None:
+    steps = max(_EPOCHS * examples // _BATCH_SIZE, _FEWEST_STEPS)
+    optimizer = torch.optim.AdamW(weights, _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    batches: list[Tensor] = []
+    for step in range(steps):
+        batches = batches or list(torch.randperm(examples).tensor_split(-(-examples // _BATCH_SIZE)))
+        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        loss(batches.pop()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def _find(network: Any, pattern: str) -> nn.Linear:
+    """Under LoRA there are two, and the last is the trained copy."""
+    layers = ((name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear))
+    return [layer for name, layer in layers if re.search(pattern, name)][-1]
 
 
 def _inputs_of(layer: nn.Module, path: ModelPath, examples: Sequence[Example], context: Context) -> Tensor:
@@ -78,44 +138,3 @@ def _inputs_of(layer: nn.Module, path: ModelPath, examples: Sequence[Example], c
     with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         rows = path.infer(examples, memory.inference_tokens(path, examples), context.progress, features)
     return torch.from_numpy(np.concatenate(rows)).to(path.device)
-
-
-def _pass_through(layer: nn.Linear, shift: float, features: Tensor) -> Tensor:
-    """Sets the layer to standardise its input. As pretrained or at random, it loses much of the signal."""
-    scale = _GAIN / _spread(features - features.mean(0))
-    layer.weight.copy_(torch.diag(scale))
-    layer.bias.copy_(shift - scale * features.mean(0))
-    passed = F.linear(features, layer.weight, layer.bias)
-    return passed.relu() if shift else passed.tanh()
-
-
-def _regress(layer: nn.Linear, features: Tensor, targets: Tensor, weights: Tensor, smoothing: float) -> None:
-    """Solves for a change to the layer in standardised terms, then folds that into its weights."""
-    with torch.no_grad():
-        start = layer(features)
-    mean = features.mean(0) if layer.bias is not None else torch.zeros_like(features[0])
-    spread = _spread(features - mean)
-    standard = (features - mean) / spread
-    change = torch.zeros_like(layer.weight, requires_grad=True)
-    offset = start.new_zeros(len(change), requires_grad=layer.bias is not None)
-    solver = torch.optim.LBFGS([change, offset], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        solver.zero_grad()
-        logits = start + F.linear(standard, change, offset)
-        fit = F.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing) @ weights
-        total = fit + _PENALTY / len(targets) / 2 * change.square().sum()
-        total.backward()
-        return total
-
-    solver.step(loss)
-    with torch.no_grad():
-        layer.weight += change / spread
-        if layer.bias is not None:
-            layer.bias += offset - (change / spread) @ mean
-
-
-def _spread(deviations: Tensor) -> Tensor:
-    """With a floor, so that a feature that hardly varies is not blown up."""
-    spread = deviations.square().mean(0).sqrt()
-    return spread.clamp(min=max(0.1 * float(spread.median()), 1e-4))

@@ -1,0 +1,46 @@
+"""Seeded examples of each task that a tiny model can learn in a few steps."""
+
+import random
+
+TEXT, TOKENS, ANSWERS, CHAT = "text-classification", "token-classification", "question-answering", "chat"
+TASKS = (TEXT, TOKENS, ANSWERS, CHAT)
+
+FILLER = ["the", "one", "was", "near", "over", "with", "some", "very", "old", "new", "here", "today"]
+KINDS = {
+    "animal": ["cat", "dog", "horse"],
+    "colour": ["red", "green", "blue"],
+    "fruit": ["apple", "pear", "plum"],
+    "tool": ["saw", "drill", "hammer"],
+}
+SYSTEM = "name the kind of thing in the text with one word"
+WORDS = sorted(
+    {*FILLER, *KINDS, *SYSTEM.split(), "which", *(word for words in KINDS.values() for word in words)}
+)
+
+
+def records(task, count=48, seed=0, kinds=("animal", "colour", "fruit")):
+    generator = random.Random(seed)
+    made = []
+    for number in range(count):
+        kind = kinds[number % len(kinds)]
+        words = generator.choices(FILLER, k=generator.randint(4, 14))
+        place = generator.randrange(len(words))
+        words[place] = generator.choice(KINDS[kind])
+        made.append(_record(task, str(number), words, place, kind))
+    return made
+
+
+def _record(task, name, words, place, kind):
+    text = " ".join(words)
+    if task == TEXT:
+        return {"text": text, "label": kind}
+    if task == TOKENS:
+        return {"tokens": words, "tags": [f"B-{kind}" if i == place else "O" for i in range(len(words))]}
+    if task == ANSWERS:
+        answer = {"text": words[place], "start": sum(len(word) + 1 for word in words[:place])}
+        return {"id": name, "question": f"which {kind}", "context": text, "answers": [answer]}
+    return conversation(("system", SYSTEM), ("user", text), ("assistant", kind))
+
+
+def conversation(*turns):
+    return {"messages": [{"role": role, "content": content} for role, content in turns]}
