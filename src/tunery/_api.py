@@ -105,8 +105,9 @@ def _build(kind: type[_Spec], settings: Settings, model: PathLike | None, task: 
 
 
 def _context(out: PathLike | None, overwrite: bool, callbacks: Iterable[Callback]) -> Context:
-    listeners = [callbacks] if callable(callbacks) else list(callbacks)
-    return Context(None if out is None else _path(out), overwrite, listeners)
+    if callable(callbacks):
+        raise InputError("callbacks must be a list of functions, such as [print].")
+    return Context(None if out is None else _path(out), overwrite, list(callbacks))
 
 
 def _path(path: PathLike) -> Path:

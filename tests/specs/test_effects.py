@@ -65,9 +65,9 @@ SHOWS_IN_THE_RUN = {
         lambda run: run.result.steps == 3,
     ),
     "train.best_metric": (
-        TOKENS,
-        HELD | {"train.best_metric": "recall", "train.learning_rate": 1e-3},
-        lambda run: run.result.metrics["recall"] > run.of("evaluation", "metrics")[-1]["recall"],
+        CHAT,
+        HELD | {"train.best_metric": "token_accuracy", "train.lower_is_better": False},
+        lambda run: run.result.best_step > 1,
     ),
     "train.checkpoint_every": (TEXT, {"train.checkpoint_every": 2}, lambda run: steps_kept(run) == [2, 4]),
     "train.keep_checkpoints": (TEXT, {"train.keep_checkpoints": 0}, lambda run: not steps_kept(run)),

@@ -127,8 +127,8 @@ def test_a_tuned_model_stops_by_itself_here_and_in_plain_transformers(train, tem
         assert tokenizer.decode(reply[:-1]).strip() == found["text"]
 
 
-def test_generation_reads_each_token_once(train, monkeypatch):
-    folder, lengths, embed = train(CHAT).folder, [], torch.nn.Embedding.forward
+def test_generation_reads_each_token_once(tiny_model, monkeypatch):
+    folder, lengths, embed = tiny_model("llama"), [], torch.nn.Embedding.forward
     monkeypatch.setattr(
         torch.nn.Embedding, "forward", lambda self, ids: lengths.append(ids.shape[1]) or embed(self, ids)
     )

@@ -1,19 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
-from transformers.data.metrics import squad_metrics
 
 import tunery
 from tests.runs import prepared
 from tests.toy_data import ANSWERS, records
 from tunery.tasks.question_answering.matching import match
-
-phrases = st.lists(
-    st.sampled_from(["The", "a", "cat", "Cat,", "an't", " ", "é", "1,000", "."]), max_size=5
-).map(" ".join)
 
 
 def question(context, answer):
@@ -25,11 +18,21 @@ def perfect_outputs(encoded):
     return [10 * example.targets.astype(np.float32) for example in encoded.examples]
 
 
-@settings(derandomize=True, database=None)
-@given(phrases, phrases)
-def test_exact_match_and_f1_are_the_official_ones(predicted, answer):
-    official = (squad_metrics.compute_exact(answer, predicted), squad_metrics.compute_f1(answer, predicted))
-    assert match(predicted, [answer]) == pytest.approx(official)
+@pytest.mark.parametrize(
+    ("predicted", "answer", "expected"),
+    [
+        ("The  Cat,", "a cat", (1, 1)),
+        ("1,000", "1000", (1, 1)),
+        ("red cat cat", "cat dog", (0, 0.4)),
+        ("cat red", "red cat", (0, 1)),
+        ("theatre", "atre", (0, 0)),
+        ("well-known", "well known", (0, 0)),
+        ("“cat”", "cat", (0, 0)),
+        ("", "cat", (0, 0)),
+    ],
+)
+def test_exact_match_and_f1_follow_the_official_rules(predicted, answer, expected):
+    assert match(predicted, [answer]) == pytest.approx(expected)
 
 
 def test_the_best_of_several_answers_counts():

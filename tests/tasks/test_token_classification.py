@@ -20,7 +20,7 @@ def test_entities_are_those_of_seqeval(tags):
 
 
 def test_the_score_is_seqevals_and_plain_transformers_agrees(train):
-    folder = train(TOKENS, {"train.max_steps": 30}).folder
+    folder = train(TOKENS, {"train.max_steps": 100, "train.dropout": 0}).folder
     rows = records(TOKENS, 40, seed=1, kinds=("animal", "fruit", "tool"))
     predictions = tunery.predict(folder, rows).predictions
     found = [prediction["tags"] for prediction in predictions]

@@ -29,7 +29,7 @@ def read_spec_file(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path} should hold settings by name. `tunery spec train` prints an example.")
     # The output of `tunery spec --json` works as it is.
-    return settings["defaults"] if settings.keys() == {"defaults", "schema"} else settings  # type: ignore[no-any-return]
+    return settings["defaults"] if settings.keys() == {"defaults", "schema"} else settings
 
 
 def parse_assignment(word: str) -> dict[str, Any]:

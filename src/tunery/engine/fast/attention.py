@@ -135,7 +135,9 @@ def _attend(
         weights = dropout((scores if mask is False else scores + mask).softmax(-1), rate)
         return (weights @ value.transpose(0, 1)).transpose(0, 1)
     attended = F.scaled_dot_product_attention(
-        *(tokens.transpose(0, 1)[None] for tokens in (query, key, value)),
+        query.transpose(0, 1)[None],
+        key.transpose(0, 1)[None],
+        value.transpose(0, 1)[None],
         attn_mask=mask if isinstance(mask, Tensor) else None,
         is_causal=mask is True,
         scale=scale,

@@ -18,7 +18,7 @@ class Llama(Body):
 
     @property
     def layers(self) -> Sequence[Any]:
-        return self.base.layers  # type: ignore[no-any-return]
+        return self.base.layers
 
     def embed(self, words: Tensor, packed: Packed) -> Tensor:
         return dropout(words, rate_of(getattr(self.base, "embed_dropout", None)))
@@ -66,7 +66,7 @@ class Llama(Body):
 
 class Mistral(Llama):
     def window(self, layer: Any) -> int | None:
-        return self.base.config.sliding_window  # type: ignore[no-any-return]
+        return self.base.config.sliding_window
 
 
 class Phi3(Mistral):
@@ -99,7 +99,7 @@ class Gpt2(Body):
 
     @property
     def layers(self) -> Sequence[Any]:
-        return self.base.h  # type: ignore[no-any-return]
+        return self.base.h
 
     def embed(self, words: Tensor, packed: Packed) -> Tensor:
         return dropout(words + self.base.wpe(beside(words, packed.positions)), rate_of(self.base.drop))

@@ -18,7 +18,7 @@ class Bert(Body):
 
     @property
     def layers(self) -> Sequence[Any]:
-        return self.base.encoder.layer  # type: ignore[no-any-return]
+        return self.base.encoder.layer
 
     def embed(self, words: Tensor, packed: Packed) -> Tensor:
         tables = self.base.embeddings
@@ -38,7 +38,7 @@ class Bert(Body):
         hidden = block.LayerNorm(inputs.needed(hidden) + dropout(mixed, rate_of(block.dropout)))
         (wide,) = project([layer.intermediate.dense], hidden)
         (update,) = project([layer.output.dense], wide, first=layer.intermediate.intermediate_act_fn)
-        return layer.output.LayerNorm(hidden + dropout(update, rate_of(layer.output.dropout)))  # type: ignore[no-any-return]
+        return layer.output.LayerNorm(hidden + dropout(update, rate_of(layer.output.dropout)))
 
 
 class Roberta(Bert):
@@ -47,13 +47,13 @@ class Roberta(Bert):
         padding: int = self.base.embeddings.padding_idx
         is_text = packed.ids != padding
         counted = np.cumsum(is_text)
-        return (counted - (counted - is_text)[packed.seen_from]) * is_text + padding  # type: ignore[no-any-return]
+        return (counted - (counted - is_text)[packed.seen_from]) * is_text + padding
 
 
 class DistilBert(Bert):
     @property
     def layers(self) -> Sequence[Any]:
-        return self.base.transformer.layer  # type: ignore[no-any-return]
+        return self.base.transformer.layer
 
     def run_layer(self, layer: Any, hidden: Tensor, inputs: LayerInputs) -> Tensor:
         attention = layer.attention
@@ -62,7 +62,7 @@ class DistilBert(Bert):
         hidden = layer.sa_layer_norm(inputs.needed(hidden) + mixed)
         (wide,) = project([layer.ffn.lin1], hidden)
         (update,) = project([layer.ffn.lin2], wide, first=layer.ffn.activation)
-        return layer.output_layer_norm(hidden + dropout(update, rate_of(layer.ffn.dropout)))  # type: ignore[no-any-return]
+        return layer.output_layer_norm(hidden + dropout(update, rate_of(layer.ffn.dropout)))
 
 
 def _attend(attention: Any, layers: Sequence[Any], hidden: Tensor, inputs: LayerInputs) -> Tensor:

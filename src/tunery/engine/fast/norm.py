@@ -8,8 +8,8 @@ from torch import Tensor
 
 def normalize(layer: Any, values: Tensor) -> Tensor:
     if not hasattr(layer, "variance_epsilon") or layer.weight.requires_grad:
-        return layer(values)  # type: ignore[no-any-return]
-    return _FrozenRmsNorm.apply(values, layer.weight, layer.variance_epsilon)  # type: ignore[no-any-return]
+        return layer(values)
+    return _FrozenRmsNorm.apply(values, layer.weight, layer.variance_epsilon)
 
 
 class _FrozenRmsNorm(torch.autograd.Function):
@@ -18,7 +18,7 @@ class _FrozenRmsNorm(torch.autograd.Function):
         length = torch.linalg.vector_norm(values, dim=-1, keepdim=True, dtype=torch.float32)
         scale = (length.square() / values.shape[-1] + epsilon).rsqrt()
         ctx.save_for_backward(values, weight, scale)
-        return (values * scale).mul_(weight).to(values.dtype)  # type: ignore[no-any-return]
+        return (values * scale).mul_(weight).to(values.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:

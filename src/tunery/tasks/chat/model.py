@@ -31,10 +31,10 @@ class Objective(TaskObjective):
         return adaptation.adapt(model, spec.chat.template, records, frozen_embeddings)
 
     def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
-        return output.logits[rows, positions]  # type: ignore[no-any-return]
+        return output.logits[rows, positions]
 
     def head(self, hidden: Tensor) -> Tensor:
-        return self.network.get_output_embeddings()(hidden)  # type: ignore[no-any-return]
+        return self.network.get_output_embeddings()(hidden)
 
     def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         targets = targets_of(examples, logits.device)

@@ -20,7 +20,7 @@ class Objective(TaskObjective):
     def head(self, hidden: Tensor) -> Tensor:
         if hasattr(self.network, "dropout"):
             hidden = self.network.dropout(hidden)
-        return self.network.qa_outputs(hidden)  # type: ignore[no-any-return]
+        return self.network.qa_outputs(hidden)
 
     def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         """Padding takes no part, so a window's loss does not depend on the others in its batch."""

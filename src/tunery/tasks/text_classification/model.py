@@ -16,7 +16,7 @@ class Objective(ClassObjective):
     kind = "SequenceClassification"
 
     def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
-        return output.logits  # type: ignore[no-any-return]
+        return output.logits
 
     def head(self, hidden: Tensor) -> Tensor:
         network, logits = self.network, hidden

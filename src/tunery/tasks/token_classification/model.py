@@ -11,8 +11,8 @@ class Objective(ClassObjective):
     kind = "TokenClassification"
 
     def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
-        return output.logits[rows, positions]  # type: ignore[no-any-return]
+        return output.logits[rows, positions]
 
     def head(self, hidden: Tensor) -> Tensor:
         layer = self.network.score if hasattr(self.network, "score") else self.network.classifier
-        return layer(self.network.dropout(hidden))  # type: ignore[no-any-return]
+        return layer(self.network.dropout(hidden))
