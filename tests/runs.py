@@ -6,7 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 
 import tunery
@@ -64,7 +63,7 @@ def prepared(model, records, spec=None):
     asked = parsing.build(TrainSpec, {"model": model, "eval.holdout": 0}, spec or {})
     data = read_training_data(asked, Inputs(records))
     task, source = Task(data.train.task), open_source(model)
-    spec = choices.for_model(asked, task, source, data, torch.device(asked.device or "cpu"))
+    spec = choices.for_model(asked, task, source, data)
     start = new_start(task, source, spec, data, Context())
     codec = task.make_codec(model, start.model, start.labels, spec.train.max_length, spec)
     encoded = codec.encode(data.train, labelled=True)

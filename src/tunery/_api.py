@@ -1,7 +1,7 @@
 """The public functions. Import them from `tunery`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -70,7 +70,7 @@ def predict(
     model: PathLike,
     data: Source | None = None,
     *,
-    text: str | Iterable[str] | None = None,
+    text: str | Sequence[str] | None = None,
     out: PathLike | None = None,
     task: str | None = None,
     spec: Settings = None,
@@ -80,7 +80,12 @@ def predict(
     """Predict for each row of `data`, or for `text`. With `out`, also write them there as JSON Lines."""
     if (data is None) == (text is None):
         raise InputError("predict needs either data or a text (--text), and not both.")
-    inputs = Inputs(data if text is None else [text] if isinstance(text, str) else list(text))
+    texts = [text] if isinstance(text, str) else text
+    if texts is not None and not (
+        isinstance(texts, list | tuple) and all(isinstance(one, str) for one in texts)
+    ):
+        raise InputError("text must be a string or a list of strings. Give anything else as data.")
+    inputs = Inputs(data if texts is None else list(texts))
     context = _context(out, overwrite, callbacks)
     return cast(
         PredictResult, actions.run("predict", _build(PredictSpec, spec, model, task), inputs, context)

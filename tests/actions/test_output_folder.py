@@ -6,6 +6,7 @@ import pytest
 import tunery
 from tests.toy_data import CHAT, TEXT, TOKENS, records
 from tunery.storage.run_folder import RunFolder
+from tunery.tasks.chat.templates import CHATML
 
 
 def contents(folder):
@@ -117,3 +118,35 @@ def test_a_damaged_model_is_an_input_error(train, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:50])
     with pytest.raises(tunery.InputError, match="Restore"):
         tunery.predict(folder, text="cat")
+
+
+def test_an_adapter_and_its_base_cannot_be_parted_silently(train):
+    base = train(CHAT, {"method": "full"}).folder
+    adapter = train(CHAT, model=base).folder
+    with pytest.raises(tunery.InputError, match="would replace the model that it starts from"):
+        train(CHAT, model=adapter, out=base, overwrite=True)
+    assert tunery.evaluate(adapter, records(CHAT)).metrics["loss"] > 0
+    train(CHAT, {"method": "full", "seed": 1}, out=base, overwrite=True)
+    with pytest.raises(tunery.InputError, match="since been replaced"):
+        tunery.evaluate(adapter, records(CHAT))
+
+
+def test_overwrite_sets_the_users_own_files_aside(train, tmp_path):
+    out = tmp_path / "project"
+    (out / "checkpoints/step-500").mkdir(parents=True)
+    for name in ("README.md", "config.json", "events.jsonl", "checkpoints/step-500/mine.pt"):
+        (out / name).write_text(name)
+    before = contents(out)
+    result = train(out=out, overwrite=True).result
+    (aside,) = out.glob("replaced-*")
+    assert contents(aside) == before
+    assert any(str(aside) in warning for warning in result.warnings)
+
+
+def test_an_edited_template_file_makes_another_run(train, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text(CHATML)
+    out = train(CHAT, {"chat.template": str(template)}).folder
+    template.write_text("Hello " + CHATML)
+    with pytest.raises(tunery.InputError, match="holds another run"):
+        train(CHAT, {"chat.template": str(template)}, out=out)

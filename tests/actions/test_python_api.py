@@ -81,3 +81,40 @@ def test_the_public_names_stay():
         *("EvaluateResult", "Event", "InputError", "Interrupted", "PredictResult", "StopTraining"),
         *("TrainResult", "TuneryError", "evaluate", "predict", "spec", "train"),
     ]
+
+
+def test_a_model_remembers_its_columns_and_its_length(train):
+    rows = [
+        {"text": f"raw {n}", "clean": row["text"], "label": row["label"]}
+        for n, row in enumerate(records(TEXT))
+    ]
+    first = train(TEXT, {"data.columns.text": "clean", "train.max_length": 390}, rows)
+    result = tunery.evaluate(first.folder, rows, spec={"data.columns.label": "label"})
+    assert result.metrics == pytest.approx(first.result.metrics, rel=1e-4)
+    further = train(data=rows, model=first.folder).result.spec
+    assert (further["data"]["columns"], further["train"]["max_length"]) == ({"text": "clean"}, 390)
+    assert json.loads((first.folder / "tokenizer_config.json").read_text())["model_max_length"] == 390
+
+
+def test_a_model_of_pairs_warns_about_single_texts(train):
+    pairs = [row | {"text_pair": "the one"} for row in records(TEXT)]
+    folder = train(data=pairs).folder
+    assert tunery.predict(folder, pairs).warnings == []
+    assert "trained on pairs of texts" in tunery.predict(folder, text="cat").warnings[0]
+
+
+def test_a_model_that_got_worse_is_reported(train):
+    for rate, worse in ((3e-3, False), (3, True)):
+        warnings = train(CHAT, {"method": "full", "train.learning_rate": rate}).result.warnings
+        assert any("made the model worse" in warning for warning in warnings) == worse
+
+
+def test_evaluation_data_with_only_other_labels_is_refused(train):
+    with pytest.raises(tunery.InputError, match="Spell them the same way"):
+        train(eval=records(TEXT, kinds=("tool",)))
+
+
+@pytest.mark.parametrize("text", [5, pd.DataFrame({"text": ["cat"]}), [1]])
+def test_text_must_be_text(text):
+    with pytest.raises(tunery.InputError, match="text must be a string"):
+        tunery.predict("minilm", text=text)

@@ -39,6 +39,8 @@ def test_keys_depend_on_the_input_alone():
 
 def test_a_shared_greeting_does_not_make_conversations_equal():
     assert len({row_key("chat", chat(("assistant", "Hello"), ("user", text))) for text in "ab"}) == 2
+    opening = [("user", "Hi"), ("assistant", "Hello")]
+    assert len({row_key("chat", chat(*opening, ("user", text))) for text in "ab"}) == 2
 
 
 def test_the_fingerprint_is_exact():

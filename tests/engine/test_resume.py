@@ -165,3 +165,17 @@ def test_a_damaged_checkpoint_is_named_with_a_remedy_that_works(train, tmp_path)
         train(TOKENS, spec, out=out)
     shutil.rmtree(out / "checkpoints/step-6")
     assert largest_difference(train(TOKENS, spec, out=out).weights, train(TOKENS, spec).weights) == 0
+
+
+def test_resume_checks_before_it_deletes_and_can_be_repeated(train):
+    spec = SPEC | {"seed": 1}
+    first = train(TOKENS, spec | {"train.keep_checkpoints": 99})
+    again = {"out": first.folder, "resume": first.folder / "checkpoints/step-3", "overwrite": True}
+    for wrong, message in (({"device": "cuda:63"}, "no device"), ({"seed": 0}, "another seed")):
+        with pytest.raises(tunery.InputError, match=message):
+            train(TOKENS, spec | wrong, **again)
+    assert (first.folder / "checkpoints/step-14").is_dir()
+    with pytest.raises(Crash):
+        train(TOKENS, spec | {"train.keep_checkpoints": 1}, callbacks=[crash_at(11)], **again)
+    assert not again["resume"].exists()
+    assert train(TOKENS, spec, **again).of("step", "loss")[-4:] == first.of("step", "loss")[10:]

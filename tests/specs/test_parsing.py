@@ -34,6 +34,7 @@ def test_every_field_has_a_description_and_bounds(action):
         ({"train.lr": 0.1}, "Did you mean 'train.learning_rate'?"),
         ({"train": 3}, "'train' is a group of settings"),
         ({"train.epochs": -1}, "train.epochs cannot be -1: it should be greater than 0."),
+        ({"train.batch_size": True}, "train.batch_size cannot be true"),
         ({"train.epochs": "many"}, "train.epochs cannot be 'many'"),
         ({"train.learning_rate": float("nan")}, "train.learning_rate cannot be nan"),
         ({"train.loss.class_weights.a": -2}, "class_weights cannot be -2: it should be greater than 0"),
@@ -87,11 +88,11 @@ def test_what_spec_prints_can_be_given_back(tmp_path, action, task):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_spec_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
-    text = "train:\r\n  learning_rate: 1e-4\r\n  loss: {class_weights: {no: 2, 007: 3, café: 4}}\r\n"
+    text = "train:\r\n  learning_rate: 1e-4\r\n  loss: {class_weights: {no: 02, 007: 010, café: 4}}\r\n"
     (tmp_path / "spec.yaml").write_bytes(text.encode(encoding))
     assert parsing.given(parsing.build(TrainSpec, read_spec_file(tmp_path / "spec.yaml"))) == {
         "train.learning_rate": 1e-4,
-        "train.loss.class_weights": {"no": 2, "007": 3, "café": 4},
+        "train.loss.class_weights": {"no": 2, "007": 10, "café": 4},
     }
 
 

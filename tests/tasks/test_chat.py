@@ -213,3 +213,9 @@ def test_a_prompt_longer_than_the_model_still_gets_a_reply(train, tiny_model):
     )
     assert len(result.predictions) == 4
     assert "start of the prompt is not read" in result.warnings[0]
+
+
+def test_an_end_mark_that_is_no_token_never_reaches_the_replies(tiny_model):
+    spec = {"chat.template": CHATML.replace("<|im_end|>", "<|done|>")}
+    _, codec, encoded = prepared(tiny_model("llama"), records(CHAT, 1), spec)
+    assert taught_text(codec, encoded) == " animal</s>"

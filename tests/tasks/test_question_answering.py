@@ -109,3 +109,12 @@ def test_a_llama_keeps_its_pretrained_body_under_this_head(train, tiny_model):
     assert torch.allclose(saved.base_model.layers[0].mlp.up_proj.weight, source.layers[0].mlp.up_proj.weight)
     with pytest.raises(tunery.InputError, match="method=full"):
         train(ANSWERS, {"method": "lora"}, model=tiny_model("llama"))
+
+
+def test_long_answers_raise_the_limit_and_answers_out_of_reach_are_counted(tiny_model):
+    rows = [question("one " + "red " * 40 + "here", "red " * 39 + "red"), question("the cat", None)]
+    _, codec, encoded = prepared(tiny_model("bert"), rows)
+    assert codec.score(encoded, perfect_outputs(encoded)).metrics["exact_match"] == 1
+    assert encoded.warnings == []
+    _, _, encoded = prepared(tiny_model("bert"), rows, {"qa.max_answer_length": 30, "qa.unanswerable": False})
+    assert ["max_answer_length" in warning for warning in encoded.warnings] == [True, False]

@@ -1,13 +1,12 @@
 import json
 
-import peft
 import pytest
 import torch
 from sklearn.metrics import accuracy_score, f1_score
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoTokenizer
 
 import tunery
-from tests.runs import prepared
+from tests.runs import prepared, weights_in
 from tests.toy_data import KINDS, TEXT, TOKENS, records
 
 LEARN = {"train.max_steps": 60, "train.dropout": 0, "eval.holdout": 0}
@@ -29,16 +28,36 @@ def plain_predictions(model, folder, rows, labels):
 def test_plain_transformers_or_peft_loads_the_folder_and_agrees(train, tiny_model, family, method):
     rows = [row | {"text_pair": "the old one"} for row in records(TEXT)]
     run = train(TEXT, {"method": method, "eval.holdout": 0}, rows, tiny_model(family))
-    if method == "full":
-        model = AutoModelForSequenceClassification.from_pretrained(run.folder)
-        labels = model.config.id2label
-    else:
-        padding = AutoTokenizer.from_pretrained(run.folder).pad_token_id
-        model = peft.AutoPeftModelForSequenceClassification.from_pretrained(
-            run.folder, num_labels=3, pad_token_id=padding
-        )
-        labels = json.loads((run.folder / "tunery.json").read_text())["labels"]
-    assert tunery.predict(run.folder, rows).predictions == plain_predictions(model, run.folder, rows, labels)
+    assert_the_cards_code_agrees(run.folder, rows)
+
+
+def assert_the_cards_code_agrees(folder, rows):
+    code = (folder / "README.md").read_text().split("```python")[1].split("```")[0]
+    loaded = {}
+    exec(code.replace("FOLDER", folder.as_posix()), loaded)
+    expected = plain_predictions(loaded["model"], folder, rows, loaded["model"].config.id2label)
+    assert tunery.predict(folder, rows).predictions == expected
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_an_adapter_that_widens_its_bases_head_loads_in_plain_peft(train, tiny_model, family):
+    base = train(TEXT, data=records(TEXT, kinds=("colour", "fruit")), model=tiny_model(family)).folder
+    assert_the_cards_code_agrees(train(TEXT, {"method": "lora"}, model=base).folder, records(TEXT))
+
+
+def test_tuning_is_gentle_only_where_frozen_features_suffice(train, tiny_model):
+    easy = [{"text": f"the {word}", "label": kind} for kind, words in KINDS.items() for word in words] * 8
+    noise = [row | {"label": str(number // 3 % 2)} for number, row in enumerate(records(TEXT, 200))]
+    spec = {"train.learning_rate": None, "eval.holdout": 0, "train.dropout": 0}
+    gentle, full = train(TEXT, spec, easy), train(TEXT, spec, noise)
+    chosen = [run.result.spec["train"] for run in (gentle, full)]
+    assert [options["freeze_layers"] for options in chosen] == [1, 0]
+    assert chosen[0]["learning_rate"] < chosen[1]["learning_rate"] / 2
+    name = "encoder.layer.0.output.dense.weight"
+    start = weights_in(tiny_model("bert"))[name]
+    assert [torch.equal(run.weights[f"bert.{name}"], start) for run in (gentle, full)] == [True, False]
+    # A head that had learnt the noise by heart would leave tuning no error to learn from.
+    assert full.of("step", "loss")[0] > 0.6
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "llama"])
@@ -50,7 +69,7 @@ def test_lora_saves_the_head_so_the_reloaded_model_scores_the_same(train, tiny_m
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "llama", "electra"])
 def test_the_fitted_head_alone_learns_from_frozen_features(train, tiny_model, family, fast):
-    rows = [{"text": f"the {word}", "label": kind} for kind, words in KINDS.items() for word in words]
+    rows = [{"text": f"the {word}", "label": kind} for kind, words in KINDS.items() for word in words] * 8
     spec = {"train.learning_rate": 1e-12, "train.max_steps": 1, "train.fast_path": fast}
     run = train(TEXT, spec, rows, tiny_model(family), eval=rows)
     assert run.result.metrics_before["accuracy"] < 0.6
@@ -72,7 +91,7 @@ def test_metrics_equal_scikit_learns_and_labels_match_by_name(train):
 
 @pytest.mark.parametrize("method", ["full", "lora"])
 def test_further_training_keeps_the_labels_and_adds_new_ones(train, method):
-    first = train(TEXT, LEARN | {"method": method}, records(TEXT, kinds=("colour", "fruit"))).folder
+    first = train(TEXT, {"method": method}, records(TEXT, kinds=("colour", "fruit"))).folder
     old, new = records(TEXT, 30, 1, ("colour", "fruit")), records(TEXT, 90, 2, ("animal", "colour", "fruit"))
     idle = {"train.learning_rate": 1e-12, "train.fit_head_first": False, "eval.holdout": 0}
     widened, second = train(TEXT, idle, new, first), train(TEXT, LEARN | {"train.max_steps": 150}, new, first)

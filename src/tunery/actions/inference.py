@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from tunery.actions.model_data import read_for
 from tunery.actions.reporting import without_effect
 from tunery.data.dataset import Dataset
-from tunery.data.reading import read_dataset
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
@@ -13,7 +13,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import InferenceSpec
 from tunery.specs.registry import TASKS
-from tunery.storage.model_info import ModelInfo, read_info
+from tunery.storage.model_info import read_info
 
 if TYPE_CHECKING:
     from tunery.tasks.assembly import Runner
@@ -45,8 +45,8 @@ def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool)
             f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
         )
     context.warn(*without_effect(spec, task))
-    spec = parsing.changed(spec, {"model": model, "task": task})
-    spec, data = _read(spec, source, info, labelled)
+    data, options = read_for(info, source, task, spec.data, labelled=labelled)
+    spec = parsing.changed(spec, {"model": model, "task": task, "data": options.model_dump()})
     context.warn(*data.warnings)
     return spec, data
 
@@ -69,7 +69,8 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
     max_length = checked_length(
         source, spec.max_length, min(usual or recipes.USUAL_LENGTH[task.name], 1 << 20)
     )
-    choices = task.codec.choices(data.records, max_length)
+    # Not from the data, which would let the answers decide how the questions are treated.
+    choices = task.codec.choices([], max_length)
     if max_length != inherited.get("train.max_length"):
         inherited.pop("qa.stride", None)
     choices |= {key: inherited[key] for key in choices if inherited.get(key) is not None}
@@ -114,15 +115,3 @@ def _no_head(model: str, task: str) -> InputError:
         f"{model} has not been trained for {task}, so its answers would be random. "
         "Tune it first: tunery train DATA --model MODEL --out FOLDER."
     )
-
-
-def _read(spec: Spec, source: Any, info: ModelInfo | None, labelled: bool) -> tuple[Spec, Dataset]:
-    """Columns that were named for training still count, if this data has them."""
-    columns = info.spec.get("data", {}).get("columns") if info else None
-    if columns and not spec.data.columns:
-        named = parsing.changed(spec, {"data.columns": columns})
-        try:
-            return named, read_dataset(source, task=spec.task, options=named.data, labelled=labelled)
-        except InputError:
-            pass
-    return spec, read_dataset(source, task=spec.task, options=spec.data, labelled=labelled)

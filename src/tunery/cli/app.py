@@ -178,6 +178,8 @@ def main() -> None:
     except SystemExit as leaving:
         if leaving.code == 130:  # Typer's status for Ctrl-C
             _fail("Interrupted.", 1)
+        if leaving.code == 2 and "--json" in sys.argv:  # Typer has said what is wrong.
+            _print_json({"error": "The command is not valid. See `tunery --help`."})
         raise
     except TuneryError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
@@ -204,7 +206,7 @@ def _settings(action: str, file: Path | None, assignments: list[str] | None) -> 
         parsing.build(kind, layers[0])
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    return parsing.given(parsing.build(kind, *layers))
+    return parsing.build(kind, *layers).model_dump(exclude_unset=True)
 
 
 def _print_json(value: object) -> None:

@@ -92,11 +92,8 @@ def _input_texts(task: str, record: Record) -> list[str]:
 
 
 def _prompt_texts(messages: list[Record]) -> list[str]:
-    """The turns before the first reply. A greeting that the user has not asked for is no reply."""
-    roles = [message["role"] for message in messages]
-    asked = roles.index("user") if "user" in roles else 0
-    end = roles.index("assistant", asked) if "assistant" in roles[asked:] else len(roles)
-    return [message[field] for message in messages[:end] for field in ("role", "content")]
+    """All but the assistant's turns. The first alone would not do: many conversations open with "Hi"."""
+    return [turn[field] for turn in messages if turn["role"] != "assistant" for field in ("role", "content")]
 
 
 def _hash_texts(texts: list[str]) -> str:

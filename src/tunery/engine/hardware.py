@@ -40,8 +40,8 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
 
 
-def gpu_memory(device: torch.device) -> int:
-    return int(torch.cuda.mem_get_info(device)[1]) if device.type == "cuda" else 0
+def gpu_memory(device: str | None) -> int:
+    return int(torch.cuda.mem_get_info(device)[1]) if device and device.startswith("cuda") else 0
 
 
 def free_memory(device: torch.device) -> int:

@@ -13,7 +13,7 @@ from transformers.models.auto import modeling_auto
 from tunery.engine.hardware import is_out_of_memory
 from tunery.presets.models import PRESETS, locate
 from tunery.specs.errors import InputError, TuneryError, suggest
-from tunery.storage.model_info import ModelInfo, read_info
+from tunery.storage.model_info import ModelInfo, model_identity, read_info
 
 # These count positions from after the padding token's id, which leaves fewer for the text.
 OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
@@ -62,10 +62,14 @@ def open_source(name: str) -> ModelSource:
             f"{name} is a {config.model_type} model, which is neither a text encoder (such as BERT) "
             "nor a decoder (such as Llama). Choose another model, or leave it out for the default."
         )
+    info = read_info(name)
+    if info and info.base_identity not in (None, model_identity(base)):
+        raise InputError(
+            f"{name} is a LoRA adapter for the weights that {base} had when it was trained, and those have "
+            "since been replaced. Put them back, or train the adapter again."
+        )
     has_tokenizer = adapter is None or (Path(name) / "tokenizer_config.json").is_file()
-    return ModelSource(
-        name, base, adapter, config, _tokenizer(name if has_tokenizer else base), read_info(name)
-    )
+    return ModelSource(name, base, adapter, config, _tokenizer(name if has_tokenizer else base), info)
 
 
 @contextmanager

@@ -9,6 +9,8 @@ USUAL_LENGTH = {
     "question-answering": 384,
     "chat": 2048,
 }
+# If a fitted head makes under this share of the errors of guessing, tuning gets a share of the usual rate.
+FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
 _MOST_HELD_OUT = 400
 _FEWEST_ROWS_TO_SPLIT = 10
 
@@ -25,7 +27,7 @@ class _Recipe:
 
 # A classifier's accuracy on a few hundred rows moves mostly by chance, and its loss much less.
 _RECIPES = {
-    "text-classification": _Recipe(32, 2, 100, 10, "loss"),
+    "text-classification": _Recipe(32, 1, 100, 10, "loss"),
     "token-classification": _Recipe(32, 3, 300, 30, "f1"),
     "question-answering": _Recipe(16, 2, 100, 5, "f1"),
     "chat": _Recipe(8, 1, 60, 5, "loss"),

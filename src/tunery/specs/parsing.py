@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -76,6 +76,16 @@ def _put(
     if name not in kind.model_fields:
         raise InputError(_unknown_key(root, above + key, value))
     section = section_of(kind, name)
+    annotation = kind.model_fields[name].annotation
+    if (
+        isinstance(value, bool)
+        and section is None
+        and not rest
+        and bool not in (annotation, *get_args(annotation))
+    ):
+        raise InputError(
+            f"{above}{name} cannot be {str(value).lower()}. {kind.model_fields[name].description}"
+        )
     if section is None:
         # What follows the name of a mapping is one of its keys, such as a label, and may hold dots.
         earlier = into.get(name)

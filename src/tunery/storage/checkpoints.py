@@ -56,7 +56,6 @@ class Checkpoints:
                 files.remove_folder(self.path(step))
 
     def go_back_to(self, checkpoint: Path) -> None:
-        """Makes a checkpoint, of this folder or another, the latest one here."""
         state = LoopState.read(checkpoint / STATE_FILE)
         sources = {state.step: checkpoint}
         if state.best_step is not None and state.best_step != state.step:
@@ -68,7 +67,6 @@ class Checkpoints:
                 if step > state.step:
                     files.remove_folder(self.path(step))
             return
-        self.keep(0)
         for step, source in sources.items():
             with self.write(step) as copy:
                 shutil.copytree(source, copy, dirs_exist_ok=True, copy_function=shutil.copyfile)

@@ -16,8 +16,11 @@ class ModelInfo(Document):
     spec: dict[str, Any]
     data_fingerprint: str
     parent: str
+    base_identity: str | None = None
+    """Of the weights that a LoRA adapter was trained on."""
     metrics: dict[str, float]
     labels: list[str] = []
+    takes_pairs: bool = False
     held_out: list[str] = []
     """Keys of the rows that were kept out of training."""
     run: str

@@ -1,6 +1,7 @@
 """The output folder of a training run: who holds it, and how the finished model gets there."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from tunery.specs.errors import InputError, some
 from tunery.storage import files
 from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
+from tunery.storage.event_log import EVENTS_FILE
 from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
@@ -43,6 +45,7 @@ class RunRecord(Document):
     spec: dict[str, Any]
     warnings: list[str]
     diverged: bool = False
+    resumed_from: str | None = None
 
 
 class RunFolder:
@@ -98,6 +101,39 @@ class RunFolder:
                 f"{self.path} is not empty: it holds {some(names, 3)}. "
                 "Choose another --out, or add --overwrite to write the model there."
             )
+
+    def require_apart_from(self, model: str) -> None:
+        folder, own = Path(model), self.path.resolve()
+        if folder.is_dir() and (folder == own or folder.is_relative_to(own / "checkpoints")):
+            raise InputError(
+                f"Training into {self.path} would replace the model that it starts from. "
+                "Choose another --out."
+            )
+
+    def set_foreign_files_aside(self) -> list[str]:
+        """In a folder that holds no run of tunery's, a file with one of its names is the user's own."""
+        if self._record.is_file() or (self.path / INFO_FILE).is_file():
+            return []
+        patterns = ("README.md", EVENTS_FILE, "checkpoints/step-*", *_MODEL_FILES)
+        found = sorted(
+            path.relative_to(self.path) for pattern in patterns for path in self.path.glob(pattern)
+        )
+        if not found:
+            return []
+        aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=self.path))
+        for name in found:
+            (aside / name).parent.mkdir(exist_ok=True)
+            (self.path / name).rename(aside / name)
+        return [f"Moved {some(found)} to {aside}, because the model needs those names."]
+
+    def go_back_to(self, checkpoint: Path, record: RunRecord) -> None:
+        """Makes a checkpoint, of this folder or another, the latest one here."""
+        is_own = checkpoint.resolve().parent == self.checkpoints.folder.resolve()
+        if checkpoint != self.checkpoints.latest():
+            # Until the checkpoint is in place, a repeated command must not take the move for done.
+            self.begin(record.model_copy(update={"resumed_from": None}), keep_checkpoints=is_own)
+            self.checkpoints.go_back_to(checkpoint)
+        self.begin(record, keep_checkpoints=True)
 
     def begin(self, record: RunRecord, *, keep_checkpoints: bool) -> None:
         """An earlier model stays in place until `publish`, so a failed run does not cost it."""

@@ -76,7 +76,12 @@ def _parse_yaml(text: str, path: Path) -> object:
             raise ValueError("a key is not a name")
         return _without_repeats(pairs, path)
 
+    def whole_number(loader: Loader, node: yaml.ScalarNode) -> int | str:
+        # YAML 1.1 would read 010 as 8, and 1:30 as 90.
+        return int(node.value) if node.value.isdecimal() else str(node.value)
+
     Loader.add_constructor("tag:yaml.org,2002:map", mapping)
+    Loader.add_constructor("tag:yaml.org,2002:int", whole_number)
     return yaml.load(text, Loader)
 
 

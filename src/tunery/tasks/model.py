@@ -39,7 +39,8 @@ class TaskObjective(Objective):
 
     def fit_head(
         self, path: ModelPath, examples: Sequence[Example], untrained: list[str], context: Context
-    ) -> None:
+    ) -> float:
+        """For the tasks whose recipe has it. Returns the share of the errors of guessing that is left."""
         raise NotImplementedError
 
     def predict(

@@ -1,124 +1,85 @@
 """`train`. All that can be checked without torch is checked here, before it is imported."""
 
-import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
-from tunery.actions.train.data import TrainingData, read_training_data
+from tunery.actions.train import identity
+from tunery.actions.train.data import read_training_data
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import InputError, some
+from tunery.specs.errors import InputError
 from tunery.specs.results import TrainResult
 from tunery.specs.train import TrainSpec
-from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, LoopState
-from tunery.storage.event_log import EventLog
-from tunery.storage.model_info import model_identity
+from tunery.storage.checkpoints import STATE_FILE
 from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
-
-# These decide how a run is carried out and not what it computes, so they may change when it resumes.
-MAY_CHANGE = (
-    "device",
-    "train.checkpoint_every",
-    "train.keep_checkpoints",
-    "train.micro_batch_tokens",
-    "train.activation_checkpointing",
-)
 
 
 def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
     if context.out is None:
         raise InputError("train needs a folder for the model. Name one with --out.")
-    record = _record_in(inputs.checkpoint) if inputs.checkpoint else None
-    if record:
-        spec = parsing.build(TrainSpec, record.requested, parsing.given(spec))
-    if spec.model is not None:
-        spec = parsing.changed(spec, {"model": locate(spec.model)})
-        _require_apart(Path(spec.model or ""), context.out)
-    data = read_training_data(spec, inputs)
-    asked = _describe(spec, data, inputs)
-    if record and record.identity != asked.identity:
-        raise InputError(
-            f"{inputs.checkpoint} belongs to a run{_difference(record, asked)}, so it cannot be resumed. "
-            "To start a new run from its weights, give it as --model."
-        )
-
     folder = RunFolder(context.out)
     with folder.locked():
-        if record and inputs.checkpoint:
-            _go_back(folder, inputs.checkpoint, record, context.overwrite)
-        unfinished = _readable(folder, context.overwrite)
-        if unfinished is None or unfinished.identity != asked.identity:
-            if not context.overwrite and not _is_wreck(folder, unfinished):
-                if unfinished is None and (done := _already_done(folder, asked, context)):
-                    return done
-                folder.require_unused(_difference(unfinished, asked) if unfinished else "")
-            unfinished = None
+        unfinished = _unfinished_run(folder, context.overwrite)
+        named, checkpoint = _named_run(inputs.checkpoint, unfinished)
+        if named:
+            spec = parsing.build(TrainSpec, named.requested, spec.model_dump(exclude_unset=True))
+        if spec.model is not None:
+            spec = parsing.changed(spec, {"model": locate(spec.model)})
+            folder.require_apart_from(spec.model or "")
+        data = read_training_data(spec, inputs)
+        record = identity.describe(spec, data, inputs.metric)
+
+        if named:
+            _require_resumable(named, record, checkpoint, folder, context.overwrite)
+            record, checkpoint = named, checkpoint or folder.checkpoints.latest()
+        elif unfinished and unfinished.identity == record.identity:
+            record, checkpoint = unfinished, folder.checkpoints.latest()
+        elif not context.overwrite and not _is_wreck(folder, unfinished):
+            if unfinished is None and (done := _already_done(folder, record, context)):
+                return done
+            folder.require_unused(identity.difference(unfinished, record) if unfinished else "")
 
         context.stage("Loading the model")
-        from tunery.actions.train.session import train
+        from tunery.actions.train.session import Session
 
-        changes = {key: value for key, value in parsing.given(spec).items() if key in MAY_CHANGE}
-        return train(spec, data, inputs.metric, folder, unfinished or asked, changes, context)
-
-
-def _describe(spec: TrainSpec, data: TrainingData, inputs: Inputs) -> RunRecord:
-    requested = {key: value for key, value in parsing.given(spec).items() if key not in MAY_CHANGE}
-    essence = requested | {
-        "task": data.train.task,
-        "model": spec.model and model_identity(spec.model),
-        "examples": data.identity,
-        "metric": getattr(inputs.metric, "__name__", None),
-    }
-    identity = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
-    return RunRecord(identity=identity, requested=requested, data=data.identity, spec={}, warnings=[])
+        return Session(data, inputs.metric, folder, record, context).train(spec, checkpoint)
 
 
-def _difference(theirs: RunRecord, ours: RunRecord) -> str:
-    if theirs.data != ours.data:
-        return " on other data"
-    keys = sorted(theirs.requested.keys() | ours.requested.keys())
-    differing = [key for key in keys if theirs.requested.get(key) != ours.requested.get(key)]
-    return f" with another {some(differing) or 'model or metric'}"
-
-
-def _require_apart(model: Path, out: Path) -> None:
-    if model.is_dir() and (model == out.resolve() or model.is_relative_to(out.resolve() / "checkpoints")):
-        raise InputError(
-            f"Training into {out} would replace the model that it starts from. Choose another --out."
-        )
-
-
-def _record_in(checkpoint: Path) -> RunRecord:
-    if not all((checkpoint / name).is_file() for name in (STATE_FILE, RUN_FILE)):
-        raise InputError(
-            f"{checkpoint} is not a checkpoint. Name a folder such as model/checkpoints/step-100."
-        )
-    if not LoopState.read(checkpoint / STATE_FILE).finished and not (checkpoint / OPTIMIZER_FILE).is_file():
-        raise InputError(f"{checkpoint} has lost its {OPTIMIZER_FILE}. Resume from another checkpoint.")
-    return RunRecord.read(checkpoint / RUN_FILE)
-
-
-def _go_back(folder: RunFolder, checkpoint: Path, record: RunRecord, overwrite: bool) -> None:
-    latest = folder.checkpoints.latest()
-    is_latest = latest is not None and latest.resolve() == checkpoint.resolve()
-    if not overwrite and not is_latest:
-        folder.require_unused(", or later checkpoints of this one")
-    folder.begin(record, keep_checkpoints=checkpoint.resolve().parent == folder.checkpoints.folder.resolve())
-    folder.checkpoints.go_back_to(checkpoint)
-    EventLog(folder.path).rewind(
-        LoopState.read(checkpoint / STATE_FILE).step, checkpoint.resolve().parents[1]
-    )
-
-
-def _readable(folder: RunFolder, overwrite: bool) -> RunRecord | None:
+def _unfinished_run(folder: RunFolder, overwrite: bool) -> RunRecord | None:
     try:
         return folder.unfinished()
     except InputError:
         if overwrite:
             return None
         raise
+
+
+def _named_run(checkpoint: Path | None, unfinished: RunRecord | None) -> tuple[RunRecord | None, Path | None]:
+    """The run of --resume, and its checkpoint; unless the same command has already got further."""
+    if checkpoint is None:
+        return None, None
+    if unfinished and unfinished.resumed_from == str(checkpoint.resolve()):
+        return unfinished, None
+    if not all((checkpoint / name).is_file() for name in (STATE_FILE, RUN_FILE)):
+        raise InputError(
+            f"{checkpoint} is not a checkpoint. Name a folder such as model/checkpoints/step-100."
+        )
+    record = RunRecord.read(checkpoint / RUN_FILE)
+    return record.model_copy(update={"resumed_from": str(checkpoint.resolve())}), checkpoint.resolve()
+
+
+def _require_resumable(
+    named: RunRecord, asked: RunRecord, checkpoint: Path | None, folder: RunFolder, overwrite: bool
+) -> None:
+    if named.identity != asked.identity:
+        raise InputError(
+            f"{named.resumed_from} belongs to a run{identity.difference(named, asked)}, so it cannot be "
+            "resumed. To start a new run from its weights, give it as --model."
+        )
+    latest = folder.checkpoints.latest()
+    if checkpoint and not overwrite and not (latest and latest.resolve() == checkpoint):
+        folder.require_unused(", or later checkpoints of this one")
 
 
 def _is_wreck(folder: RunFolder, unfinished: RunRecord | None) -> bool:

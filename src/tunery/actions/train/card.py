@@ -31,7 +31,7 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
         "",
         "## Use",
         "```python",
-        *_loading(kind, len(labels), is_lora),
+        *_loading(kind, bool(labels), is_lora),
         "```",
         "Or: `tunery predict FOLDER --text ...`",
     ]
@@ -57,17 +57,26 @@ def _scores(result: TrainResult) -> list[str]:
     ]
 
 
-def _loading(kind: str, labels: int, is_lora: bool) -> list[str]:
+def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:
     library, auto = (
         ("peft", f"AutoPeftModelFor{kind}") if is_lora else ("transformers", f"AutoModelFor{kind}")
     )
-    head = f", num_labels={labels}" if is_lora and labels else ""
+    imports = [f"from {library} import {auto}", "from transformers import AutoTokenizer", ""]
+    tokenizer = 'tokenizer = AutoTokenizer.from_pretrained("FOLDER")'
+    if not (is_lora and has_labels):
+        return [*imports, tokenizer, f'model = {auto}.from_pretrained("FOLDER")']
     return [
-        f"from {library} import {auto}",
-        "from transformers import AutoTokenizer",
-        "",
-        'tokenizer = AutoTokenizer.from_pretrained("FOLDER")',
-        f'model = {auto}.from_pretrained("FOLDER"{head})',
+        "import json, pathlib",
+        *imports,
+        tokenizer,
+        "# The adapter holds the head, but PEFT takes its size and its labels from the caller.",
+        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").read_text())["labels"]',
+        f"model = {auto}.from_pretrained(",
+        '    "FOLDER",',
+        "    id2label=dict(enumerate(labels)),",
+        "    pad_token_id=tokenizer.pad_token_id,",
+        "    ignore_mismatched_sizes=True,",
+        ")",
     ]
 
 

@@ -1,4 +1,4 @@
-"""Fills in what the user left unset: first from the model and the device, then from the examples."""
+"""Fills in what the user left unset: from the model and the device, the fitted head and the examples."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ import torch
 from tunery.actions.train.data import TrainingData
 from tunery.engine import hardware
 from tunery.engine.examples import Example
+from tunery.engine.fast.path import FAMILIES
+from tunery.engine.path import ModelPath
 from tunery.engine.source import ModelSource
 from tunery.presets import recipes
 from tunery.specs import parsing
@@ -17,24 +19,23 @@ from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, checked_length, inherited_settings
 
 
-def for_model(
-    spec: TrainSpec, task: Task, source: ModelSource, data: TrainingData, device: torch.device
-) -> TrainSpec:
+def for_model(spec: TrainSpec, task: Task, source: ModelSource, data: TrainingData) -> TrainSpec:
+    inherited = inherited_settings(source, task)
     asks_for_lora = any(key.startswith("lora.") for key in parsing.given(spec))
     suits_lora = source.adapter or (source.causal and task.kind != "QuestionAnswering")
     method = spec.method or ("lora" if asks_for_lora or suits_lora else "full")
     if spec.train.fit_head_first and not recipes.task_choices(task.name)["train.fit_head_first"]:
         spec = parsing.changed(spec, {"train.fit_head_first": False})
-    max_length = checked_length(source, spec.train.max_length, recipes.USUAL_LENGTH[task.name])
+    usual_length = max(recipes.USUAL_LENGTH[task.name], inherited.get("train.max_length") or 0)
+    max_length = checked_length(source, spec.train.max_length, usual_length)
     hidden_size = getattr(source.config, "hidden_size", 768)
     choices: dict[str, Any] = {
         "task": task.name,
         "model": source.name,
         "method": method,
-        "device": str(device),
         "eval.holdout": data.holdout,
         "train.max_length": max_length,
-        "train.precision": hardware.fastest_precision(device),
+        "train.precision": hardware.fastest_precision(torch.device(spec.device or "cpu")),
         "train.learning_rate": recipes.learning_rate(
             method, hidden_size, source.causal, task.is_done_by(source)
         ),
@@ -44,9 +45,25 @@ def for_model(
         **task.codec.choices(data.train.records, max_length),
         **(_lora_choices(spec, source) if method == "lora" else {}),
     }
-    if inherited_settings(source, task).get("qa.unanswerable"):
+    if inherited.get("qa.unanswerable"):
         choices["qa.unanswerable"] = True
-    return parsing.filled(spec, choices)
+    return parsing.changed(parsing.filled(spec, choices), {"data": data.options.model_dump()})
+
+
+def after_head(spec: TrainSpec, asked: TrainSpec, errors_left: float, path: ModelPath) -> TrainSpec:
+    """Where frozen features nearly suffice, strong tuning takes longer and scores lower."""
+    if errors_left > recipes.FEW_ERRORS_LEFT:
+        return spec
+    gentle: dict[str, float] = {}
+    if asked.train.learning_rate is None:
+        gentle["train.learning_rate"] = float(f"{(spec.train.learning_rate or 0) * recipes.GENTLE_SHARE:.2g}")
+    if (
+        asked.train.freeze_layers is None
+        and spec.method == "full"
+        and path.network.config.model_type in FAMILIES
+    ):
+        gentle["train.freeze_layers"] = path.network.config.num_hidden_layers // 2
+    return parsing.changed(spec, gentle)
 
 
 def for_examples(spec: TrainSpec, task: Task, examples: Sequence[Example]) -> TrainSpec:

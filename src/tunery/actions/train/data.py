@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from tunery.actions.model_data import read_for
 from tunery.data.checks import check_training_data
 from tunery.data.dataset import Dataset
 from tunery.data.reading import read_dataset
 from tunery.data.splitting import fingerprint, hold_out, row_key
 from tunery.presets import recipes
 from tunery.specs.context import Inputs
+from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
 from tunery.specs.train import TrainSpec
@@ -18,6 +20,7 @@ from tunery.storage.model_info import read_info, read_trained_rows
 class TrainingData:
     train: Dataset
     held: Dataset | None
+    options: DataOptions
     holdout: float
     fingerprint: str
     identity: str
@@ -28,20 +31,20 @@ class TrainingData:
 
 
 def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
-    data = read_dataset(inputs.data, task=spec.task, options=spec.data)
+    parent = read_info(spec.model) if spec.model else None
+    data, options = read_for(parent, inputs.data, spec.task, spec.data)
     if data.task not in TASKS:
         raise InputError(
             f"{data.name} holds data for {data.task}, which tunery cannot train. "
             f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
         )
-    parent = read_info(spec.model) if spec.model else None
     parent = parent if parent and parent.task == data.task else None
     seen = read_trained_rows(spec.model) if parent and spec.model else frozenset()
     warnings = list(data.warnings)
     identity = own_fingerprint = fingerprint(data)
 
     if inputs.eval is not None:
-        train, held, share = data, read_dataset(inputs.eval, task=data.task, options=spec.data), 0.0
+        train, held, share = data, read_dataset(inputs.eval, task=data.task, options=options), 0.0
         identity += fingerprint(held)
         warnings += held.warnings
         if spec.eval.holdout:
@@ -50,7 +53,9 @@ def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
         share = recipes.holdout_share(len(data.records)) if spec.eval.holdout is None else spec.eval.holdout
         train, held = hold_out(data, share, spec.seed, trained=seen)
         if not held.records and spec.eval.holdout != 0:
-            why = "the model has already been trained on the rows" if seen and share else "there are too few"
+            why = (
+                "the model has already been trained on the rows" if seen and share else "too few are distinct"
+            )
             warnings.append(
                 f"No rows were held out ({why}), so there is no score. Give evaluation data with --eval."
             )
@@ -64,6 +69,7 @@ def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
     return TrainingData(
         train=train,
         held=held if held.records else None,
+        options=options,
         holdout=share,
         fingerprint=own_fingerprint,
         identity=identity,

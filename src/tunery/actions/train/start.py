@@ -18,6 +18,7 @@ from tunery.tasks.assembly import Task, are_placeholders
 class Start:
     model: LoadedModel
     labels: list[str]
+    base: str
 
 
 def new_start(
@@ -43,19 +44,23 @@ def new_start(
     else:
         model, labels = weights.load(source, task.kind, found, _weights_dtype(spec), new_head=True), found
 
+    if labels and data.held and not set(labels) & set(task.codec.labels_in(data.held.records)):
+        raise InputError(
+            f"No label in {data.held.name} is in the training data. Spell them the same way in both."
+        )
     frozen = spec.method == "lora" or bool(spec.train.freeze_layers)
     records = data.train.records + (data.held.records if data.held else [])
     context.warn(*task.objective.adapt(model, spec, records, frozen_embeddings=frozen))
     if spec.method == "lora" and model.peft is None:
         lora.attach_new(model, task.kind, spec.lora)
     _set_up(model, spec)
-    return Start(model, labels)
+    return Start(model, labels, source.base)
 
 
 def resumed_start(task: Task, checkpoint: ModelSource, spec: TrainSpec) -> Start:
     model = task.load(checkpoint, _weights_dtype(spec), trainable=True)
     _set_up(model, spec)
-    return Start(model, task.labels_of(checkpoint))
+    return Start(model, task.labels_of(checkpoint), checkpoint.base)
 
 
 def _weights_dtype(spec: TrainSpec) -> torch.dtype:
@@ -73,6 +78,9 @@ def _set_up(model: LoadedModel, spec: TrainSpec) -> None:
         weights.freeze_lowest(model.network, spec.train.freeze_layers)
     if not any(weight.requires_grad for weight in model.network.parameters()):
         raise InputError("train.freeze_layers leaves nothing to train. Lower it.")
+    if spec.task != "chat":
+        # So that other programs cut a long text where training did.
+        model.tokenizer.model_max_length = spec.train.max_length
     model.network.to(spec.device)
 
 

@@ -35,7 +35,11 @@ class FastPath(ModelPath):
         self.body = FAMILIES[self.network.config.model_type](self.network.base_model)
         self._table = self.network.get_input_embeddings()
         trains_rows = training_examples and can_train_used_rows(self.network)
-        self.used_rows = UsedRows(self._table, training_examples) if trains_rows else None
+        self._used_rows = UsedRows(self._table, training_examples) if trains_rows else None
+
+    @property
+    def used_rows(self) -> UsedRows | None:
+        return self._used_rows if self._table.weight.requires_grad else None
 
     def loss(self, examples: Sequence[Example]) -> Tensor:
         hidden = self._hidden(examples, self.used_rows or self._table)

@@ -31,6 +31,13 @@ def adapt(
         warnings.append("The model has no chat template, so a plain one is used ('User: … Assistant: …').")
     elif isinstance(tokenizer.chat_template, dict):
         tokenizer.chat_template = tokenizer.get_chat_template()
+    after_reply = templates.around_a_reply(tokenizer)[1].strip()
+    if after_reply and not _marks_in(tokenizer, after_reply):
+        tokenizer.chat_template = templates.PLAIN
+        warnings.append(
+            f"The chat template ends a reply with '{after_reply[:40]}', which is no token of this model and "
+            "would appear in its replies, so a plain template is used instead."
+        )
     if frozen_embeddings and (untrained := _untrained_marks(model)):
         tokenizer.chat_template = templates.PLAIN
         warnings.append(

@@ -48,7 +48,7 @@ def generate(
 
 def _settings(options: GenerateOptions, stop_ids: list[int], room: int) -> Any:
     """All spelt out, so that the model's own sampling defaults do not apply unasked."""
-    sampling = {"temperature": options.temperature, "top_p": options.top_p, "top_k": 0}
+    sampling = {"temperature": max(options.temperature, 1e-4), "top_p": options.top_p, "top_k": 0}
     return GenerationConfig(
         max_new_tokens=room,
         eos_token_id=stop_ids,

@@ -31,9 +31,12 @@ class Window(Example):
 class TaskCodec(Codec):
     @staticmethod
     def choices(records: Sequence[Record], max_length: int) -> dict[str, object]:
+        texts = [answer["text"] for record in records for answer in record["answers"][:1]]
+        # A generous guess at their tokens, with or without spaces in the text.
+        lengths = [max(2 * len(text.split()), len(text) if " " not in text else 0) for text in texts]
         return {
             "qa.stride": min(128, max_length // 3),
-            "qa.max_answer_length": 30,
+            "qa.max_answer_length": max(30, min(int(np.percentile(lengths or [0], 95)), max_length, 4096)),
             "qa.unanswerable": any(record.get("answers") == [] for record in records),
         }
 
@@ -60,11 +63,24 @@ class TaskCodec(Codec):
             examples += windows
         cut = "the question takes over half of max_length, so its end is not read."
         lost = "no window holds the whole answer. Raise max_length or qa.stride."
+        warnings = rows_warning(dataset, long_questions, cut) + rows_warning(dataset, lost_answers, lost)
         return Encoded(
-            records,
-            examples,
-            rows_warning(dataset, long_questions, cut) + rows_warning(dataset, lost_answers, lost),
+            records, examples, warnings + (self._out_of_reach(dataset, examples) if labelled else [])
         )
+
+    def _out_of_reach(self, dataset: Dataset, windows: Sequence[Example]) -> list[str]:
+        """Warnings for right answers that the settings rule out."""
+        options = self.spec.qa
+        longest = options.max_answer_length or 1
+        long = sorted({window.record for window in windows if np.ptp(window.targets.argmax(0)) >= longest})
+        blank = [
+            index
+            for index, row in enumerate(dataset.records)
+            if not row["answers"] and not options.unanswerable
+        ]
+        too_long = f"the answer is over qa.max_answer_length, {longest} tokens, so it cannot be given whole."
+        no_abstaining = "the question has no answer, but the model must give one unless qa.unanswerable=true."
+        return rows_warning(dataset, long, too_long) + rows_warning(dataset, blank, no_abstaining)
 
     def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
         windows = encoded.by_record(outputs)

@@ -4,6 +4,7 @@ The BERT families have a hidden layer in their head. As pretrained it loses much
 trained afresh, it makes the head a small network, which beats logistic regression.
 """
 
+import copy
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ from tunery.engine.weights import output_layer
 from tunery.specs.context import Context
 
 _MOST_EXAMPLES = 50_000
-_EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 20, 200, 128
+_EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 20, 400, 128
+_FEWEST_TO_SPLIT = 40
+_ABOUT_AS_GOOD = 1.05
 _RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _FEATURE_DROPOUT, _HIDDEN_DROPOUT = 0.2, 0.1
 
@@ -53,8 +56,11 @@ def fit_head(
     smoothing: float,
     is_new: bool,
     context: Context,
-) -> None:
-    """A new head starts from nothing. Of a trained one, only the output layer moves."""
+) -> float:
+    """A new head starts from nothing; of a trained one, only the output layer moves.
+
+    Returns the head's errors on rows that it has not seen, as a share of the errors of guessing.
+    """
     if len(examples) > _MOST_EXAMPLES:
         examples = [examples[index] for index in torch.randperm(len(examples))[:_MOST_EXAMPLES].tolist()]
     _, output = output_layer(path.network)
@@ -66,59 +72,95 @@ def fit_head(
     if is_new:
         for weight in (*first.parameters(), *output.parameters()):
             nn.init.zeros_(weight)
-    change = _StandardisedChange(first, features, hidden.bias if hidden else None)
-
-    def loss(rows: Tensor) -> Tensor:
-        logits = change(rows)
-        if hidden:
-            logits = output(dropout(hidden.activation(logits), _HIDDEN_DROPOUT))
-        losses = F.cross_entropy(logits, targets[rows], reduction="none", label_smoothing=smoothing)
-        return losses @ weights[rows] / weights[rows].sum()
-
-    _minimise(loss, [*change.layer.parameters(), *(output.parameters() if hidden else ())], len(examples))
-    change.apply()
+    problem = _Problem(features, targets, weights, smoothing, lambda: _Head(first, output, hidden, features))
+    steps, errors_left = problem.try_lengths()
+    problem.fit(torch.arange(len(examples)), steps).write_back()
+    return errors_left
 
 
-class _StandardisedChange:
-    """A change to a linear layer, learned on standardised features and then folded into its weights."""
+class _Head(nn.Module):
+    """A trial head, apart from the model. It learns a change to the first layer on standardised features."""
 
-    def __init__(self, target: nn.Linear, features: Tensor, random_with_bias: float | None) -> None:
-        has_bias = target.bias is not None
-        self._target = target
+    def __init__(
+        self, first: nn.Linear, output: nn.Linear, hidden: _HiddenLayer | None, features: Tensor
+    ) -> None:
+        super().__init__()
+        self._model_layers, self._hidden = (first, output), hidden
+        has_bias = first.bias is not None
         self._mean = features.mean(0) * has_bias
         spread = (features - self._mean).square().mean(0).sqrt()
         # With a floor, so that a feature that hardly varies is not blown up.
         self._spread = spread.clamp(min=max(0.1 * float(spread.median()), 1e-4))
-        self._standard = (features - self._mean) / self._spread
-        with torch.no_grad():
-            self._start = target(features)
-        self.layer = nn.Linear(target.in_features, target.out_features, has_bias).to(features.device)
-        if random_with_bias is None:
-            nn.init.zeros_(self.layer.weight)
+        self.change = nn.Linear(first.in_features, first.out_features, has_bias).to(features.device)
+        self.output = copy.deepcopy(output) if hidden else None
+        if hidden is None:
+            nn.init.zeros_(self.change.weight)
         if has_bias:
-            nn.init.constant_(self.layer.bias, random_with_bias or 0.0)
+            nn.init.constant_(self.change.bias, hidden.bias if hidden else 0.0)
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        change: Tensor = self.layer(dropout(self._standard[rows], _FEATURE_DROPOUT))
-        return self._start[rows] + change
+    def forward(self, features: Tensor) -> Tensor:
+        standard = (features - self._mean) / self._spread
+        change = self.change(dropout(standard, _FEATURE_DROPOUT * self.training))
+        if self._hidden and self.output:
+            return self.output(dropout(self._hidden.activation(change), _HIDDEN_DROPOUT * self.training))
+        return self._model_layers[0](features).detach() + change
 
-    def apply(self) -> None:
-        weight = self.layer.weight.data / self._spread
-        self._target.weight.data += weight
-        if self._target.bias is not None:
-            self._target.bias.data += self.layer.bias.data - weight @ self._mean
+    def write_back(self) -> None:
+        first, output = self._model_layers
+        weight = self.change.weight.data / self._spread
+        first.weight.data += weight
+        if first.bias is not None:
+            first.bias.data += self.change.bias.data - weight @ self._mean
+        if self.output:
+            output.load_state_dict(self.output.state_dict())
 
 
-def _minimise(loss: Callable[[Tensor], Tensor], weights: list[nn.Parameter], examples: int) -> None:
-    steps = max(_EPOCHS * examples // _BATCH_SIZE, _FEWEST_STEPS)
-    optimizer = torch.optim.AdamW(weights, _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
-    batches: list[Tensor] = []
-    for step in range(steps):
-        batches = batches or list(torch.randperm(examples).tensor_split(-(-examples // _BATCH_SIZE)))
-        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
-        loss(batches.pop()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+@dataclass(frozen=True)
+class _Problem:
+    features: Tensor
+    targets: Tensor
+    weights: Tensor
+    smoothing: float
+    new_head: Callable[[], _Head]
+
+    def try_lengths(self) -> tuple[int, float]:
+        """The fewest steps that do about as well as any on rows set apart, and the errors left by them.
+
+        A head that has learnt its rows by heart has no error left, and tuning would learn nothing from it.
+        """
+        longest = max(_EPOCHS * len(self.targets) // _BATCH_SIZE, _FEWEST_STEPS)
+        if len(self.targets) < _FEWEST_TO_SPLIT:
+            return longest // 16, 1.0
+        rows = torch.randperm(len(self.targets))
+        apart, rest = rows[: len(rows) // 5], rows[len(rows) // 5 :]
+        heads = {steps: self.fit(rest, steps).eval() for steps in (longest // 4**n for n in (4, 3, 2, 1))}
+        losses = {steps: self._loss(head, apart).item() for steps, head in heads.items()}
+        steps = next(
+            (steps for steps, loss in losses.items() if loss <= _ABOUT_AS_GOOD * min(losses.values())), 1
+        )
+        errors = (heads[steps](self.features[apart]).argmax(1) != self.targets[apart]).sum()
+        guessing = (self.targets[apart] != self.targets.bincount().argmax()).sum()
+        # Still gaining at the longest trial, the head gets the full length.
+        return longest if steps == max(heads) else steps, float(errors / guessing) if guessing else 1.0
+
+    def fit(self, rows: Tensor, steps: int) -> _Head:
+        head = self.new_head()
+        optimizer = torch.optim.AdamW(head.parameters(), _RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+        batches: list[Tensor] = []
+        for step in range(steps):
+            batches = batches or list(
+                rows[torch.randperm(len(rows))].tensor_split(-(-len(rows) // _BATCH_SIZE))
+            )
+            optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+            self._loss(head, batches.pop()).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return head
+
+    def _loss(self, head: _Head, rows: Tensor) -> Tensor:
+        logits, weights = head(self.features[rows]), self.weights[rows]
+        losses = F.cross_entropy(logits, self.targets[rows], reduction="none", label_smoothing=self.smoothing)
+        return losses @ weights / weights.sum()
 
 
 def _find(network: Any, pattern: str) -> nn.Linear:

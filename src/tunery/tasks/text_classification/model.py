@@ -32,5 +32,5 @@ class Objective(ClassObjective):
 
     def fit_head(
         self, path: ModelPath, examples: Sequence[Example], untrained: list[str], context: Context
-    ) -> None:
-        fit_head(path, examples, self.class_weights, self.smoothing, bool(untrained), context)
+    ) -> float:
+        return fit_head(path, examples, self.class_weights, self.smoothing, bool(untrained), context)

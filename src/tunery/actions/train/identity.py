@@ -1,0 +1,46 @@
+"""What makes two train commands the same run."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from tunery.actions.train.data import TrainingData
+from tunery.specs import parsing
+from tunery.specs.context import Metric
+from tunery.specs.errors import some
+from tunery.specs.train import TrainSpec
+from tunery.storage.model_info import model_identity
+from tunery.storage.run_folder import RunRecord
+
+# These decide how a run is carried out and not what it computes, so they may change when it resumes.
+MAY_CHANGE = (
+    "device",
+    "train.checkpoint_every",
+    "train.keep_checkpoints",
+    "train.micro_batch_tokens",
+    "train.activation_checkpointing",
+)
+
+
+def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunRecord:
+    requested = {key: value for key, value in parsing.given(spec).items() if key not in MAY_CHANGE}
+    essence = requested | {
+        "task": data.train.task,
+        "model": spec.model and model_identity(spec.model),
+        "examples": data.identity,
+        "metric": None if metric is None else getattr(metric, "__name__", type(metric).__name__),
+    }
+    if spec.chat.template and os.path.isfile(spec.chat.template):  # noqa: PTH113 - Path raises on long text
+        essence["chat.template"] = hashlib.sha256(Path(spec.chat.template).read_bytes()).hexdigest()
+    identity = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
+    return RunRecord(identity=identity, requested=requested, data=data.identity, spec={}, warnings=[])
+
+
+def difference(theirs: RunRecord, ours: RunRecord) -> str:
+    """Completes the words "a run"."""
+    if theirs.data != ours.data:
+        return " on other data"
+    keys = sorted(theirs.requested.keys() | ours.requested.keys())
+    differing = [key for key in keys if theirs.requested.get(key) != ours.requested.get(key)]
+    return f" with another {some(differing) or 'model, template or metric'}"

@@ -1,0 +1,102 @@
+"""What a run writes: the model in each checkpoint, and the finished model with its result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tunery.actions.model_data import has_pairs
+from tunery.actions.reporting import shown
+from tunery.actions.train.card import model_card
+from tunery.actions.train.data import TrainingData
+from tunery.actions.train.start import Start
+from tunery.specs.context import Context
+from tunery.specs.errors import TuneryError
+from tunery.specs.events import Event
+from tunery.specs.registry import TASKS
+from tunery.specs.results import TrainResult
+from tunery.specs.train import TrainSpec
+from tunery.storage.checkpoints import LoopState
+from tunery.storage.model_info import INFO_FILE, TRAINED_ROWS_FILE, ModelInfo, TrainedRows, model_identity
+from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
+
+
+@dataclass(frozen=True)
+class Publisher:
+    spec: TrainSpec
+    data: TrainingData
+    start: Start
+    record: RunRecord
+    state: LoopState
+
+    def save_model(self, folder: Path) -> None:
+        self.start.model.save(folder)
+        self.record.write(folder / RUN_FILE)
+        TrainedRows(keys=self.data.trained_keys).write(folder / TRAINED_ROWS_FILE)
+        self._info(self.state.metrics).write(folder / INFO_FILE)
+
+    def publish(self, folder: RunFolder, kind: str, context: Context) -> TrainResult:
+        context.warn(*self._disappointments())
+        result = self._result(folder.path, context.warnings)
+        card = model_card(result, kind, self.start.labels, self.data.train.name)
+        try:
+            folder.publish(result.best_step, self._info(result.metrics, result), card)
+            context.emit(Event(kind="finished", step=result.steps, metrics=result.metrics, path=result.model))
+        except OSError as error:
+            raise TuneryError(
+                f"Training is done, but the model could not be written to {folder.path}: {error}. "
+                "If the disk is full, free some space. Then run the same command again."
+            ) from error
+        if not self.spec.train.keep_checkpoints:
+            folder.remove_checkpoints()
+        return result
+
+    def _disappointments(self) -> list[str]:
+        state, name = self.state, self.spec.train.best_metric or ""
+        lower_is_better = self.spec.train.lower_is_better
+        if name == "loss":  # Label smoothing can raise the loss of a model that answers better.
+            name = TASKS[self.data.train.task].metrics[0]
+            lower_is_better = name == "loss"
+        warnings = []
+        if state.best_step == 0:
+            warnings.append("Tuning did not beat the head that was fitted first, so that model is kept.")
+        before, after = state.metrics_before.get(name, 0.0), state.best_metrics.get(name, 0.0)
+        if after > before if lower_is_better else after < before:
+            warnings.append(
+                f"Training made the model worse: {name} went from {before:.3f} to {after:.3f}. "
+                "Use the starting model, or try a lower train.learning_rate or more examples."
+            )
+        return warnings
+
+    def _result(self, out: Path, warnings: list[str]) -> TrainResult:
+        state = self.state
+        return TrainResult(
+            model=str(out),
+            task=self.data.train.task,
+            metrics=state.best_metrics,
+            spec=shown(self.spec),
+            warnings=warnings,
+            fast_path=self.spec.train.fast_path,
+            metrics_before=state.metrics_before,
+            classes=state.best_classes,
+            steps=state.step,
+            best_step=state.step if state.best_step is None else state.best_step,
+            loss=state.loss,
+            processes=self.spec.train.processes,
+            train_examples=len(self.data.train.records),
+            eval_examples=len(self.data.held.records) if self.data.held else 0,
+            seconds=state.seconds,
+        )
+
+    def _info(self, metrics: dict[str, float], result: TrainResult | None = None) -> ModelInfo:
+        return ModelInfo(
+            task=self.data.train.task,
+            spec=shown(self.spec),
+            data_fingerprint=self.data.fingerprint,
+            parent=self.spec.model or "",
+            base_identity=model_identity(self.start.base) if self.start.model.peft else None,
+            metrics=metrics,
+            labels=self.start.labels,
+            takes_pairs=has_pairs(self.data.train),
+            held_out=self.data.held_keys,
+            run=self.record.identity,
+            result=result,
+        )
