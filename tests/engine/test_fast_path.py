@@ -1,5 +1,8 @@
 """The fast path against transformers' own forward and backward pass."""
 
+from functools import partial
+
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -7,7 +10,9 @@ import transformers
 from tests import tiny
 from tests.runs import largest_difference, prepared
 from tests.toy_data import ANSWERS, CHAT, TASKS, TEXT, TOKENS, conversation, records
-from tunery.engine.fast import attention, body, vocabulary_loss
+from tunery.engine.examples import Example, integers
+from tunery.engine.fast import attention, body, matmul, vocabulary_loss
+from tunery.engine.fast.packing import pack
 from tunery.engine.fast.path import FAMILIES, FastPath
 from tunery.engine.path import PlainPath
 
@@ -128,6 +133,34 @@ def test_logits_in_many_chunks_give_the_same_maths(tiny_model, monkeypatch):
     objective, _, encoded = prepared(tiny_model("phi"), rows, {"method": "full"})
     assert len(list(vocabulary_loss.chunks(torch.zeros(int(objective.count(encoded.examples)), 1), 600))) > 2
     assert_same_maths(objective, encoded.examples)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs torch with oneDNN")
+@pytest.mark.parametrize("method", ["full", "lora"])
+@pytest.mark.parametrize(("family", "task"), [("bert", TEXT), ("qwen2", CHAT), ("gpt2", CHAT)])
+def test_products_by_onednn_give_the_same_maths(tiny_model, monkeypatch, family, task, method):
+    monkeypatch.setattr(matmul, "_suits_onednn", lambda values, weight: True)
+    objective, _, encoded = prepared(
+        tiny_model(family), rows_for(task), {"method": method, "train.dropout": 0}
+    )
+    assert_same_maths(objective, encoded.examples)
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_the_gradient_of_attention_with_dropout_is_that_of_its_output(causal):
+    examples = [Example(0, integers(ids), integers([0]), integers([0])) for ids in ([1, 2, 3], [1, 2, 4, 5])]
+    packed = pack(examples, causal)
+    attend = attention.LoopedAttention(packed, np.arange(len(packed.ids)), None, torch.device("cpu"))
+    torch.manual_seed(1)
+    inputs = [torch.randn(len(packed.ids), heads, 3, requires_grad=True) for heads in (4, 2, 2)]
+
+    def output(rate, *heads):
+        torch.manual_seed(0)
+        return attend(*heads, 0.5, rate)
+
+    assert not torch.allclose(output(0.4, *inputs), output(0, *inputs))
+    with pytest.warns(UserWarning, match="double precision"):
+        assert torch.autograd.gradcheck(partial(output, 0.4), inputs, eps=1e-2, atol=2e-3)
 
 
 def test_packed_examples_do_not_see_each_other(tiny_model):

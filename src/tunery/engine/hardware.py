@@ -59,6 +59,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def _prepare_cpu() -> None:
+    # oneDNN keeps a kernel for each of 1,024 shapes, and a packed row has a new length at every step.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "24")
     if "OMP_NUM_THREADS" not in os.environ:
         # torch counts the host's cores, and more threads than a container's quota make it crawl.
         torch.set_num_threads(min(torch.get_num_threads(), machine.usable_cores()))

@@ -14,7 +14,7 @@ from tunery.engine.path import ModelPath, PlainPath
 _USABLE_SHARE = 0.7
 # A CPU is no faster on more tokens than these, so larger parts would only take memory. Training all
 # the weights gets more, because each part costs a pass over their gradients.
-_CPU_TOKENS_LORA = 640
+_CPU_TOKENS_LORA = 512
 _CPU_TOKENS_FULL = 2048
 _INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 
@@ -63,7 +63,7 @@ def _layer_bytes(path: ModelPath, length: int, dtype: torch.dtype) -> int:
     wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
     values = 14 * config.hidden_size + 4 * wide
     if path.device.type != "cuda":
-        # Elsewhere, attention with dropout keeps its scores, mask and weights.
+        # Elsewhere, attention with dropout may keep its scores, mask and weights.
         values += 3 * getattr(config, "num_attention_heads", 0) * length * _has_attention_dropout(path)
     return int(values * (4 if dtype == torch.float32 else 3))
 

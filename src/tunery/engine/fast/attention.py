@@ -10,14 +10,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tunery.engine.examples import Integers
-from tunery.engine.fast.dropout import dropout
 from tunery.engine.fast.packing import Packed
+from tunery.engine.fast.tiles import Tile, tiled_attention
 
 Attend = Callable[[Tensor, Tensor, Tensor, float, float], Tensor]
 """Takes queries, keys and values as (token, head, width), the scale and the dropout rate."""
 
 # Below this size a call costs more than the masked work that merging short examples adds.
 _SMALLEST_BLOCK = 64
+# The scores of this many queries stay in the cache.
+_TILE_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -33,28 +35,21 @@ def attention_for(packed: Packed, queries: Integers, window: int | None, device:
 
 
 class LoopedAttention:
-    """One call for each block, with no padding. For a CPU, where calls are cheap and work is not."""
+    """Block after block, with no padding. For a CPU, where calls are cheap and work is not."""
 
     def __init__(self, packed: Packed, queries: Integers, window: int | None, device: torch.device) -> None:
-        blocks = list(_blocks(packed, queries, window, _SMALLEST_BLOCK))
-        self._query_counts = [len(block.queries) for block in blocks]
-        self._key_counts = [len(block.keys) for block in blocks]
-        keys = np.concatenate([block.keys for block in blocks])
-        in_place = np.array_equal(keys, np.arange(len(packed.ids)))
-        self._keys = None if in_place else torch.from_numpy(keys).to(device)
-        self._masks = [_mask(block.visible, device) for block in blocks]
+        self._tiles, done = [], 0
+        for block in _blocks(packed, queries, window, _SMALLEST_BLOCK):
+            for visible in np.array_split(block.visible, -(-len(block.queries) // _TILE_ROWS)):
+                # In a decoder, the early rows of a block see few of its keys.
+                seen = visible.any(0)
+                self._tiles.append(
+                    Tile.of(slice(done, done + len(visible)), block.keys[seen], visible[:, seen])
+                )
+                done += len(visible)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
-        if self._keys is not None:
-            key, value = key.index_select(0, self._keys), value.index_select(0, self._keys)
-        blocks = zip(
-            query.split(self._query_counts),
-            key.split(self._key_counts),
-            value.split(self._key_counts),
-            self._masks,
-            strict=True,
-        )
-        return torch.cat([_attend(*block, scale, rate) for block in blocks]).flatten(1)
+        return tiled_attention(query, key, value, self._tiles, scale, rate)
 
 
 class BatchedAttention:
@@ -112,38 +107,6 @@ def _blocks(packed: Packed, queries: Integers, window: int | None, size: int) ->
             if window is not None:
                 visible &= packed.positions[keys] > packed.positions[asking, None] - window
             yield _Block(asking, keys, visible)
-
-
-def _mask(visible: NDArray[np.bool_], device: torch.device) -> Tensor | bool:
-    """What to add to the scores; or, where the kernel needs no mask, whether it is causal."""
-    if visible.all():
-        return False
-    if np.array_equal(visible, np.tri(len(visible), dtype=bool)):
-        return True
-    return torch.from_numpy(np.where(visible, np.float32(0), np.float32("-inf"))).to(device)
-
-
-def _attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | bool, scale: float, rate: float
-) -> Tensor:
-    if rate:
-        # The fused CPU kernel has no dropout.
-        key, value = _repeat_heads(key, query.shape[1]), _repeat_heads(value, query.shape[1])
-        scores = (query * scale).transpose(0, 1) @ key.permute(1, 2, 0)
-        if mask is True:
-            mask = torch.full(scores.shape[1:], -torch.inf).triu(1)
-        weights = dropout((scores if mask is False else scores + mask).softmax(-1), rate)
-        return (weights @ value.transpose(0, 1)).transpose(0, 1)
-    attended = F.scaled_dot_product_attention(
-        query.transpose(0, 1)[None],
-        key.transpose(0, 1)[None],
-        value.transpose(0, 1)[None],
-        attn_mask=mask if isinstance(mask, Tensor) else None,
-        is_causal=mask is True,
-        scale=scale,
-        enable_gqa=query.shape[1] != key.shape[1],
-    )
-    return attended[0].transpose(0, 1)
 
 
 def _repeat_heads(tokens: Tensor, heads: int) -> Tensor:

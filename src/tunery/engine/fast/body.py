@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tunery.engine.fast.attention import Attend, attention_for
 from tunery.engine.fast.packing import Packed
-from tunery.engine.fast.projection import project
+from tunery.engine.fast.projection import First, project
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,12 @@ class LayerInputs:
     def needed(self, tokens: Tensor) -> Tensor:
         return tokens if self.kept is None else tokens.index_select(0, self.kept)
 
-    def query_key_value(self, layers: Sequence[Any], hidden: Tensor) -> list[Tensor]:
+    def query_key_value(self, layers: Sequence[Any], hidden: Tensor, first: First = None) -> list[Tensor]:
         if self.kept is None:
-            return project(layers, hidden)
-        return project(layers[:1], self.needed(hidden)) + project(layers[1:], hidden)
+            return project(layers, hidden, first=first)
+        return project(layers[:1], self.needed(hidden), first=first) + project(
+            layers[1:], hidden, first=first
+        )
 
 
 class Body(ABC):

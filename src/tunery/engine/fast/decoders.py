@@ -1,6 +1,7 @@
 """Llama and its relatives (SmolLM, Qwen, Mistral, Phi), and GPT-2."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from tunery.engine.fast.body import Body, LayerInputs, beside
 from tunery.engine.fast.dropout import dropout, rate_of
 from tunery.engine.fast.norm import normalize
 from tunery.engine.fast.packing import Packed
-from tunery.engine.fast.projection import project
+from tunery.engine.fast.projection import First, project
 
 
 class Llama(Body):
@@ -35,16 +36,16 @@ class Llama(Body):
         return cos[0, :, None], torch.cat([-first, second], dim=-1)
 
     def run_layer(self, layer: Any, hidden: Tensor, inputs: LayerInputs) -> Tensor:
-        mixed = self.attend(layer.self_attn, normalize(layer.input_layernorm, hidden), inputs)
+        mixed = self.attend(layer.self_attn, hidden, inputs, partial(normalize, layer.input_layernorm))
         (mixed,) = project([layer.self_attn.o_proj], mixed)
         hidden = inputs.needed(hidden) + dropout(mixed, rate_of(getattr(layer, "resid_attn_dropout", None)))
-        update = self.feed_forward(layer.mlp, normalize(layer.post_attention_layernorm, hidden))
+        update = self.feed_forward(layer.mlp, hidden, partial(normalize, layer.post_attention_layernorm))
         return hidden + dropout(update, rate_of(getattr(layer, "resid_mlp_dropout", None)))
 
-    def attend(self, attention: Any, hidden: Tensor, inputs: LayerInputs) -> Tensor:
+    def attend(self, attention: Any, hidden: Tensor, inputs: LayerInputs, norm: First = None) -> Tensor:
         query, key, value = (
             tokens.unflatten(1, (-1, attention.head_dim))
-            for tokens in self.query_key_value(attention, hidden, inputs)
+            for tokens in self.query_key_value(attention, hidden, inputs, norm)
         )
         for query_norm, key_norm in (("q_norm", "k_norm"), ("q_layernorm", "k_layernorm")):
             if hasattr(attention, query_norm):
@@ -56,11 +57,13 @@ class Llama(Body):
         rate = attention.attention_dropout if attention.training else 0.0
         return inputs.attend(query, key, value, attention.scaling, rate)
 
-    def query_key_value(self, attention: Any, hidden: Tensor, inputs: LayerInputs) -> list[Tensor]:
-        return inputs.query_key_value((attention.q_proj, attention.k_proj, attention.v_proj), hidden)
+    def query_key_value(
+        self, attention: Any, hidden: Tensor, inputs: LayerInputs, norm: First
+    ) -> list[Tensor]:
+        return inputs.query_key_value((attention.q_proj, attention.k_proj, attention.v_proj), hidden, norm)
 
-    def feed_forward(self, mlp: Any, hidden: Tensor) -> Tensor:
-        wide = project([mlp.gate_proj, mlp.up_proj], hidden)
+    def feed_forward(self, mlp: Any, hidden: Tensor, norm: First) -> Tensor:
+        wide = project([mlp.gate_proj, mlp.up_proj], hidden, first=norm)
         return project([mlp.down_proj], *wide, first=lambda gate, up: mlp.act_fn(gate) * up)[0]
 
 
@@ -70,14 +73,16 @@ class Mistral(Llama):
 
 
 class Phi3(Mistral):
-    def query_key_value(self, attention: Any, hidden: Tensor, inputs: LayerInputs) -> list[Tensor]:
-        (joined,) = project([attention.qkv_proj], hidden)
+    def query_key_value(
+        self, attention: Any, hidden: Tensor, inputs: LayerInputs, norm: First
+    ) -> list[Tensor]:
+        (joined,) = project([attention.qkv_proj], hidden, first=norm)
         narrow = attention.num_key_value_heads * attention.head_dim
         query, key, value = joined.split([joined.shape[1] - 2 * narrow, narrow, narrow], dim=1)
         return [inputs.needed(query), key, value]
 
-    def feed_forward(self, mlp: Any, hidden: Tensor) -> Tensor:
-        wide = project([mlp.gate_up_proj], hidden)[0].chunk(2, dim=1)
+    def feed_forward(self, mlp: Any, hidden: Tensor, norm: First) -> Tensor:
+        wide = project([mlp.gate_up_proj], hidden, first=norm)[0].chunk(2, dim=1)
         return project([mlp.down_proj], *wide, first=lambda gate, up: mlp.activation_fn(gate) * up)[0]
 
 

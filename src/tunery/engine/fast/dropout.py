@@ -14,9 +14,12 @@ def rate_of(module: nn.Module | None) -> float:
 def dropout(values: Tensor, rate: float) -> Tensor:
     if not rate or values.device.type != "cpu":
         return F.dropout(values, rate)
-    # One 64-bit draw decides four values, which gives the rate in steps of 1/65536.
-    draws = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(1 << 63), None)
-    levels = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    return values * cpu_mask(values.shape, rate)
+
+
+def cpu_mask(shape: torch.Size, rate: float) -> Tensor:
+    """Zero, or the scale that keeps the mean. One 64-bit draw decides four values, so rates go in 1/65536."""
+    draws = torch.empty(-(-shape.numel() // 4), dtype=torch.int64).random_(-(1 << 63), None)
+    levels = draws.view(torch.int16)[: shape.numel()].view(shape)
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
-    mask = levels.float().sub_(dropped - _LEVELS // 2 - 1).clamp_(0, 1).mul_(_LEVELS / (_LEVELS - dropped))
-    return values * mask
+    return levels.float().sub_(dropped - _LEVELS // 2 - 1).clamp_(0, 1).mul_(_LEVELS / (_LEVELS - dropped))

@@ -7,28 +7,28 @@ import torch
 from torch import Tensor, nn
 
 from tunery.engine.fast.dropout import rate_of
+from tunery.engine.fast.matmul import add_linear, apply_linear, linear
 
+First = Callable[..., Tensor] | None
 _ADAPTER = "default"
 
 
-def project(
-    layers: Sequence[Any], *inputs: Tensor, first: Callable[..., Tensor] | None = None
-) -> list[Tensor]:
+def project(layers: Sequence[Any], *inputs: Tensor, first: First = None) -> list[Tensor]:
     """Each layer's output for `first(*inputs)`, or for the one input.
 
-    `first` is a cheap step without weights. Under LoRA it is done again in the backward pass,
+    `first` is a cheap step with no trained weights. Under LoRA it is done again in the backward pass,
     because its result is as large as anything that a layer keeps.
     """
     if not all(map(_is_plain_lora, layers)):
         shared = first(*inputs) if first else inputs[0]
-        return [layer(shared) for layer in layers]
+        return [apply_linear(layer, shared) for layer in layers]
     device = inputs[0].device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else inputs[0].dtype
     with torch.autocast(device, enabled=False):
         down = torch.cat([layer.lora_A[_ADAPTER].weight for layer in layers]).to(dtype)
         ups = [(layer.lora_B[_ADAPTER].weight * layer.scaling[_ADAPTER]).to(dtype) for layer in layers]
         frozen = [_weight_and_bias(layer.base_layer, dtype) for layer in layers]
-        return list(_LoraLayers.apply(frozen, first, down, *ups, *(tensor.to(dtype) for tensor in inputs)))
+        return list(_LoraLayers.apply(frozen, first, down, *ups, *inputs))
 
 
 class _LoraLayers(torch.autograd.Function):
@@ -37,12 +37,12 @@ class _LoraLayers(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, frozen: Any, first: Any, down: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
         ups, inputs = rest[: len(frozen)], rest[len(frozen) :]
-        shared = first(*inputs) if first else inputs[0]
+        shared = (first(*inputs) if first else inputs[0]).to(down.dtype)
         narrow = shared @ down.T
         ctx.frozen, ctx.first = frozen, first
         ctx.save_for_backward(down, narrow, *rest)
         return tuple(
-            nn.functional.linear(shared, weight, bias).addmm_(part, up.T)
+            linear(shared, weight, bias).addmm_(part, up.T)
             for (weight, bias), up, part in zip(frozen, ups, _per_layer(narrow, ups), strict=True)
         )
 
@@ -58,9 +58,10 @@ class _LoraLayers(torch.autograd.Function):
         if any(ctx.needs_input_grad[-len(inputs) :]):
             grad_shared = grad_narrow @ down
             for grad, (weight, _) in zip(grads, ctx.frozen, strict=True):
-                grad_shared.addmm_(grad, weight)
+                add_linear(grad_shared, grad, weight.T)
+            grad_shared = grad_shared.to(shared.dtype)
             grad_inputs = torch.autograd.grad(shared, inputs, grad_shared) if ctx.first else [grad_shared]
-        return None, None, grad_narrow.T @ shared, *grad_ups, *grad_inputs
+        return None, None, grad_narrow.T @ shared.to(down.dtype), *grad_ups, *grad_inputs
 
 
 def _per_layer(narrow: Tensor, ups: Sequence[Tensor]) -> Sequence[Tensor]:

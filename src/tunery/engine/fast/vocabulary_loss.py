@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from tunery.engine.fast.matmul import linear
 
 _CPU_CHUNK_VALUES = 1 << 23
 _GPU_CHUNK_VALUES = 1 << 27
@@ -49,14 +50,14 @@ class _VocabularyLoss(torch.autograd.Function):
         loss = hidden.new_zeros((), dtype=torch.float32)
         for rows in chunks(hidden, len(weight)):
             right = targets[rows, None]
-            log_chances = F.linear(hidden[rows], weight, bias).log_softmax(1, dtype=torch.float32)
+            log_chances = linear(hidden[rows], weight, bias).log_softmax(1, dtype=torch.float32)
             loss -= (1 - smoothing) * log_chances.gather(1, right).sum()
             if smoothing:
                 loss -= smoothing * log_chances.mean(1).sum()
             error = log_chances.exp_().scatter_add_(1, right, loss.new_full(right.shape, smoothing - 1))
             error = (error.sub_(smoothing / len(weight)) if smoothing else error).to(dtype)
             if grad_hidden is not None:
-                grad_hidden[rows] = error @ weight
+                grad_hidden[rows] = linear(error, weight.T)
             if grad_weight is not None and dtype == torch.float32:
                 grad_weight.addmm_(error.T, hidden[rows])
             elif grad_weight is not None:
