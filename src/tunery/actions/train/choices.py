@@ -62,7 +62,7 @@ def after_head(spec: TrainSpec, asked: TrainSpec, errors_left: float, path: Mode
         and spec.method == "full"
         and path.network.config.model_type in FAMILIES
     ):
-        gentle["train.freeze_layers"] = path.network.config.num_hidden_layers // 2
+        gentle["train.freeze_layers"] = path.network.config.num_hidden_layers * 3 // 4
     return parsing.changed(spec, gentle)
 
 
