@@ -17,7 +17,7 @@ demo: setup
 
 # ARGS passes options on: make test ARGS="-k resume", make bench ARGS="dolly --repeats 1".
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -145,7 +146,8 @@ class Loop:
                 + (f"The last good checkpoint is {latest}. " if latest else "")
                 + "If the disk is full, free some space. Then run the same command again."
             ) from error
-        self._checkpoints.keep(max(self.settings.keep_checkpoints, 1), also=state.best_step)
+        with suppress(PermissionError):  # Windows will not remove the checkpoint whose weights are mapped.
+            self._checkpoints.keep(max(self.settings.keep_checkpoints, 1), also=state.best_step)
         self.context.emit(
             Event(kind="checkpoint", step=state.step, path=str(self._checkpoints.path(state.step)))
         )

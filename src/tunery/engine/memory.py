@@ -14,7 +14,7 @@ from tunery.engine.path import ModelPath, PlainPath
 _USABLE_SHARE = 0.7
 # A CPU is no faster on more tokens than these, so larger parts would only take memory. Training all
 # the weights gets more, because each part costs a pass over their gradients.
-_CPU_TOKENS_LORA = 512
+_CPU_TOKENS_LORA = 640
 _CPU_TOKENS_FULL = 2048
 _INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 

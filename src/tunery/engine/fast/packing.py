@@ -7,6 +7,8 @@ import numpy as np
 
 from tunery.engine.examples import Example, Integers, shared_prefix
 
+_OPEN_PARTS = 3
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -53,13 +55,19 @@ def packed_length(examples: Sequence[Example], causal: bool) -> int:
 def split(examples: Sequence[Example], causal: bool, most_tokens: int) -> list[list[int]]:
     """Examples that begin alike stay together, so that they can still share."""
     parts: list[list[int]] = []
-    used = 0
-    for index, shared in _layout(examples, causal):
-        used += len(examples[index]) - shared
-        if used > most_tokens or not parts:
-            parts.append([])
-            used = len(examples[index])
-        parts[-1].append(index)
+    used: list[int] = []
+    for index, _ in _layout(examples, causal):
+        example = examples[index]
+        # The latest parts are filled up, because each part costs a pass over all the weights.
+        for number in reversed(range(max(len(parts) - _OPEN_PARTS, 0), len(parts))):
+            cost = len(example) - causal * shared_prefix(examples[parts[number][-1]].ids, example.ids)
+            if used[number] + cost <= most_tokens:
+                parts[number].append(index)
+                used[number] += cost
+                break
+        else:
+            parts.append([index])
+            used.append(len(example))
     return parts
 
 

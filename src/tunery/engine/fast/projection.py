@@ -56,10 +56,11 @@ class _LoraLayers(torch.autograd.Function):
         grad_narrow = torch.cat([grad @ up for grad, up in zip(grads, ups, strict=True)], dim=1)
         grad_inputs: Sequence[Tensor | None] = [None] * len(inputs)
         if any(ctx.needs_input_grad[-len(inputs) :]):
-            grad_shared = grad_narrow @ down
-            for grad, (weight, _) in zip(grads, ctx.frozen, strict=True):
-                add_linear(grad_shared, grad, weight.T)
-            grad_shared = grad_shared.to(shared.dtype)
+            weights = [weight.T for weight, _ in ctx.frozen]
+            grad_shared = linear(grads[0], weights[0])
+            for grad, weight in zip(grads[1:], weights[1:], strict=True):
+                add_linear(grad_shared, grad, weight)
+            grad_shared = grad_shared.addmm_(grad_narrow, down).to(shared.dtype)
             grad_inputs = torch.autograd.grad(shared, inputs, grad_shared) if ctx.first else [grad_shared]
         return None, None, grad_narrow.T @ shared.to(down.dtype), *grad_ups, *grad_inputs
 
