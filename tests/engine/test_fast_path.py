@@ -163,6 +163,18 @@ def test_the_gradient_of_attention_with_dropout_is_that_of_its_output(causal):
         assert torch.autograd.gradcheck(partial(output, 0.4), inputs, eps=1e-2, atol=2e-3)
 
 
+@pytest.mark.parametrize("family", ["bert", "distilbert", "gpt2"])
+def test_dropout_disturbs_the_outputs_as_much_as_in_the_plain_model(tiny_model, family):
+    objective, _, encoded = prepared(tiny_model(family), records(TOKENS, 400))
+    paths = PlainPath(objective), FastPath(objective)
+    with torch.no_grad():
+        objective.network.eval()
+        calm = paths[0].outputs(encoded.examples)
+        objective.network.train()
+        plain, fast = ((path.outputs(encoded.examples) - calm).square().mean().item() for path in paths)
+    assert 0 < fast == pytest.approx(plain, rel=0.1)
+
+
 def test_packed_examples_do_not_see_each_other(tiny_model):
     objective, _, encoded = prepared(tiny_model("llama"), rows_for(CHAT))
     fast = FastPath(objective)
