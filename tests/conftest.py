@@ -6,6 +6,10 @@ import pytest
 # Tiny models gain nothing from threads, and the test workers share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# The presets of whoever runs the tests must not change them.
+os.environ["XDG_CONFIG_HOME"] = os.devnull
+os.environ.pop("TUNERY_PRESETS", None)
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -55,3 +59,12 @@ def hub():
         hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "config.json")
     except OSError:
         skip_outside_ci("needs the Hugging Face hub")
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """A hub of the test's own, on loopback."""
+    from tests.mirror import Mirror
+
+    with Mirror(tmp_path / "hub-home") as running:
+        yield running

@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 
 import tunery
 from tests import toy_data
-from tunery.actions.train import choices
-from tunery.actions.train.data import read_training_data
+from tunery.actions.planning.choices import make_plan
+from tunery.actions.planning.data import read_training_data
 from tunery.actions.train.start import new_start
-from tunery.engine.source import open_source
+from tunery.presets.hardware import Hardware
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.train import TrainSpec
@@ -62,8 +62,8 @@ def prepared(model, records, spec=None):
     """The objective, the codec and the encoded records that a run would train with."""
     asked = parsing.build(TrainSpec, {"model": model, "eval.holdout": 0}, spec or {})
     data = read_training_data(asked, Inputs(records))
-    task, source = Task(data.train.task), open_source(model)
-    spec = choices.for_model(asked, task, source, data)
+    planned = make_plan(asked, data, Hardware("cpu", cores=1, memory=10**10), lambda *_: None)
+    task, source, spec = Task(data.train.task), planned.source, planned.plan.spec
     start = new_start(task, source, spec, data, Context())
     codec = task.make_codec(model, start.model, start.labels, spec.train.max_length, spec)
     encoded = codec.encode(data.train, labelled=True)

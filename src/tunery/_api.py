@@ -7,19 +7,28 @@ from typing import Any, TypeVar, cast
 
 from tunery import actions
 from tunery.actions.reporting import shown
-from tunery.data.reading import Source
 from tunery.specs import parsing
-from tunery.specs.common import ActionSpec
+from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
+from tunery.specs.data_actions import ConvertSpec, InspectSpec, SplitSpec
 from tunery.specs.errors import InputError
 from tunery.specs.inference import EvaluateSpec, PredictSpec
-from tunery.specs.results import EvaluateResult, PredictResult, TrainResult
-from tunery.specs.train import TrainSpec
+from tunery.specs.results import (
+    EvaluateResult,
+    InspectResult,
+    PlanResult,
+    PredictResult,
+    TrainResult,
+    WriteResult,
+)
+from tunery.specs.train import PlanSpec, TrainSpec
 from tunery.storage.spec_files import read_spec_file
 
 PathLike = str | os.PathLike[str]
+# A DataFrame and a datasets.Dataset are both iterable.
+Source = PathLike | Iterable[Any]
 Settings = Mapping[str, Any] | PathLike | None
-_Spec = TypeVar("_Spec", bound=ActionSpec)
+_Spec = TypeVar("_Spec", bound=DataSpec)
 
 
 def train(
@@ -37,7 +46,7 @@ def train(
 ) -> TrainResult:
     """Tune a model on `data` and save it in the folder `out`. After a crash, the same call resumes.
 
-    `data` and `eval` are files, lists, DataFrames or `datasets.Dataset`s. `spec` is a file or a dict,
+    `data` and `eval` are paths, lists, DataFrames or `datasets.Dataset`s. `spec` is a file or a dict,
     nested or with dotted keys. Each callback gets every `Event`, and may raise `StopTraining`.
     `metric(records, predictions)` returns a number or a dict of numbers, and picks the best model.
     `resume` names a checkpoint to go on from, if not the latest in `out`.
@@ -77,7 +86,10 @@ def predict(
     callbacks: Iterable[Callback] = (),
     overwrite: bool = False,
 ) -> PredictResult:
-    """Predict for each row of `data`, or for `text`. With `out`, also write them there as JSON Lines."""
+    """Predict for each row of `data`, or for `text`.
+
+    With `out`, also write them there: as JSON Lines, or beside the inputs in a .csv, .tsv or .xlsx file.
+    """
     if (data is None) == (text is None):
         raise InputError("predict needs either data or a text (--text), and not both.")
     texts = [text] if isinstance(text, str) else text
@@ -90,6 +102,62 @@ def predict(
     return cast(
         PredictResult, actions.run("predict", _build(PredictSpec, spec, model, task), inputs, context)
     )
+
+
+def plan(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    eval: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+) -> PlanResult:
+    """What `train` would choose for the same arguments, and why; and the memory and time it would take."""
+    built = _build(PlanSpec, spec, model, task)
+    return cast(PlanResult, actions.run("plan", built, Inputs(data, eval), _context(None, False, callbacks)))
+
+
+def inspect(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    eval: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+) -> InspectResult:
+    """What is understood of `data`, and what is wrong with it. Lengths are in `model`'s tokens."""
+    built, context = _build(InspectSpec, spec, model, task), _context(None, False, callbacks)
+    return cast(InspectResult, actions.run("inspect", built, Inputs(data, eval), context))
+
+
+def convert(
+    data: Source,
+    *,
+    out: PathLike,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+) -> WriteResult:
+    """Write `data` as the records of its task, in the format that the ending of `out` names."""
+    built, context = _build(ConvertSpec, spec, None, task), _context(out, overwrite, callbacks)
+    return cast(WriteResult, actions.run("convert", built, Inputs(data), context))
+
+
+def split(
+    data: Source,
+    *,
+    out: PathLike,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+) -> WriteResult:
+    """Divide `data` into training, validation and test files in the folder `out`."""
+    built, context = _build(SplitSpec, spec, None, task), _context(out, overwrite, callbacks)
+    return cast(WriteResult, actions.run("split", built, Inputs(data), context))
 
 
 def spec(action: str, *, task: str | None = None) -> dict[str, Any]:

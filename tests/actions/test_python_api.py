@@ -8,7 +8,7 @@ import pytest
 import tunery
 from tests.runs import largest_difference, write_jsonl
 from tests.toy_data import CHAT, TASKS, TEXT, records
-from tunery.data.splitting import row_key
+from tunery.data.identity import row_key
 
 
 def test_a_file_a_list_a_dataframe_and_a_dataset_give_the_same_model(train, tmp_path):
@@ -40,7 +40,7 @@ def test_further_training_never_scores_on_rows_that_the_parent_saw(train):
     first = train()
     second = train(TEXT, {"seed": 7}, model=first.folder)
     held = [set(json.loads((run.folder / "tunery.json").read_text())["held_out"]) for run in (first, second)]
-    assert set() < held[1] <= held[0] < {row_key(TEXT, row) for row in records(TEXT)}
+    assert set() < held[1] <= held[0] < {f"{row_key(TEXT, row):016x}" for row in records(TEXT)}
 
 
 def test_the_users_metric_sees_records_and_predictions(train):
@@ -77,10 +77,11 @@ def test_the_model_card_keeps_labels_as_text(train):
 
 
 def test_the_public_names_stay():
-    assert sorted(tunery.__all__) == [
-        *("EvaluateResult", "Event", "InputError", "Interrupted", "PredictResult", "StopTraining"),
-        *("TrainResult", "TuneryError", "evaluate", "predict", "spec", "train"),
-    ]
+    assert set(tunery.__all__) == {
+        *("train", "evaluate", "predict", "plan", "inspect", "convert", "split", "spec"),
+        *("TrainResult", "EvaluateResult", "PredictResult", "PlanResult", "InspectResult", "WriteResult"),
+        *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),
+    }
 
 
 def test_a_model_remembers_its_columns_and_its_length(train):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tunery.data.reading import read_dataset
@@ -77,7 +79,7 @@ def test_a_count_of_tokens_is_not_a_list_of_them():
     [
         ({"tokens": ["a", "b"], "tags": ["O"]}, "2 tokens but 1 tag"),
         ({"tokens": ["a"], "ner_tags": [3]}, "'3' is not a tag"),
-        ({"tokens": "['a' 'b']", "labels": "['O' 'O']"}, "as Python prints it"),
+        ({"tokens": "['a' 'b']", "labels": "['O' 'O']"}, "as NumPy prints it"),
     ],
 )
 def test_bad_rows(row, message):
@@ -85,6 +87,48 @@ def test_bad_rows(row, message):
         read_dataset([row])
 
 
-def test_a_table_of_tokens_is_not_taken_for_classification(read):
-    with pytest.raises(InputError, match="'Tag' holds entity tags"):
-        read("a.csv", "Sentence #,Word,Tag\nSentence: 1,Ada,B-per\n,wrote,O\n")
+TWO = [
+    {"tokens": ["Ada", "Byron", "wrote", ","], "tags": ["B-PER", "I-PER", "O", "O"]},
+    {"tokens": ["In", "London"], "tags": ["O", "B-LOC"]},
+]
+
+
+def lines(layout, between="\n"):
+    """`layout` has a place for the sentence's number, the word's, the word and its tag."""
+    return between.join(
+        "".join(
+            layout.format(s=s, n=n, word=word, tag=tag) + "\n"
+            for n, (word, tag) in enumerate(zip(row["tokens"], row["tags"], strict=True), 1)
+        )
+        for s, row in enumerate(TWO, 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.bio", lines("{tag}\t{word}")),
+        ("a.txt", lines("{tag} {word}")),
+        ("a.conll", lines("doc/1 0 {n} {word} NN {tag}")),
+        ("a.tsv", lines("{n}\t{word}\t{tag}\tO")),
+        ("a.conllu", "# text = x\n1-2" + "\t_" * 9 + "\n" + lines("{n}\t{word}" + "\t_" * 7 + "\t{tag}")),
+        ("a.csv", "token,tag\n" + lines('"{word}",{tag}')),
+        ("a.csv", "Word;Tag\n" + lines("{word};{tag}", ";\n")),
+        ("a.csv", "sentence_id,words,labels\n" + lines('{s},"{word}",{tag}', "")),
+        ("a.tsv", "sentence_id\twords\tlabels\n" + lines("{s}\t{word}\t{tag}", "")),
+        (
+            "a.csv",
+            "Sentence #,Word,POS,Tag\n" + re.sub(r"S\d-[2-9]", "", lines('S{s}-{n},"{word}",NN,{tag}', "")),
+        ),
+        ("a.csv", "tokens,tags\n" + "".join(f'"{row["tokens"]}","{row["tags"]}"\n' for row in TWO)),
+    ],
+)
+def test_other_layouts_of_tagged_words(read, name, content):
+    assert read(name, content).records == TWO
+
+
+def test_a_table_of_words_needs_its_sentences_marked(read):
+    with pytest.raises(InputError, match=r"nothing marks where a sentence ends.*data\.columns\.id"):
+        read("a.csv", "word,tag,part\n" + lines('"{word}",{tag},{s}', "") * 50)
+    data = read("a.csv", "word,tag,part\n" + lines('"{word}",{tag},{s}', "") * 50, columns={"id": "part"})
+    assert data.records == TWO * 50

@@ -1,5 +1,7 @@
 import pytest
 
+from tunery.data.checks import warnings_about
+from tunery.data.language import foreign_language
 from tunery.data.reading import read_dataset
 from tunery.specs.errors import InputError
 
@@ -53,8 +55,33 @@ def test_plausible_answers_are_not_gold(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("eurosat.zip", "zip archive"), ("mnist_5k.csv.gz", "seems to hold text")]
+    ("name", "message"), [("eurosat.zip", "holds images or sound"), ("mnist_5k.csv.gz", "seems to hold text")]
 )
 def test_what_is_not_text_is_refused(shared_data, name, message):
     with pytest.raises(InputError, match=message):
         read_dataset(shared_data / name)
+
+
+@pytest.mark.parametrize(
+    ("folder", "examples"), [("banking77", 10_003), ("wnut17", 3_394), ("sst2", 6_920), ("squad", 11_877)]
+)
+def test_a_folder_gives_its_training_part(shared_data, folder, examples):
+    assert read_dataset(shared_data / folder).examples == examples
+
+
+def test_what_the_sources_say_of_their_own_faults_is_found(shared_data):
+    (repeats,) = warnings_about(read_dataset(shared_data / "sst2/train.tsv"), None)
+    assert "has 9 duplicate rows" in repeats
+    squad = [read_dataset(shared_data / "squad" / name) for name in ("v2-sample.json", "dev.json")]
+    assert "also has 72 of the 1,190 evaluation rows" in warnings_about(*squad)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "language"),
+    [
+        ("squad/xquad.zh.json", "zh"),
+        *((name, None) for name in ("wnut17/test.conll", "e2e-nlg/devset.csv", "sst2/dev.tsv")),
+    ],
+)
+def test_the_language(shared_data, name, language):
+    assert foreign_language(read_dataset(shared_data / name)) == language

@@ -39,7 +39,8 @@ def test_class_ids_become_names():
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [({"train": RECORDS}, "one split"), (None, "cannot be read"), ([], "no examples")]
+    ("source", "message"),
+    [({"text": ["a"]}, "Pass a list of examples"), (None, "cannot be read"), ([], "no examples")],
 )
 def test_what_is_no_list_of_examples(source, message):
     with pytest.raises(InputError, match=message):
@@ -52,3 +53,8 @@ def test_reading_imports_no_heavy_library():
         "print({'torch', 'transformers', 'pandas', 'datasets'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_dictionary_of_splits():
+    data = read_dataset({"test": RECORDS[:1], "train": RECORDS})
+    assert (data.records, data.splits) == (RECORDS, ["test", "train"])

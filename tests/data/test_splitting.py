@@ -1,11 +1,13 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tunery.data.identity import fingerprint, row_key
 from tunery.data.reading import read_dataset
-from tunery.data.splitting import fingerprint, hold_out, row_key
+from tunery.data.splitting import hold_out
 
 
 def keys(data):
@@ -27,7 +29,7 @@ def chat(*turns):
     ],
 )
 def test_keys_stored_in_model_folders_stay_valid(task, record, key):
-    assert row_key(task, record) == key
+    assert row_key(task, record) == int(key, 16)
 
 
 def test_keys_depend_on_the_input_alone():
@@ -45,14 +47,14 @@ def test_a_shared_greeting_does_not_make_conversations_equal():
 
 def test_the_fingerprint_is_exact():
     variants = [[("a", "x"), ("b", "y")], [("A", "x"), ("b", "y")], [("b", "y"), ("a", "x")]]
-    assert len({fingerprint(read_dataset(rows)) for rows in variants * 2}) == 3
+    assert len({fingerprint(read_dataset(rows).records) for rows in variants * 2}) == 3
 
 
 def test_each_class_gives_its_share():
     data = read_dataset([(f"text {i}", "common" if i < 80 else "rare") for i in range(100)])
     held = hold_out(data, 0.1, seed=1)[1]
     assert Counter(record["label"] for record in held.records) == {"common": 8, "rare": 2}
-    assert held == hold_out(data, 0.1, seed=1)[1] != hold_out(data, 0.1, seed=2)[1]
+    assert held.places == hold_out(data, 0.1, seed=1)[1].places != hold_out(data, 0.1, seed=2)[1].places
 
 
 def test_many_small_classes_still_fill_the_held_part():
@@ -82,9 +84,17 @@ def test_tiny_data(labels, fraction, held):
 )
 def test_a_split_never_leaks_or_loses(rows, fraction, seed):
     data = read_dataset(rows)
-    trained = frozenset(sorted(keys(data))[:seed])
-    train, held = hold_out(data, fraction, seed, trained=trained)
+    trained = set(sorted(keys(data))[:seed])
+    train, held = hold_out(data, fraction, seed, trained=np.array(list(trained), np.uint64))
     assert keys(held).isdisjoint(keys(train) | trained)
     assert {record["label"] for record in train.records} == {label for _, label in rows}
     assert train.places == [place for place in data.places if place not in held.places]
     assert held.places == [place for place in data.places if place not in train.places]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rare_type_of_entity_stays_in_training(seed):
+    kinds = ["RARE", *["FEW"] * 4, *["USUAL"] * 35]
+    data = read_dataset([([f"word{n}", "x"], [f"B-{kind}", "B-USUAL"]) for n, kind in enumerate(kinds)])
+    train, held = hold_out(data, 0.5, seed)
+    assert (train.labels["RARE"], train.labels["FEW"], held.labels["FEW"]) == (1, 2, 2)

@@ -52,6 +52,7 @@ SAVED = {
     "pandas numbers as names": table(header=("0", "1")),
     "empty rows": table([ROWS[0], [], ["", ""], *ROWS[1:], []]),
     "trailing separators": table([[*row, ""] for row in ROWS]),
+    "a total below": table([*ROWS, [], ["Total", "5"]]),
     "joined files": table(ROWS[:2]) + "\ufeff" + table(ROWS[2:]),
 }
 
@@ -174,3 +175,31 @@ def test_encoding_setting(read):
 def test_settings_are_bounded(settings):
     with pytest.raises(ValidationError):
         DataOptions(**settings)
+
+
+def test_what_is_skipped_around_the_table_is_counted_and_is_no_example(read):
+    data = read("a.csv", "Tickets\n" + table([ROWS[0], ["", " "], *ROWS[1:], ["Total:", "5"]]))
+    assert data.examples == 5
+    assert data.warnings == [
+        "a.csv: skipped 1 row above the table (line 1).",
+        "a.csv: skipped 1 row with only empty cells (line 4).",
+        "a.csv: skipped 1 row with a total below the table (line 10).",
+    ]
+
+
+def test_the_word_total_can_be_an_example(read):
+    assert read("a.csv", "text,label\ntotal,0\nfine,1\nsum,1\n").examples == 3
+
+
+@pytest.mark.parametrize("text", [["subject", "body"], "subject,body", "Subject, 3"])
+def test_several_columns_form_the_text(read, text):
+    content = "subject,team,body\nLate,card,Where is it\n,payment,Too much\n"
+    data = read("a.csv", content, columns={"text": text, "label": "team"})
+    assert [record["text"] for record in data.records] == ["Late\n\nWhere is it", "Too much"]
+    with pytest.raises(InputError, match="only texts can be joined"):
+        read("a.csv", content, columns={"label": text})
+
+
+def test_a_title_above_one_column_of_inputs(read):
+    data = read("a.csv", "New tickets\n\ntext\nWhere is it\n", "text-classification", labelled=False)
+    assert data.records == [{"text": "Where is it"}]

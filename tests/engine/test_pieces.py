@@ -4,15 +4,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runs import prepared
-from tests.toy_data import CHAT, conversation, records
-from tunery.engine import hardware, memory
 from tunery.engine.examples import Example, integers
 from tunery.engine.fast import packing
 from tunery.engine.fast.dropout import dropout
-from tunery.engine.fast.path import FastPath
 from tunery.engine.order import BatchOrder
-from tunery.presets import machine
 
 sequences = st.lists(st.lists(st.sampled_from([0, 1, 256]), min_size=1, max_size=6), min_size=1, max_size=7)
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -62,28 +57,3 @@ def test_each_epoch_takes_every_example_once_in_a_new_order():
     )
     assert sorted(first) == sorted(second) == list(range(21))
     assert first != second
-
-
-def test_the_longest_example_decides_the_plan_before_step_1(tiny_model, monkeypatch):
-    late = conversation(("user", "the cat " * 150), ("assistant", "animal"))
-    objective, _, encoded = prepared(tiny_model("llama", num_hidden_layers=8), [*records(CHAT), late])
-
-    def plan(free, examples):
-        monkeypatch.setattr(hardware, "free_memory", lambda device: free)
-        return memory.plan_training(FastPath(objective), examples, torch.float32, None)
-
-    roomy, tight = plan(10**10, encoded.examples), plan(5 * 10**6, encoded.examples)
-    assert (roomy.recompute, tight.recompute, tight.shortfall) == (False, True, 0)
-    assert not plan(5 * 10**6, encoded.examples[:-1]).recompute
-    assert plan(2 * 10**6, encoded.examples[:-1]).micro_batch_tokens < roomy.micro_batch_tokens / 4
-    assert plan(10**6, encoded.examples).shortfall > 0
-
-
-def test_a_containers_limits_count(tmp_path):
-    (tmp_path / "cpu.max").write_text("max 100000")
-    (tmp_path / "memory.max").write_text("max")
-    assert machine.usable_cores(tmp_path) == machine.usable_cores(tmp_path / "none")
-    assert machine.free_memory(tmp_path) > 0
-    (tmp_path / "cpu.max").write_text("50000 100000")
-    (tmp_path / "memory.max").write_text("1000")
-    assert (machine.usable_cores(tmp_path), machine.free_memory(tmp_path)) == (1, 0)

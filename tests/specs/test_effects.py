@@ -113,7 +113,12 @@ TESTED_BELOW = {
     "train.processes",
     "data.columns",
 }
-TESTED_WITH_THEIR_AREA = {"data.header", "data.separator", "data.encoding", "qa.unanswerable"}
+TESTED_WITH_THEIR_AREA = {
+    *(f"data.{name}" for name in ("header", "separator", "encoding", "sheet", "files", "split")),
+    *(f"hardware.{name}" for name in ("gpu", "gpu_memory", "memory", "cores")),
+    *(f"split.{name}" for name in ("validation", "test", "format")),
+    *("qa.unanswerable", "eval.split", "examples", "render"),
+}
 
 
 @pytest.fixture(scope="module")

@@ -196,7 +196,7 @@ def test_a_reply_lost_to_truncation_is_counted_and_never_gives_a_zero_loss(train
     run = train(CHAT, spec, [*records(CHAT, 3), long_prompt, long_prompt, long_reply])
     assert all(0 < loss < math.inf for loss in run.of("step", "loss"))
     assert any("in 2 rows" in text and "the row is left out" in text for text in run.result.warnings)
-    assert any("in 1 row" in text and "its end is left out" in text for text in run.result.warnings)
+    assert any("in 1 row" in text and "its end is truncated" in text for text in run.result.warnings)
     with pytest.raises(tunery.InputError, match="no reply begins within max_length"):
         train(CHAT, spec, [long_prompt])
 
@@ -212,7 +212,7 @@ def test_a_prompt_longer_than_the_model_still_gets_a_reply(train, tiny_model):
         folder, ["cat " * 600, "cat " * 380, "cat", ""], spec={"generate.max_new_tokens": 40}
     )
     assert len(result.predictions) == 4
-    assert "start of the prompt is not read" in result.warnings[0]
+    assert "start of the prompt is not read" in result.warnings[-1]
 
 
 def test_an_end_mark_that_is_no_token_never_reaches_the_replies(tiny_model):

@@ -2,10 +2,10 @@
 
 import os
 from importlib import import_module
+from typing import Any
 
-from tunery.specs.common import ActionSpec
+from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
-from tunery.specs.results import Result
 
 # Nothing phones home, and nothing asks the hub to convert a model on the user's behalf.
 _QUIET_LIBRARIES = {
@@ -15,8 +15,11 @@ _QUIET_LIBRARIES = {
 }
 
 
-def run(action: str, spec: ActionSpec, inputs: Inputs, context: Context) -> Result:
+def run(action: str, spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+    quieten_libraries()
+    return import_module(f"tunery.actions.{action}").run(spec, inputs, context)
+
+
+def quieten_libraries() -> None:
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
-    result: Result = import_module(f"tunery.actions.{action}").run(spec, inputs, context)
-    return result

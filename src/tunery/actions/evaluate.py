@@ -1,14 +1,15 @@
 """`evaluate`: scores a model on labelled data."""
 
+import numpy as np
+
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.reporting import shown
 from tunery.data.dataset import Dataset
-from tunery.data.splitting import row_key
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, TuneryError, count, some
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.results import EvaluateResult
-from tunery.storage.model_info import read_info, read_trained_rows
+from tunery.storage.model_info import read_info, read_trained_rows, spelt_keys
 
 
 def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
@@ -16,7 +17,7 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     data = _unseen_part(data, spec.model or "", context)
     ready = get_ready(spec, data, context, labelled=True)
     codec = ready.runner.codec
-    _check_labels(codec.labels_in(data.records), codec.model.labels, data, context)
+    _check_labels(codec.labels_in(data), codec.model.labels, data, context)
     context.stage("Scoring")
     scores = ready.runner.score(ready.encoded, context.progress)
     if scores.metrics["loss"] != scores.metrics["loss"]:
@@ -38,12 +39,16 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
 def _unseen_part(data: Dataset, model: str, context: Context) -> Dataset:
     """On the data that the model was trained from, only the rows that it never saw can give a true score."""
     info, trained = read_info(model), read_trained_rows(model)
-    keys = [row_key(data.task, record) for record in data.records]
-    unseen = [index for index, key in enumerate(keys) if key not in trained]
+    keys = data.digest.keys
+    unseen = np.flatnonzero(~np.isin(keys, trained))
     seen = len(keys) - len(unseen)
     if info is None or not seen:
         return data
-    if unseen and seen >= len(unseen) / 10 and not set(info.held_out).isdisjoint(keys):
+    if (
+        len(unseen)
+        and seen >= len(unseen) / 10
+        and not set(info.held_out).isdisjoint(spelt_keys(keys[unseen]))
+    ):
         context.warn(
             f"The model was trained on {count(seen, 'row')} of {data.name}, "
             f"so only the other {len(unseen):,} are scored."

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from tunery.actions.model_data import read_for
 from tunery.actions.reporting import without_effect
 from tunery.data.dataset import Dataset
+from tunery.data.reading import TO_TEST
 from tunery.presets import recipes
+from tunery.presets.catalogue import preset_for
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
-from tunery.specs.inference import InferenceSpec
-from tunery.specs.registry import TASKS
+from tunery.specs.inference import InferenceSpec, PredictSpec
+from tunery.specs.registry import CHAT, TASKS
 from tunery.storage.model_info import read_info
 
 if TYPE_CHECKING:
@@ -45,9 +47,15 @@ def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool)
             f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
         )
     context.warn(*without_effect(spec, task))
-    data, options = read_for(info, source, task, spec.data, labelled=labelled)
+    if (
+        isinstance(spec, PredictSpec)
+        and task == CHAT
+        and (preset := preset_for(info.parent if info else model))
+    ):
+        spec = parsing.build(type(spec), preset.inference, spec.model_dump(exclude_unset=True))
+    data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
     spec = parsing.changed(spec, {"model": model, "task": task, "data": options.model_dump()})
-    context.warn(*data.warnings)
+    context.warn(*data.warnings, *data.other_splits_warning(options))
     return spec, data
 
 
@@ -59,7 +67,7 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
     from tunery.engine.source import open_source
     from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings
 
-    task, source = Task(data.task), open_source(spec.model or "")
+    task, source = Task(data.task), open_source(spec.model or "", context.warn)
     device = hardware.choose_device(spec.device)
     inherited = inherited_settings(source, task)
     # A reply is not cut short at the length that the model happened to be trained on.

@@ -1,5 +1,6 @@
 """Reads data for a model that tunery trained, in the way that its own data was read."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,13 @@ from tunery.storage.model_info import ModelInfo
 
 
 def read_for(
-    info: ModelInfo | None, source: Any, task: str | None, options: DataOptions, *, labelled: bool = True
+    info: ModelInfo | None,
+    source: Any,
+    task: str | None,
+    options: DataOptions,
+    *,
+    splits: Sequence[str],
+    labelled: bool = True,
 ) -> tuple[Dataset, DataOptions]:
     """Columns that were named for the model's training still count, if this data has them."""
     stored = info.spec.get("data", {}).get("columns", {}) if info else {}
@@ -20,13 +27,15 @@ def read_for(
     if info and inherited and task in (None, info.task):
         merged = options.model_copy(update={"columns": inherited | options.columns})
         with suppress(InputError):
-            data = read_dataset(source, task=info.task, options=merged, labelled=labelled)
+            data = read_dataset(source, task=info.task, options=merged, labelled=labelled, splits=splits)
             return _noted(data, info, inherited), merged
-    return _noted(read_dataset(source, task=task, options=options, labelled=labelled), info, {}), options
+    return _noted(
+        read_dataset(source, task=task, options=options, labelled=labelled, splits=splits), info, {}
+    ), options
 
 
 def has_pairs(data: Dataset) -> bool:
-    return any(record.get("text_pair") for record in data.records)
+    return any(record.get("text_pair") for record in data.evenly_spaced(1000).records)
 
 
 def _noted(data: Dataset, info: ModelInfo | None, inherited: dict[str, Any]) -> Dataset:

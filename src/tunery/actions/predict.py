@@ -1,30 +1,45 @@
 """`predict`: one prediction for each input, in order."""
 
-import json
-import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.reporting import shown
+from tunery.data import writing
+from tunery.data.dataset import Dataset
+from tunery.data.names import plain_name
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import InputError
+from tunery.specs.errors import count
 from tunery.specs.inference import PredictSpec
 from tunery.specs.results import PredictResult
-from tunery.storage.files import write_text
+from tunery.storage.outputs import require_new_file
 
 
 def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
-    if context.out is not None:
-        _check_out(context.out, inputs.data, context.overwrite)
+    out, format = context.out, None
+    if out is not None:
+        require_new_file(out, inputs.data, context.overwrite)
+        format = writing.format_of(out, (".jsonl", ".jsonl.gz", ".json", *writing.TABLES))
     spec, data = read_for_model(spec, inputs.data, context, labelled=False)
+    if out is not None and format == ".xlsx":
+        writing.require_fit_for_excel(_input_table(data), out.name)
+    if (empty := data.digest.characters == 0).any():
+        context.warn(
+            f"{data.name} has {count(int(empty.sum()), 'row')} with no text (the first is "
+            f"{data.places[int(empty.argmax())]}). Predictions for such rows mean nothing."
+        )
     ready = get_ready(spec, data, context, labelled=False)
     context.stage("Predicting")
     predictions = ready.runner.predict(ready.encoded, context.progress)
     if cut := sum(prediction.get("finish_reason") == "length" for prediction in predictions):
         context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise generate.max_new_tokens.")
-    if context.out is not None:
-        context.out.parent.mkdir(parents=True, exist_ok=True)
-        write_text(context.out, "".join(json.dumps(prediction) + "\n" for prediction in predictions))
+    if out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if format in writing.TABLES:
+            context.warn(*_write_beside_inputs(out, data, list(map(ready.runner.codec.brief, predictions))))
+        else:
+            writing.write_records(out, predictions)
     return PredictResult(
         model=spec.model or "",
         task=data.task,
@@ -33,23 +48,28 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
         warnings=context.warnings,
         fast_path=ready.spec.fast_path,
         predictions=predictions,
-        out=None if context.out is None else str(context.out),
+        out=None if out is None else str(out),
     )
 
 
-def _check_out(out: Path, data: object, overwrite: bool) -> None:
-    if out.exists() and not out.is_file():
-        raise InputError(f"{out} is not a file. Name one, such as predictions.jsonl.")
-    if out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
-        raise InputError(
-            f"Predictions are written as JSON Lines, which {out.name} would hide. Name it .jsonl."
-        )
-    if out.exists() and isinstance(data, str | Path) and Path(data).exists() and out.samefile(data):
-        raise InputError(f"{out} is the input. Choose another --out.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another --out, or add --overwrite to replace it.")
-    nearest = next(folder for folder in out.resolve().parents if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(
-            f"Cannot write {out}, because {nearest} is no writable folder. Choose another --out."
-        )
+def _input_table(data: Dataset) -> Iterator[list[Any]]:
+    """The source's header, and then its rows."""
+    assert data.rows is not None
+    yield [data.rows.headings.get(name, name) for name in data.rows.names]
+    for _, row in data.rows.items:
+        yield [row.get(name) for name in data.rows.names]
+
+
+def _write_beside_inputs(out: Path, data: Dataset, answers: list[tuple[str, float | None]]) -> list[str]:
+    rows = _input_table(data)
+    header = next(rows)
+    # An input may hold an earlier prediction, and that stays.
+    taken, ending, number = set(map(plain_name, header)), "", 1
+    while taken & {f"prediction{ending}", f"confidence{ending}"}:
+        number += 1
+        ending = f"_{number}"
+    filled = (
+        [*row, answer, confidence and round(confidence, 4)]
+        for row, (answer, confidence) in zip(rows, answers, strict=True)
+    )
+    return writing.write_table(out, [*header, f"prediction{ending}", f"confidence{ending}"], filled)

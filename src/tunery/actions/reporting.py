@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from tunery.specs.common import ActionSpec
+from tunery.specs.common import DataSpec
 from tunery.specs.parsing import given
 from tunery.specs.registry import foreign_sections
 
 
-def shown(spec: ActionSpec) -> dict[str, Any]:
+def shown(spec: DataSpec) -> dict[str, Any]:
     """Without the sections of other tasks."""
     return spec.model_dump(mode="json", exclude=foreign_sections(spec.task) if spec.task else None)
 
 
-def without_effect(spec: ActionSpec, task: str) -> list[str]:
+def without_effect(spec: DataSpec, task: str) -> list[str]:
     idle = [key for key in given(spec) if key.partition(".")[0] in foreign_sections(task)]
     return [f"{key} has no effect on {task}." for key in idle]

@@ -1,41 +1,39 @@
 """The `tunery` command."""
 
 import io
-import json
 import os
 import sys
 from importlib.metadata import version
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tunery import _api
-from tunery.cli import summaries, terminal
+from tunery.cli import data_commands, model_commands, summaries, terminal
+from tunery.cli.options import (
+    AsJson,
+    Assignments,
+    BaseModel,
+    Data,
+    EvalData,
+    Model,
+    Overwrite,
+    SpecFile,
+    Task,
+    command_group,
+    print_json,
+    settings_from,
+)
 from tunery.cli.progress import ProgressView
 from tunery.cli.spec_text import explained_yaml
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, TuneryError
-from tunery.specs.registry import ACTIONS, TASKS
-from tunery.storage.spec_files import parse_assignment, read_spec_file
+from tunery.specs.registry import ACTIONS
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-
-_MODEL_HELP = "A folder, a name on the hub, or a preset."
-Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
-Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A file of examples: CSV, TSV, JSON, JSONL or CoNLL.")
-]
-Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
-SpecFile = Annotated[Path | None, typer.Option("--spec", metavar="FILE", help="Settings, in JSON or YAML.")]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting; can be repeated. See `tunery spec`."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+app = command_group()
+app.add_typer(data_commands.app, name="data")
+app.add_typer(model_commands.presets, name="presets")
+app.add_typer(model_commands.models, name="models")
 
 
 def _show_version(asked: bool) -> None:
@@ -57,13 +55,8 @@ def _options(
 def train(
     data: Data,
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the model.")],
-    model: Annotated[
-        str | None, typer.Option(help=f"{_MODEL_HELP} By default one that suits the task.")
-    ] = None,
-    eval_data: Annotated[
-        str | None,
-        typer.Option("--eval", metavar="DATA", help="Examples to score on. By default some of DATA."),
-    ] = None,
+    model: BaseModel = None,
+    eval_data: EvalData = None,
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
@@ -74,7 +67,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Tune a model on a file of examples. Repeat the command to resume a run."""
-    settings = _settings("train", spec, assignments)
+    settings = settings_from("train", spec, assignments)
     with ProgressView() as view:
         result = _api.train(
             data,
@@ -88,7 +81,7 @@ def train(
             overwrite=overwrite,
         )
     if as_json:
-        _print_json(result.model_dump())
+        print_json(result.model_dump())
     else:
         summaries.show_training(result)
 
@@ -103,11 +96,11 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled examples."""
-    settings = _settings("evaluate", spec, assignments)
+    settings = settings_from("evaluate", spec, assignments)
     with ProgressView() as view:
         result = _api.evaluate(model, data, task=task, spec=settings, callbacks=[view])
     if as_json:
-        _print_json(result.model_dump())
+        print_json(result.model_dump())
     else:
         summaries.show_evaluation(result)
 
@@ -122,7 +115,13 @@ def predict(
     context: Annotated[
         str | None, typer.Option(help="The passage that answers the question in --text.")
     ] = None,
-    out: Annotated[str | None, typer.Option(metavar="FILE.jsonl", help="Write the predictions here.")] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the predictions to a .jsonl file, or beside the inputs in a .csv or .xlsx file.",
+        ),
+    ] = None,
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
@@ -130,7 +129,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Run a model on new inputs. Gives one line of JSON for each, in order."""
-    settings = _settings("predict", spec, assignments)
+    settings = settings_from("predict", spec, assignments)
     if context is not None and (not text or data is not None):
         raise InputError("--context goes with a question in --text, and not with a file.")
     questions = None if context is None else [{"question": asked, "context": context} for asked in text or ()]
@@ -146,12 +145,35 @@ def predict(
             overwrite=overwrite,
         )
     if as_json:
-        _print_json(result.model_dump())
+        print_json(result.model_dump())
     elif out is not None:
         print(f"Wrote {len(result.predictions):,} predictions to {terminal.visible(out)}.")
     else:
         for prediction in result.predictions:
-            _print_json(prediction)
+            print_json(prediction)
+
+
+@app.command()
+def plan(
+    data: Data,
+    model: BaseModel = None,
+    eval_data: EvalData = None,
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what train would choose and why, and the memory and time it would take.
+
+    For another machine, add settings such as --set hardware.gpu=T4 or --set hardware.memory=8GB.
+    """
+    settings = settings_from("plan", spec, assignments)
+    with ProgressView() as view:
+        result = _api.plan(data, model, eval=eval_data, task=task, spec=settings, callbacks=[view])
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        summaries.show_plan(result)
 
 
 @app.command("spec")
@@ -163,7 +185,7 @@ def show_spec(
     """Print an action's settings, to edit and give to --spec."""
     described = _api.spec(action, task=task)
     if as_json:
-        _print_json(described)
+        print_json(described)
     else:
         print(explained_yaml(parsing.spec_class(action), described["defaults"]))
 
@@ -179,7 +201,7 @@ def main() -> None:
         if leaving.code == 130:  # Typer's status for Ctrl-C
             _fail("Interrupted.", 1)
         if leaving.code == 2 and "--json" in sys.argv:  # Typer has said what is wrong.
-            _print_json({"error": "The command is not valid. See `tunery --help`."})
+            print_json({"error": "The command is not valid. See `tunery --help`."})
         raise
     except TuneryError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
@@ -195,21 +217,5 @@ def main() -> None:
 def _fail(message: str, status: int) -> None:
     terminal.console(stderr=True).print(f"Error: {terminal.visible(message)}", style="red")
     if "--json" in sys.argv:
-        _print_json({"error": message})
+        print_json({"error": message})
     sys.exit(status)
-
-
-def _settings(action: str, file: Path | None, assignments: list[str] | None) -> dict[str, Any]:
-    layers = [read_spec_file(file) if file else {}, *map(parse_assignment, assignments or ())]
-    kind = parsing.spec_class(action)
-    try:
-        parsing.build(kind, layers[0])
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    return parsing.build(kind, *layers).model_dump(exclude_unset=True)
-
-
-def _print_json(value: object) -> None:
-    # People read a terminal; programs get ASCII, which survives any encoding.
-    text = json.dumps(value, ensure_ascii=not sys.stdout.isatty())
-    print(terminal.escaped_json(text))

@@ -6,13 +6,15 @@ from typing import Self
 from rich.progress import BarColumn, Progress, TextColumn
 
 from tunery.cli import terminal
+from tunery.presets.hardware import gigabytes
 from tunery.specs.events import Event
 
 _SECONDS_BETWEEN_LINES = 10
 
 
 class ProgressView:
-    def __init__(self) -> None:
+    def __init__(self, first_stage: str = "Reading the data", *, show_warnings: bool = True) -> None:
+        self._shows_warnings = show_warnings
         self._console = terminal.console(stderr=True)
         self._live = self._console.is_terminal and not self._console.is_dumb_terminal
         self._bar = Progress(
@@ -25,7 +27,7 @@ class ProgressView:
             refresh_per_second=4,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task("Reading the data", total=None, details="")
+        self._task = self._bar.add_task(first_stage, total=None, details="")
         self._metric = ""
         self._printed_at = self._stage_began = time.monotonic()
 
@@ -39,13 +41,19 @@ class ProgressView:
             self._bar.stop()
 
     def __call__(self, event: Event) -> None:
-        if event.kind == "warning":
+        if event.kind == "warning" and self._shows_warnings:
             self._console.print(f"Warning: {terminal.visible(event.message or '')}", style="yellow")
         elif event.kind == "stage":
             self._bar.remove_task(self._task)
             self._task = self._bar.add_task(event.message or "", total=None, details="")
             self._stage_began = time.monotonic()
             self._line(event.message or "", always=True)
+        elif event.kind == "plan":
+            self._console.print(
+                f"Plan: {terminal.visible(event.message or '')}, {event.total_steps:,} steps, about "
+                f"{terminal.rough_duration(event.eta_seconds or 0)} and {gigabytes(event.memory_bytes or 0)} "
+                "of memory."
+            )
         elif event.kind == "progress" and event.done and event.total:
             left = (time.monotonic() - self._stage_began) / event.done * (event.total - event.done)
             self._advance(event.done, event.total, "", left)

@@ -1,12 +1,15 @@
 """Results, for people."""
 
+import json
 from collections.abc import Mapping
 
 from rich.table import Table
+from rich.text import Text
 
 from tunery.cli import terminal
+from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.results import ClassScore, EvaluateResult, TrainResult
+from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, TrainResult
 
 _WEAKEST = 5
 _EXAMPLE_INPUT = {
@@ -43,8 +46,23 @@ def show_evaluation(result: EvaluateResult) -> None:
     _show_weakest(result.classes)
 
 
+def show_plan(result: PlanResult) -> None:
+    console = terminal.console()
+    console.print(f"Plan for {result.task}, on {terminal.visible(result.hardware)}:\n")
+    for choice in result.choices:
+        value = choice.value if isinstance(choice.value, str) else json.dumps(choice.value)
+        console.print(
+            Text.assemble("  ", (terminal.visible(f"{choice.setting}={value}"), "bold"), f"  {choice.why}")
+        )
+    console.print(
+        f"\n{count(result.steps, 'step')} in about {terminal.rough_duration(result.seconds)}, with "
+        f"{gigabytes(result.memory_bytes)} of the {gigabytes(result.memory_limit_bytes)} of memory "
+        f"and up to {gigabytes(result.disk_bytes)} of disk. Change any setting with --set."
+    )
+
+
 def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
-    table = _table("", *columns)
+    table = terminal.table("", *columns)
     for name in list(columns.values())[-1]:
         values = (f"{column[name]:.3f}" if name in column else "" for column in columns.values())
         table.add_row(terminal.visible(name) + (" (lower is better)" if name == "loss" else ""), *values)
@@ -55,18 +73,10 @@ def _show_weakest(classes: Mapping[str, ClassScore]) -> None:
     imperfect = [(name, score) for name, score in classes.items() if score.f1 < 1 and score.examples]
     if not imperfect:
         return
-    table = _table("", "f1", "precision", "recall", "examples")
+    table = terminal.table("", "f1", "precision", "recall", "examples")
     for name, score in sorted(imperfect, key=lambda entry: entry[1].f1)[:_WEAKEST]:
         shares = (f"{share:.2f}" for share in (score.f1, score.precision, score.recall))
         table.add_row(terminal.visible(name), *shares, f"{score.examples:,}")
     console = terminal.console()
     console.print("\nWeakest classes, where more or clearer examples would help most:")
     console.print(table)
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=None, padding=(0, 0, 0, 2))
-    table.add_column(first, overflow="fold")
-    for name in others:
-        table.add_column(name, justify="right")
-    return table

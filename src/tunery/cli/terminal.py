@@ -6,6 +6,7 @@ import shlex
 import subprocess
 
 from rich.console import Console
+from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -30,3 +31,24 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def rough_duration(seconds: float) -> str:
+    """With no more digits than a forecast deserves."""
+    if seconds < 90:
+        return f"{max(round(seconds / 5), 1) * 5} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return (
+        f"{seconds / 3600:.{int(seconds < 36_000)}f} h"
+        if seconds < 48 * 3600
+        else f"{seconds / 86_400:,.0f} days"
+    )
+
+
+def table(first: str, *others: str) -> Table:
+    made = Table(box=None, padding=(0, 0, 0, 2))
+    made.add_column(first, overflow="fold")
+    for name in others:
+        made.add_column(name, justify="right")
+    return made

@@ -1,109 +1,110 @@
 """Finds what would spoil a training run or its score, before any time is spent on it."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from tunery.data.dataset import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION, Dataset
+import numpy as np
+
+from tunery.data.dataset import Dataset
+from tunery.data.label_checks import label_warnings, listed
 from tunery.data.rows import quoted
-from tunery.data.splitting import row_key
-from tunery.specs.errors import InputError, count, some
+from tunery.specs.errors import InputError, count
+from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
-_STRONG_IMBALANCE = 20  # rows of the largest class for each row of the smallest
+_ROWS_SORTED_AT_ONCE = 1_000_000
+# A prompt may well have several good replies, so chat is not here.
+_CONFLICTS = {
+    TEXT_CLASSIFICATION: ("labels", "text"),
+    TOKEN_CLASSIFICATION: ("tags", "sentence"),
+    QUESTION_ANSWERING: ("answers", "question"),
+}
 
 
-def check_training_data(
-    train: Dataset, held: Dataset | None, *, require_two_labels: bool = True
-) -> list[str]:
-    """Warnings about the data. Raises InputError if there is nothing to learn from it.
-
-    A model that already has labels can go on with just one; pass `require_two_labels=False` for it.
-    """
-    if not train.records:
-        raise InputError(f"{train.name} has no examples left to train on. Add some.")
-    held = held if held and held.records else None
-    keys = [row_key(train.task, record) for record in train.records]
-    warnings = list(_overlap(set(keys), held)) if held else []
-    if train.task == TEXT_CLASSIFICATION:
-        labels = _labels(train)
-        if require_two_labels and len(labels) < 2:
-            raise InputError(
-                f"{train.name} has only one label, {_listed(labels)}, so there is nothing to tell apart. "
-                "Add examples of another, or name the right column with --set data.columns.label=NAME."
-            )
-        warnings += [*_conflicts(train, keys), *_class_sizes(labels), *_label_names(train, held, "labels")]
-    elif train.task == TOKEN_CLASSIFICATION:
-        if not _labels(train):
-            raise InputError(
-                f"{train.name} marks no entity: every tag is O. "
-                "Tag some, or name the right column with --set data.columns.tags=NAME."
-            )
-        warnings += _label_names(train, held, "entity types")
-    elif train.task == QUESTION_ANSWERING and not any(record["answers"] for record in train.records):
+def require_learnable(train: Dataset, *, has_labels_already: bool = False) -> None:
+    """A model that already has labels can go on with just one."""
+    if train.task == TEXT_CLASSIFICATION and len(train.labels) < 2 and not has_labels_already:
+        raise InputError(
+            f"{train.name} has only one label, {listed(train.labels)}, so there is nothing to tell apart. "
+            "Add examples of another, or name the right column with --set data.columns.label=NAME."
+        )
+    if train.task == TOKEN_CLASSIFICATION and not train.labels:
+        raise InputError(
+            f"{train.name} marks no entity: every tag is O. "
+            "Tag some, or name the right column with --set data.columns.tags=NAME."
+        )
+    if train.task == QUESTION_ANSWERING and not any(record["answers"] for record in train.records):
         raise InputError(
             f"No question in {train.name} has an answer. "
             "Add some, or name the right column with --set data.columns.answers=NAME."
         )
-    return warnings
 
 
-def _labels(dataset: Dataset) -> Counter[str]:
-    if dataset.task == TOKEN_CLASSIFICATION:
-        return Counter(tag[2:] for record in dataset.records for tag in record["tags"] if tag[0] == "B")
-    return Counter(record["label"] for record in dataset.records)
+def warnings_about(data: Dataset, held: Dataset | None) -> list[str]:
+    """`held` is the evaluation data, if that is not a part of `data`."""
+    return [*(_leaks(data, held) if held else ()), *_repeats(data), *label_warnings(data, held)]
 
 
-def _listed(labels: Iterable[str]) -> str:
-    return some(map(quoted, sorted(labels)))
-
-
-def _overlap(trained: set[str], held: Dataset) -> Iterator[str]:
-    if seen := [i for i, record in enumerate(held.records) if row_key(held.task, record) in trained]:
+def _leaks(train: Dataset, held: Dataset) -> Iterator[str]:
+    seen = np.isin(held.digest.keys, train.digest.keys)
+    if seen.any():
         yield (
-            f"The training data also has {len(seen):,} of the {count(len(held.records), 'evaluation row')} "
-            f"(the first is {held.where(seen[0])}), so the score may be too high. Remove them from one side."
+            f"The training data also has {seen.sum():,} of the {count(len(held), 'evaluation row')} "
+            f"(the first is {held.where(int(seen.argmax()))}). This leak may make the score too high. "
+            "Remove them from one side."
+        )
+    if train.task != QUESTION_ANSWERING:
+        return
+    near = np.isin(held.digest.groups, train.digest.groups) & ~seen
+    if rows := int(near.sum()):
+        yield (
+            f"The training data has other questions on the contexts of {count(rows, 'evaluation row')} "
+            f"(the first is {held.where(int(near.argmax()))}), so the score may be too high."
         )
 
 
-def _conflicts(train: Dataset, keys: list[str]) -> Iterator[str]:
-    rows_by_label: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for index, key in enumerate(keys):
-        rows_by_label[key].setdefault(train.records[index]["label"], index)
-    if conflicts := [rows for rows in rows_by_label.values() if len(rows) > 1]:
-        example = some((f"{quoted(label)} at {train.places[i]}" for label, i in conflicts[0].items()), 3)
+def _repeats(data: Dataset) -> Iterator[str]:
+    duplicates, conflicts = _Pairs(), _Pairs()
+    keys, targets = data.digest.keys, data.digest.targets
+    # A share of the keys at a time, so that sorting takes little memory.
+    shares = min(len(data) // _ROWS_SORTED_AT_ONCE + 1, 255)
+    share_of = keys.view(np.uint8)[::8] % shares
+    for share in range(shares):
+        rows = np.flatnonzero(share_of == share)
+        rows = rows[np.lexsort((targets[rows], keys[rows]))]
+        same_input = np.diff(keys[rows]) == 0
+        same_target = np.diff(targets[rows]) == 0
+        duplicates.add(rows, np.flatnonzero(same_input & same_target))
+        differing = np.flatnonzero(same_input & ~same_target)
+        conflicts.add(rows, differing[np.unique(keys[rows[differing]], return_index=True)[1]])
+    if duplicates.first:
+        earlier, later = (data.places[row] for row in duplicates.first)
         yield (
-            f"{train.name} gives different labels to the same text, for {count(len(conflicts), 'text')} "
-            f"(the first: {example}). Keep one label for each."
+            f"{data.name} has {count(duplicates.number, 'duplicate row')} (the first: {later} repeats "
+            f"{earlier}). Duplicates are kept, on one side of any split."
+        )
+    if conflicts.first and data.task in _CONFLICTS:
+        answers, unit = _CONFLICTS[data.task]
+        example = ", ".join(_answer_at(data, row) for row in conflicts.first)
+        yield (
+            f"{data.name} gives different {answers} to the same {unit}, for {count(conflicts.number, unit)} "
+            f"(the first: {example}). Keep the right ones."
         )
 
 
-def _class_sizes(labels: Counter[str]) -> Iterator[str]:
-    if single := [label for label, rows in labels.items() if rows == 1]:
-        yield f"Labels with only one training example, too few to learn from: {_listed(single)}."
-    ranked = labels.most_common()
-    (largest, most), (smallest, fewest) = ranked[0], ranked[-1]
-    if most >= _STRONG_IMBALANCE * fewest:
-        yield (
-            f"The labels are very unequal: {quoted(largest)} has {count(most, 'row')} and {quoted(smallest)} "
-            f"has {fewest:,}. Judge the model by macro_f1 rather than accuracy."
-        )
+class _Pairs:
+    """Counts pairs of rows, and keeps the one that is complete earliest in the file."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        self.first: tuple[int, int] | None = None
+
+    def add(self, rows: np.ndarray, starts: np.ndarray) -> None:
+        self.number += len(starts)
+        if len(starts):
+            pairs = np.sort(np.stack([rows[starts], rows[starts + 1]], axis=1), axis=1)
+            earlier, later = pairs[pairs[:, 1].argmin()].tolist()
+            self.first = (earlier, later) if not self.first or later < self.first[1] else self.first
 
 
-def _label_names(train: Dataset, held: Dataset | None, kind: str) -> Iterator[str]:
-    trained = _labels(train).keys()
-    scored = _labels(held).keys() if held else trained
-    spellings = defaultdict(list)
-    for label in sorted(trained | scored):
-        spellings[_essence(label)].append(quoted(label))
-    if twins := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
-        yield f"These {kind} are nearly the same, but count as different: {some(twins)}. Spell each one way."
-    if missing := trained - scored:
-        yield f"The evaluation data has no example of these {kind}, so they go unscored: {_listed(missing)}."
-    if new := scored - trained:
-        yield f"The evaluation data has {kind} that the training data lacks: {_listed(new)}."
-
-
-def _essence(label: str) -> str:
-    """What is left of a label without its case, its spacing and the ".0" that spreadsheets add."""
-    plain = re.sub(r"(?<=\w)-(?=[^\W\d])|[\s_]+", "", label.casefold())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", plain)
+def _answer_at(data: Dataset, row: int) -> str:
+    label = data.records[row].get("label")
+    return data.places[row] if label is None else f"{quoted(label)} at {data.places[row]}"

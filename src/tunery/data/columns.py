@@ -5,47 +5,102 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from tunery.data import nesting
+from tunery.data.limits import MAX_COLUMNS
 from tunery.data.names import NAMES, plain_name
-from tunery.data.rows import Report, Rows, numbered, quoted
-from tunery.data.values import is_blank
-from tunery.specs.data import DataOptions
+from tunery.data.request import Request
+from tunery.data.rows import Report, Row, numbered, quoted
+from tunery.data.values import as_text, is_blank
 from tunery.specs.errors import InputError, some, suggest
 
-_SAMPLE_ROWS = 1_000
+_SAMPLE_ROWS, _SAMPLE_BYTES = 1_000, 1 << 24
 _ANSWER_FIELDS = ("label", "tags", "answers", "answer_start", "response")
+_JOINABLE_FIELDS = ("text", "text_pair", "question", "context", "system", "prompt", "response")
 
 
 class Columns:
-    def __init__(self, rows: Rows, options: DataOptions, labelled: bool, report: Report) -> None:
-        self.labelled = labelled
-        self.report = report
-        self.names = list(dict.fromkeys(name for row in rows.items for name in row))
-        self._by_plain_name = {plain_name(name): name for name in reversed(self.names)}
+    """With `nested`, the values inside objects count as columns in place of the objects."""
+
+    def __init__(self, request: Request, report: Report, *, nested: bool) -> None:
+        rows = request.rows
+        self.labelled, self.report, self._nested = request.labelled, report, nested
         # Spread over the file, which may be sorted by label.
-        self._sample = rows.items[:: len(rows.items) // _SAMPLE_ROWS + 1]
+        stride = max(len(rows.items) // _SAMPLE_ROWS, rows.items.size // _SAMPLE_BYTES) + 1
+        self._sample = [row for _, row in rows.items[::stride]]
+        self.names = list(rows.names)
+        if nested:
+            paths = dict.fromkeys(path for row in self._sample for path in nesting.flattened(row))
+            objects = {name for row in self._sample for name in row.keys() - nesting.flattened(row).keys()}
+            self.names = [name for name in paths | rows.names if name not in objects][:MAX_COLUMNS]
+        self._by_plain_name = nesting.short_names(self.names) if nested else {}
+        self._by_plain_name |= {plain_name(name): name for name in reversed(self.names)}
         self.given: dict[str, str] = {}
-        for field, wanted in options.columns.items() if rows.has_columns else ():
-            if name := self._look_up(str(wanted)):
-                self.given[field] = name
-            elif labelled or field not in _ANSWER_FIELDS:
-                raise report.error(
-                    f"data.columns.{field} is {quoted(wanted)}, but there is no such column. "
-                    + suggest(str(wanted), self.names)
+        self.used: dict[str, str] = {}
+        """The column of each field, once a task has chosen them."""
+        self._paths: list[str] = []
+        self._joined: dict[str, list[str]] = {}
+        for field, wanted in request.options.columns.items() if rows.has_columns else ():
+            self._give(field, wanted)
+        parts = {part for joined in self._joined.values() for part in joined}
+        self._taken = parts | set(self.given.values())
+        self.names = [name for name in self.names if name not in parts] + self._paths + list(self._joined)
+        self._sample = [self.view(row) for row in self._sample]
+
+    def view(self, row: Row) -> Row:
+        """The row with a cell under each of `names`."""
+        if not (self._nested or self._paths or self._joined):
+            return row
+        cells = row | (nesting.flattened(row) if self._nested else {})
+        cells |= {path: nesting.at_path(row, path) for path in self._paths}
+        for name, parts in self._joined.items():
+            texts = (_joinable(cells.get(part)) for part in parts)
+            cells[name] = "\n\n".join(text for text in texts if text.strip())
+        return cells
+
+    def has_objects(self) -> bool:
+        return any(row.keys() != nesting.flattened(row).keys() for row in self._sample)
+
+    def use(self, **columns: str | None) -> None:
+        self.used |= {field: name for field, name in columns.items() if name}
+
+    def _give(self, field: str, wanted: Any) -> None:
+        if not isinstance(wanted, list):
+            wanted = (
+                [wanted] if self._look_up(str(wanted)) else [part.strip() for part in str(wanted).split(",")]
+            )
+        names = [self._look_up(str(part)) for part in wanted]
+        if None in names:
+            if self.labelled or field not in _ANSWER_FIELDS:
+                missing = str(wanted[names.index(None)])
+                raise self.report.error(
+                    f"data.columns.{field} is {quoted(missing)}, but there is no such column. "
+                    + suggest(missing, self.names)
                 )
+            return
+        if len(names) > 1 and field not in _JOINABLE_FIELDS:
+            raise self.report.error(
+                f"data.columns.{field} names several columns, and only texts can be joined."
+            )
+        self.given[field] = " + ".join(map(str, names))
+        if len(names) > 1:
+            self._joined[self.given[field]] = list(map(str, names))
 
     def _look_up(self, wanted: str) -> str | None:
-        if wanted in self.names:
+        if wanted in self.names or wanted in self._paths:
             return wanted
-        if not wanted.isdecimal():
-            return self._by_plain_name.get(plain_name(wanted))
-        if numbered(int(wanted)) in self.names:
-            return numbered(int(wanted))
-        return self.names[int(wanted) - 1] if 0 < int(wanted) <= len(self.names) else None
+        if wanted.isdecimal():
+            if numbered(int(wanted)) in self.names:
+                return numbered(int(wanted))
+            return self.names[int(wanted) - 1] if 0 < int(wanted) <= len(self.names) else None
+        if "." in wanted and any(nesting.at_path(row, wanted) is not None for row in self._sample):
+            self._paths.append(wanted)
+            return wanted
+        return None if "," in wanted else self._by_plain_name.get(plain_name(wanted))
 
     def called(self, *names: str) -> list[str]:
         """The columns with these names, less those that the user gave a field."""
         found = [self._by_plain_name[name] for name in names if name in self._by_plain_name]
-        return [name for name in found if name not in self.given.values()]
+        return [name for name in dict.fromkeys(found) if name not in self._taken]
 
     def find(self, field: str) -> str | None:
         return self.given.get(field) or next(iter(self.called(*NAMES[field])), None)
@@ -89,6 +144,12 @@ class Columns:
             if name not in ids
         }
         return {name: cells for name, cells in scalars.items() if cells}
+
+
+def _joinable(value: Any) -> str:
+    """A list of paragraphs or keywords is text too."""
+    parts = value if isinstance(value, list) else [value]
+    return "\n".join(str(part) if isinstance(part, list | dict) else as_text(part, "text") for part in parts)
 
 
 def _repeats(cells: list[str]) -> bool:

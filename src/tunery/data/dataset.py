@@ -1,34 +1,134 @@
-"""The records of one task, each with the place it came from."""
+"""The records of one task, each with the place it came from. The records stay on disk."""
 
-from collections.abc import Iterable
+from array import array
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tunery.data import identity, limits
+from tunery.data.rows import BadRow, Rows
+from tunery.specs.data import DataOptions
+from tunery.specs.errors import some
 from tunery.specs.records import Record
-
-TEXT_CLASSIFICATION = "text-classification"
-TOKEN_CLASSIFICATION = "token-classification"
-QUESTION_ANSWERING = "question-answering"
-CHAT = "chat"
-PREFERENCE = "preference"
-LANGUAGE_MODELING = "language-modeling"
+from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.storage.spool import Mapped, Spool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """The few bytes for each record that checks and splits work from."""
+
+    keys: NDArray[np.uint64]
+    groups: NDArray[np.uint64]
+    """Rows with the same value here must stay on one side of a split."""
+    targets: NDArray[np.uint32]
+    """A classifier's label, as its place in `label_names`; otherwise a hash of the answer."""
+    characters: NDArray[np.uint32]
+    label_names: list[str]
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
     task: str
     format: str
-    records: list[Record] = field(repr=False)
-    places: list[str] = field(repr=False)  # one per record, such as "line 12"
+    entries: Sequence[tuple[str, Record]] = field(repr=False)
+    digest: Digest = field(repr=False)
     examples: int  # as read, before any was set aside
     warnings: list[str]
+    columns: dict[str, str]
+    split: str | None
+    splits: Sequence[str]
+    rows: Rows | None = field(repr=False)
+    """The source's own rows, one for each record. Kept only for inputs to predict for."""
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def records(self) -> Sequence[Record]:
+        return Mapped(self.entries, itemgetter(1))
+
+    @property
+    def places(self) -> Sequence[str]:
+        """One for each record, such as "line 12"."""
+        return Mapped(self.entries, itemgetter(0))
+
+    @cached_property
+    def labels(self) -> Counter[str]:
+        """The rows of each label, or the mentions of each type of entity."""
+        if self.task == TOKEN_CLASSIFICATION:
+            return Counter(
+                tag[2:] for record in self.records for tag in record.get("tags", ()) if tag[0] == "B"
+            )
+        if self.task != TEXT_CLASSIFICATION:
+            return Counter()
+        rows = np.zeros(len(self.digest.label_names), dtype=np.int64)
+        np.add.at(rows, self.digest.targets, 1)
+        return +Counter(dict(zip(self.digest.label_names, rows.tolist(), strict=True)))
 
     def where(self, index: int) -> str:
         return f"{self.name}, {self.places[index]}"
 
-    def select(self, indices: Iterable[int]) -> "Dataset":
+    def other_splits_warning(self, options: DataOptions) -> list[str]:
+        """For an action that could as well have meant another part of the source."""
+        others = [split for split in self.splits if split != self.split]
+        if options.split or not others:
+            return []
+        return [f"Only {self.name} was read. For another part ({some(others)}), set data.split."]
+
+    def select(self, indices: ArrayLike) -> "Dataset":
         """The given records, in the given order. `examples` and `warnings` still describe the source."""
-        chosen = list(indices)
-        return replace(
-            self, records=[self.records[i] for i in chosen], places=[self.places[i] for i in chosen]
+        chosen, whole = np.asarray(indices, dtype=np.int64), self.digest
+        keys = whole.keys[chosen]
+        groups = keys if whole.groups is whole.keys else whole.groups[chosen]
+        digest = Digest(keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names)
+        places: Any = chosen
+        return replace(self, entries=Mapped(places, self.entries.__getitem__), digest=digest, rows=None)
+
+    def evenly_spaced(self, most: int) -> "Dataset":
+        return self if len(self) <= most else self.select(np.arange(most) * len(self) // most)
+
+
+class Collector:
+    """Takes records one by one."""
+
+    def __init__(self, task: str) -> None:
+        self._task = task
+        self.entries: Spool[tuple[str, Record]] = Spool()
+        self._keys, self._groups = array("Q"), array("Q")
+        self._targets, self._characters = array("I"), array("I")
+        self._labels: dict[str, int] = {}
+
+    def add(self, place: str, record: Record) -> None:
+        task = self._task
+        self.entries.append((place, record))
+        self._keys.append(identity.row_key(task, record))
+        self._characters.append(sum(map(len, identity.texts_of(task, record))))
+        if task == QUESTION_ANSWERING:
+            self._groups.append(identity.hash_texts([record["context"]]))
+        if task != TEXT_CLASSIFICATION:
+            self._targets.append(identity.target_key(task, record))
+            return
+        self._targets.append(self._labels.setdefault(record.get("label", ""), len(self._labels)))
+        if len(self._labels) > limits.MAX_LABELS:
+            raise BadRow(
+                f"there are more than {limits.MAX_LABELS:,} different labels, which is the limit. "
+                "Name the right column with --set data.columns.label=NAME."
+            )
+
+    def digest(self) -> Digest:
+        keys = np.frombuffer(self._keys, dtype=np.uint64)
+        return Digest(
+            keys,
+            np.frombuffer(self._groups, dtype=np.uint64) if self._groups else keys,
+            np.frombuffer(self._targets, dtype=np.uint32),
+            np.frombuffer(self._characters, dtype=np.uint32),
+            list(self._labels),
         )

@@ -1,24 +1,19 @@
-"""From a path to text: gzip, encodings and line ends."""
+"""From bytes to text, a piece at a time: encodings and line ends."""
 
 import codecs
-import gzip
 import io
 import re
-import zlib
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO, TypeVar
 
-from tunery.data import limits
+from tunery.data.limits import MAX_ROW_CHARACTERS
 from tunery.data.rows import Report
+from tunery.data.sources.files import first_bytes
+from tunery.data.values import TOO_LONG
 
-_FORMATS = "tunery reads CSV, TSV, JSON, JSON Lines, CoNLL and plain text"
-_BINARY_FILES = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel or Word file. Save it as CSV",
-    b"PAR1\x15": "a Parquet file. Save it as JSON Lines, or pass it from Python as a DataFrame",
-    b"\x89PNG": "an image. Give a file of text examples",
-    b"\xff\xd8\xff": "an image. Give a file of text examples",
-    b"%PDF-": "a PDF document. Give a file of text examples",
-}
+Item = TypeVar("Item")
+
 # UTF-32 comes first, as its little-endian mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -27,83 +22,131 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_SAMPLE = 65_536
+_SAMPLE = 1 << 16
+_CHUNK = 1 << 20
+_HEAD_ITEMS, _HEAD_CHARACTERS = 2_000, 1 << 24
 
 
-def read_text(path: Path, encoding: str | None, report: Report) -> str:
-    """The file's text, with every line ended by a plain newline."""
-    data = _read_bytes(path, report)
-    for magic, kind in _BINARY_FILES.items():
-        if data.startswith(magic):
-            raise report.error(f"this is {kind}; {_FORMATS}.")
-    text = _decode(data, encoding or _evident_encoding(data), report)
-    sample = text[:_SAMPLE]
-    if len(re.findall("[\0-\x08\x0e-\x1a]", sample)) > 2 + len(sample) // 20:
-        raise report.error(f"this is not a text file; {_FORMATS}. If it is text, set data.encoding.")
-    # Old DOS tools end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+class Text:
+    """A file's text, with every line ended by a plain newline. It can be read again and again."""
+
+    def __init__(self, stream: IO[bytes], encoding: str | None, report: Report) -> None:
+        self._stream, self._report = stream, report
+        start = first_bytes(stream, _SAMPLE)
+        encoding = encoding or _evident_encoding(start)
+        self._encoding = encoding or "utf-8"
+        self.start = next(self.chunks(), "")[:_SAMPLE]
+        if len(re.findall("[\0-\x08\x0e-\x1a]", self.start)) > 2 + len(self.start) // 20:
+            raise report.error("this is not a text file. If it is text, set data.encoding.")
+        if (fault := self._first_fault()) is not None:
+            self._encoding = self._other_encoding(encoding, *fault)
+            self.start = next(self.chunks(), "")[:_SAMPLE]
+
+    def chunks(self) -> Iterator[str]:
+        inner = codecs.getincrementaldecoder(self._encoding)(errors="replace")
+        decoder = io.IncrementalNewlineDecoder(inner, translate=True)
+        has_begun = False
+        for data, is_last in self._pieces():
+            try:
+                text = decoder.decode(data, is_last)
+            except UnicodeError:
+                raise self._report.error(_invalid(self._encoding)) from None
+            text = text if has_begun else text.lstrip("\ufeff")
+            has_begun |= bool(text)
+            # Old DOS tools end a file with Ctrl-Z.
+            yield text.removesuffix("\x1a") if is_last else text
+
+    def lines(self, report: Report | None = None) -> Iterator[str]:
+        """`report` takes the warnings; a first look at the file passes none."""
+        number, rest = 0, ""
+        for chunk in self.chunks():
+            # Not splitlines(), which also breaks at characters that may stand inside a text.
+            *whole, rest = (rest + chunk).split("\n")
+            for line in whole:
+                number += 1
+                yield self._checked(line, number, report)
+            if len(rest) > MAX_ROW_CHARACTERS:
+                break
+        if rest:
+            yield self._checked(rest, number + 1, report)
+
+    def _checked(self, line: str, number: int, report: Report | None) -> str:
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise self._report.error(TOO_LONG, f"line {number}")
+        if "\0" in line and report:
+            report.tally("replaced NULs with U+FFFD in {rows}", f"line {number}")
+        return line.replace("\0", "\ufffd")
+
+    def _pieces(self) -> Iterator[tuple[bytes, bool]]:
+        size, position = self._stream.seek(0, 2), 0
+        while position < size:
+            self._stream.seek(position)
+            data = self._stream.read(_CHUNK)
+            position = position + len(data) if data else size
+            yield data, position >= size
+
+    def _first_fault(self) -> tuple[int, int] | None:
+        """The line of the first byte that does not fit the encoding, and where a line near it starts."""
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        line, line_start, position = 1, 0, 0
+        for data, is_last in self._pieces():
+            try:
+                decoder.decode(data, is_last)
+            except UnicodeError as error:
+                before = data[: getattr(error, "start", 0)]
+                near = position + before.rfind(b"\n") + 1 if b"\n" in before else line_start
+                return line + before.count(b"\n"), near
+            line += data.count(b"\n")
+            line_start = position + data.rfind(b"\n") + 1 if b"\n" in data else line_start
+            position += len(data)
+        return None
+
+    def _other_encoding(self, stated: str | None, line: int, offset: int) -> str:
+        # A file with more good UTF-8 than bad bytes is damaged; another encoding would garble all of it.
+        non_ascii = bad = 0
+        for chunk in () if stated else self.chunks():
+            non_ascii += len(chunk) - len(chunk.encode("ascii", errors="ignore"))
+            bad += chunk.count("\ufffd")
+        if non_ascii >= 2 * bad:
+            raise self._report.error(_invalid(self._encoding), f"line {line}")
+        self._stream.seek(offset)
+        sample = self._stream.read(_CHUNK)
+        encoding = _legacy_encoding(sample[: sample.rfind(b"\n") + 1] if len(sample) == _CHUNK else sample)
+        self._report.warn(
+            f"this is not UTF-8, so it was read as {encoding}. If letters look wrong, set data.encoding."
+        )
+        return encoding
 
 
-def _read_bytes(path: Path, report: Report) -> bytes:
-    limit = limits.MAX_FILE_BYTES
-    try:
-        if path.is_dir():
-            raise report.error("this is a folder. Name one file in it.")
-        with path.open("rb") as file:
-            data = None if path.stat().st_size > limit else _at_most(file, limit)
-        if data and data.startswith(b"\x1f\x8b"):
-            data = _at_most(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise report.error("this gzip file is damaged or cut short. Copy or compress it again.") from None
-    except OSError as error:
-        raise report.error(f"this file cannot be read: {error.strerror}.") from None
-    if data is None:
-        raise report.error(f"the data is larger than the limit of {limit:,} bytes. Use a part of it.")
-    return data
+def peek(items: Iterable[Item]) -> tuple[list[Item], Iterator[Item]]:
+    """The first items, from which a format's layout is told; and all of them, those included."""
+    rest, head, characters = iter(items), [], 0
+    for item in rest:
+        head.append(item)
+        characters += len(str(item))
+        if len(head) == _HEAD_ITEMS or characters > _HEAD_CHARACTERS:
+            break
+    return head, chain(head, rest)
 
 
-def _at_most(file: io.BufferedIOBase, limit: int) -> bytes | None:
-    data = io.BytesIO()
-    while chunk := file.read(2**20):
-        data.write(chunk)
-        if data.tell() > limit:
-            return None
-    return data.getvalue()
+def _invalid(encoding: str) -> str:
+    return f"this is not valid {encoding}. Save the file as UTF-8, or set data.encoding."
 
 
-def _evident_encoding(data: bytes) -> str | None:
+def _evident_encoding(start: bytes) -> str | None:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
+        if start.startswith(mark):
             return encoding
     # UTF-16 without a mark is often valid UTF-8 too, but every second byte of its ASCII is NUL.
-    sample = data[:_SAMPLE]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > max(2, len(sample) / 8, 10 * min(even, odd)):
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > max(2, len(start) / 8, 10 * min(even, odd)):
         return "utf-16-be" if even > odd else "utf-16-le"
     return None
 
 
-def _decode(data: bytes, encoding: str | None, report: Report) -> str:
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeError as error:
-        before = data[: getattr(error, "start", 0)]
-        place = "line " + str(before.count(b"\n") + 1)
-    # A file with more good UTF-8 than bad bytes is damaged; another encoding would garble all of it.
-    lenient = data.decode(errors="replace")
-    non_ascii = len(lenient) - len(lenient.encode("ascii", errors="ignore"))
-    if encoding or non_ascii >= 2 * lenient.count("\ufffd"):
-        raise report.error(
-            f"this is not valid {encoding or 'utf-8'}. Save the file as UTF-8, or set data.encoding.", place
-        )
-    encoding = _legacy_encoding(data)
-    report.warn(f"this is not UTF-8, so it was read as {encoding}. If letters look wrong, set data.encoding.")
-    return data.decode(encoding, errors="replace")
-
-
 def _legacy_encoding(data: bytes) -> str:
     # Detectors mistake Western text, whose accents stand alone among ASCII letters, for its neighbours.
-    runs = re.findall(rb"[\x80-\xff]+", data[: 16 * _SAMPLE])
+    runs = re.findall(rb"[\x80-\xff]+", data)
     if sum(map(len, runs)) <= 1.5 * len(runs):
         return "cp1252"
     from charset_normalizer import from_bytes

@@ -1,6 +1,13 @@
 """What is refused as too large. docs/data.md lists the same figures."""
 
-MAX_FILE_BYTES = 2**30  # also after gunzip
+MAX_FILE_BYTES = 32 << 30  # also once unpacked
+MAX_DOCUMENT_CHARACTERS = 512 << 20  # one JSON object, which has to be held in memory
+MAX_ROWS = 100_000_000
 MAX_ROW_CHARACTERS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_NESTING = 64
+MAX_LABELS = 100_000
+MAX_FILES = 1_000_000
+MAX_SHEET_CELLS = 50_000_000
+# Packed data may grow to this size, plus this many times its own.
+FREE_EXPANSION_BYTES, MAX_EXPANSION = 256 << 20, 200

@@ -23,8 +23,8 @@ NAMES: dict[str, list[str]] = {
         "history": "history",
         "prompt": "instruction prompt question query input problem user human",
         "response": "response completion output answer solution reply assistant",
-        "chosen": "chosen",
-        "rejected": "rejected",
+        "chosen": "chosen preferred_output chosen_response response_chosen",
+        "rejected": "rejected non_preferred_output rejected_response response_rejected",
     }.items()
 }
 TEXT_PAIRS = [

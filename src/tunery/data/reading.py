@@ -1,14 +1,13 @@
 """The one way in for data: a source is read as rows, and a task turns the rows into records."""
 
+import copy
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from tunery.data import dataset
 from tunery.data.columns import Columns
-from tunery.data.dataset import Dataset
-from tunery.data.formats.files import read_file
+from tunery.data.dataset import Collector, Dataset
 from tunery.data.formats.memory import read_memory
 from tunery.data.recognition import recognise_task, unrecognised
 from tunery.data.records import (
@@ -19,71 +18,126 @@ from tunery.data.records import (
     token_classification,
 )
 from tunery.data.records.builder import Builder
-from tunery.data.rows import BadRow, Report, Rows, UnusableRow
+from tunery.data.request import TEST, TRAIN, VALIDATION, Request
+from tunery.data.rows import BadRow, Report, UnusableRow, quoted
+from tunery.data.sources.files import printable
+from tunery.data.sources.walking import read_source
+from tunery.specs import registry
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, suggest
 
-# A DataFrame and a datasets.Dataset are both iterable.
-Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+# Which part of a source with several is read, likeliest first.
+TO_TRAIN, TO_VALIDATE, TO_TEST = (TRAIN,), (VALIDATION, TEST), (TEST, VALIDATION)
 
 _PREPARE: dict[str, Callable[[Columns], Builder]] = {
-    dataset.TEXT_CLASSIFICATION: text_classification.prepare,
-    dataset.TOKEN_CLASSIFICATION: token_classification.prepare,
-    dataset.QUESTION_ANSWERING: question_answering.prepare,
-    dataset.CHAT: chat.prepare,
-    dataset.PREFERENCE: chat.prepare_preference,
-    dataset.LANGUAGE_MODELING: language_modeling.prepare,
+    registry.TEXT_CLASSIFICATION: text_classification.prepare,
+    registry.TOKEN_CLASSIFICATION: token_classification.prepare,
+    registry.QUESTION_ANSWERING: question_answering.prepare,
+    registry.CHAT: chat.prepare,
+    registry.PREFERENCE: chat.prepare_preference,
+    registry.LANGUAGE_MODELING: language_modeling.prepare,
 }
 
 
 def read_dataset(
-    source: Source, *, task: str | None = None, options: DataOptions | None = None, labelled: bool = True
+    source: str | os.PathLike[str] | Iterable[Any],
+    *,
+    task: str | None = None,
+    options: DataOptions | None = None,
+    labelled: bool = True,
+    splits: Sequence[str] = TO_TRAIN,
 ) -> Dataset:
-    """Read a file or Python object as the records of a task, which is recognised if not given.
+    """Read a source as the records of a task, which is recognised if not given.
 
     With `labelled=False` the rows are inputs to predict for: they need no answers, and all are kept.
     """
     if task is not None and task not in _PREPARE:
         raise InputError(f"There is no task called '{task}'. {suggest(task, _PREPARE)}")
-    options = options or DataOptions()
+    request = Request(task, options or DataOptions(), labelled, splits, Report("the data"))
     if isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on "~unknown"
-        report = Report((path.name or str(path)).encode(errors="replace").decode())
-        rows = read_file(path, task, options, labelled, report)
+        if not (path := os.fspath(source)):
+            raise InputError("The path of the data is empty. Name a file or a folder.")
+        request.report.name = printable(Path(path).name or path)
+        read_source(path, request)
     else:
-        report = Report("the data")
-        rows = read_memory(source, task, report)
-    if not any(rows.items):
-        raise report.error("there are no examples in it.")
+        read_memory(source, request)
+    if not request.rows.names:
+        raise request.report.error("there are no examples in it.")
+    _note_idle_settings(request)
+    return _as_records(request)
 
-    columns = Columns(rows, options, labelled, report)
-    task = task or recognise_task(columns)
+
+def _note_idle_settings(request: Request) -> None:
+    options, rows = request.options, request.rows
+    if options.split and rows.split is None:
+        raise request.report.error(f"it has no split {quoted(options.split)}. Leave that setting out.")
+    if options.sheet and rows.format != "excel":
+        request.report.warn("data.sheet has no effect, as this is no workbook.")
+
+
+def _as_records(request: Request) -> Dataset:
+    """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
+    plain = None
+    try:
+        plain = Columns(request, copy.deepcopy(request.report), nested=False)
+        has_objects = plain.has_objects()
+        is_bare_text = request.task is None and recognise_task(plain) == registry.LANGUAGE_MODELING
+        if not (has_objects and is_bare_text):
+            return _build(request, plain)
+    except InputError:
+        if plain and not plain.has_objects():
+            raise
+    nested = Columns(request, request.report, nested=True)
+    data = _build(request, nested)
+    inner = {field: name for field, name in nested.used.items() if name not in request.rows.names}
+    if found := [
+        f"{field} from {quoted(name)}" for field, name in inner.items() if field not in nested.given
+    ]:
+        data.warnings.append(f"{data.name}: took {', '.join(found)}. To change that, set data.columns.")
+    return data
+
+
+def _build(request: Request, columns: Columns) -> Dataset:
+    task = request.task or recognise_task(columns)
     if task is None:
         raise unrecognised(columns)
     try:
-        return _build(rows, task, _PREPARE[task](columns), report)
+        return _collect(request, task, columns)
     except InputError as error:
-        likely = recognise_task(columns) if labelled else None
+        likely = recognise_task(columns) if request.labelled else None
         if likely in (None, task):
             raise
-        kind = "text with no labels" if likely == dataset.LANGUAGE_MODELING else f"data for {likely}"
-        raise InputError(f"{report.name} looks like {kind}, and does not fit {task}. {error}") from None
+        kind = "text with no labels" if likely == registry.LANGUAGE_MODELING else f"data for {likely}"
+        raise InputError(
+            f"{columns.report.name} looks like {kind}, and does not fit {task}. {error}"
+        ) from None
 
 
-def _build(rows: Rows, task: str, build: Builder, report: Report) -> Dataset:
-    records, places = [], []
-    for row, place in zip(rows.items, rows.places, strict=True):
+def _collect(request: Request, task: str, columns: Columns) -> Dataset:
+    rows, report = request.rows, columns.report
+    build, collector = _PREPARE[task](columns), Collector(task)
+    for place, row in rows.items:
         try:
-            records.append(build(row, place))
+            collector.add(place, build(columns.view(row), place))
         except UnusableRow as reason:
             report.tally(f"set aside {{rows}} {reason}", place)
         except BadRow as problem:
             raise report.error(str(problem), place) from None
-        else:
-            places.append(place)
-    if not records:
+    if not collector.entries:
         raise report.error(
             f"no row can be used for {task}: {' '.join(report.tallies())} "
             "Complete the rows, or choose other columns with data.columns or another task with --task."
         )
-    return Dataset(report.name, task, rows.format, records, places, len(rows.items), report.warnings())
+    return Dataset(
+        name=report.name,
+        task=task,
+        format=rows.format,
+        entries=collector.entries,
+        digest=collector.digest(),
+        examples=len(rows.items),
+        warnings=report.warnings(),
+        columns=columns.used if rows.has_columns else {},
+        split=rows.split,
+        splits=rows.splits,
+        rows=None if request.labelled else rows,
+    )

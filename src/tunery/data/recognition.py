@@ -1,10 +1,10 @@
 """Tells the task from the columns."""
 
-from tunery.data import dataset
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES
 from tunery.data.tags import is_prefixed_tag
 from tunery.data.values import unpacked
+from tunery.specs import registry
 from tunery.specs.errors import InputError
 
 
@@ -25,11 +25,11 @@ def unrecognised(columns: Columns) -> InputError:
 
 def _from_settings(columns: Columns) -> str | None:
     telling_fields = {
-        dataset.PREFERENCE: {"chosen", "rejected"},
-        dataset.TEXT_CLASSIFICATION: {"label", "text_pair"},
-        dataset.TOKEN_CLASSIFICATION: {"tokens", "tags"},
-        dataset.QUESTION_ANSWERING: {"question", "answers"},
-        dataset.CHAT: {"messages", "response"},
+        registry.PREFERENCE: {"chosen", "rejected"},
+        registry.TEXT_CLASSIFICATION: {"label", "text_pair"},
+        registry.TOKEN_CLASSIFICATION: {"tokens", "tags"},
+        registry.QUESTION_ANSWERING: {"question", "answers"},
+        registry.CHAT: {"messages", "response"},
     }
     return next((task for task, fields in telling_fields.items() if fields & columns.given.keys()), None)
 
@@ -39,29 +39,29 @@ def _from_names(columns: Columns) -> str | None:
         return all(map(columns.find, fields))
 
     if has("chosen", "rejected"):
-        return dataset.PREFERENCE
+        return registry.PREFERENCE
     if _holds_lists(columns, "messages"):
-        return dataset.CHAT
+        return registry.CHAT
     if (has("tags") and _holds_lists(columns, "tokens")) or _holds_tags(columns):
-        return dataset.TOKEN_CLASSIFICATION
+        return registry.TOKEN_CLASSIFICATION
     if has("question", "context", "answers"):
-        return dataset.QUESTION_ANSWERING
+        return registry.QUESTION_ANSWERING
     # A "category" beside prompts and responses only describes them, but a "label" is there to be learnt.
     if has("prompt", "response") and not columns.called("label"):
-        return dataset.CHAT
-    return dataset.TEXT_CLASSIFICATION if has("label") else None
+        return registry.CHAT
+    return registry.TEXT_CLASSIFICATION if has("label") else None
 
 
 def _from_content(columns: Columns) -> str | None:
     texts = {*columns.texts, *columns.called(*NAMES["text"]), *filter(None, [columns.given.get("text")])}
     labels = set(columns.labels) - texts
     if len(columns.names) == 1 or (len(texts) == 1 and not labels and columns.find("text")):
-        return dataset.LANGUAGE_MODELING
+        return registry.LANGUAGE_MODELING
     if len(texts) == 2:
         # With labels too, these may be pairs to classify, or prompts and replies with a note on each.
-        return None if labels else dataset.CHAT
+        return None if labels else registry.CHAT
     if labels and (texts or (len(columns.names) == 2 and len(labels) == 1)):
-        return dataset.TEXT_CLASSIFICATION
+        return registry.TEXT_CLASSIFICATION
     return None
 
 

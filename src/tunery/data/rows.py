@@ -1,12 +1,16 @@
 """What every format is read into, before a task gives the columns a meaning."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from tunery.specs.errors import InputError, count, some
+from tunery.data import limits
+from tunery.specs.errors import InputError, count
+from tunery.storage.spool import Spool
 
 Row = dict[str, Any]
+
+_PLACES_SHOWN = 3
 
 
 class BadRow(Exception):
@@ -22,36 +26,74 @@ class Report:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.file = ""
+        """Where a source has several files, the one that is being read."""
         self._warnings: list[str] = []
+        self._counts = Counter[str]()
         self._places: defaultdict[str, list[str]] = defaultdict(list)
 
+    def located(self, place: str | None) -> str:
+        return ", ".join(filter(None, (self.file, place))) if self.file else place or ""
+
     def warn(self, message: str) -> None:
-        self._warnings.append(f"{self.name}: {message}")
+        self._warnings.append(self._worded(message, None))
 
     def tally(self, message: str, place: str) -> None:
         """Count a row under one shared warning. `{rows}` in the message stands for the count."""
-        self._places[message].append(place)
+        self._counts[message] += 1
+        if self._counts[message] <= _PLACES_SHOWN:
+            self._places[message].append(self.located(place))
 
     def error(self, message: str, place: str | None = None) -> InputError:
-        return InputError(f"{self.name}, {place}: {message}" if place else f"{self.name}: {message}")
+        return InputError(self._worded(message, place))
 
     def tallies(self) -> list[str]:
         return [
-            f"{message.replace('{rows}', count(len(places), 'row'))} ({some(places, 3)})."
-            for message, places in self._places.items()
+            f"{message.replace('{rows}', count(rows, 'row'))} ({', '.join(self._places[message])}"
+            + (f" and {rows - _PLACES_SHOWN:,} more)." if rows > _PLACES_SHOWN else ").")
+            for message, rows in self._counts.items()
         ]
 
     def warnings(self) -> list[str]:
         return self._warnings + [f"{self.name}: {tally}" for tally in self.tallies()]
 
+    def _worded(self, message: str, place: str | None) -> str:
+        return f"{', '.join(filter(None, (self.name, self.located(place))))}: {message}"
 
-@dataclass(frozen=True)
+
 class Rows:
-    format: str
-    items: list[Row] = field(repr=False)
-    places: list[str] = field(repr=False)
-    # False where the format itself settled which column is which, so data.columns does not apply.
-    has_columns: bool = True
+    """The rows of a source as they were written, each with its place."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.items: Spool[tuple[str, Row]] = Spool()
+        self.names: dict[str, None] = {}
+        """Of all the columns, in order."""
+        self.headings: dict[str, str] = {}
+        """How the file spelt the names that had to be changed, being empty or repeated."""
+        self.format = ""
+        self.has_columns = False
+        """False where the format itself settles which column is which, so data.columns does not apply."""
+        self.split: str | None = None
+        self.splits: Sequence[str] = ()
+        """All the parts that the source has, such as train and test."""
+
+    def add(self, place: str, row: Row) -> None:
+        if not row.keys() <= self.names.keys():
+            self.names |= dict.fromkeys(row)
+            if len(self.names) > limits.MAX_COLUMNS:
+                raise self._report.error(too_many_columns(), place)
+        self.items.append((self._report.located(place), row))
+        if len(self.items) > limits.MAX_ROWS:
+            raise self._report.error(too_many_rows())
+
+
+def too_many_columns() -> str:
+    return f"it has more than {limits.MAX_COLUMNS:,} columns. Keep only those that are needed."
+
+
+def too_many_rows() -> str:
+    return f"it has more than {limits.MAX_ROWS:,} rows. Use a part of it."
 
 
 def numbered(number: int) -> str:

@@ -1,72 +1,80 @@
-"""Identifies rows and data sets by hash, and holds rows out without leaking them."""
+"""Holds rows out, class by class, without leaking them."""
 
-import hashlib
-import json
 import random
-import unicodedata
-from collections import Counter, defaultdict
+from array import array
+from collections import Counter
+from collections.abc import Iterator
 
-from tunery.data.dataset import CHAT, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION, Dataset
-from tunery.specs.records import Record
+import numpy as np
+from numpy.typing import NDArray
 
+from tunery.data.dataset import Dataset
+from tunery.specs.registry import TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
-def row_key(task: str, record: Record) -> str:
-    """A hash of the input alone, blind to case and spacing. Model folders store it, so it must not change."""
-    return _hash_texts(_input_texts(task, record))
-
-
-def fingerprint(dataset: Dataset) -> str:
-    """A hash of all the records, exactly and in order."""
-    digest = hashlib.sha256()
-    for record in dataset.records:
-        digest.update(json.dumps(record, sort_keys=True).encode())
-    return digest.hexdigest()
+Keys = NDArray[np.uint64]
 
 
 def hold_out(
-    dataset: Dataset, fraction: float, seed: int, *, trained: frozenset[str] = frozenset()
+    dataset: Dataset, fraction: float, seed: int, *, trained: Keys | None = None
 ) -> tuple[Dataset, Dataset]:
     """The rows to train on, and about `fraction` of each class to score on.
 
     Related rows stay together, every class keeps a training row, and no row whose key is in `trained`
     is held out. The second part is empty if that leaves nothing to spare.
     """
-    # Tasks without labels form one class.
-    labels = [record.get("label", "") for record in dataset.records]
-    groups = _free_groups(dataset, trained) if fraction > 0 else []
+    if not fraction:
+        return dataset, dataset.select([])
+    classes = _classes(dataset)
     generator = random.Random(seed)
-    generator.shuffle(groups)
-    left = Counter(labels)
+    groups = _Groups(dataset, trained, generator)
+    left = Counter(classes)
     wanted = _quotas(left, fraction, generator)
-    held: set[int] = set()
+    held = np.zeros(len(dataset), dtype=bool)
 
     def can_spare(group: list[int]) -> bool:
-        return all(left[label] > rows for label, rows in Counter(labels[i] for i in group).items())
+        return all(left[name] > rows for name, rows in Counter(classes[i] for i in group).items())
 
     for group in groups:
         # A group is taken if that brings its class nearer to the quota.
-        if 2 * wanted[labels[group[0]]] > len(group) and can_spare(group):
-            held.update(group)
+        if 2 * wanted[classes[group[0]]] > len(group) and can_spare(group):
+            held[group] = True
             for index in group:
-                left[labels[index]] -= 1
-                wanted[labels[index]] -= 1
-    if not held and (spare := [group for group in groups if can_spare(group)]):
-        spare.sort(key=len)
-        held.update(spare[0])
-    return dataset.select(i for i in range(len(labels)) if i not in held), dataset.select(sorted(held))
+                left[classes[index]] -= 1
+                wanted[classes[index]] -= 1
+    if not held.any():
+        held[min(filter(can_spare, groups), key=len, default=[])] = True
+    return dataset.select(np.flatnonzero(~held)), dataset.select(np.flatnonzero(held))
 
 
-def _free_groups(dataset: Dataset, trained: frozenset[str]) -> list[list[int]]:
-    """The sets of rows that must stay on one side, less those that must stay in training."""
-    groups = defaultdict(list)
-    bound = set()
-    for index, record in enumerate(dataset.records):
-        key = row_key(dataset.task, record)
-        group = _hash_texts([record["context"]]) if dataset.task == QUESTION_ANSWERING else key
-        groups[group].append(index)
-        if key in trained:
-            bound.add(group)
-    return [rows for group, rows in groups.items() if group not in bound]
+def _classes(dataset: Dataset) -> list[str]:
+    """A tagged sentence belongs to its rarest type of entity. Tasks without labels form one class."""
+    if dataset.task == TEXT_CLASSIFICATION:
+        return [dataset.digest.label_names[target] for target in dataset.digest.targets.data]
+    if dataset.task != TOKEN_CLASSIFICATION:
+        return [""] * len(dataset)
+    rarest_first = sorted(dataset.labels, key=lambda name: (dataset.labels[name], name))
+    return [
+        next((name for name in rarest_first if f"B-{name}" in tags), "")
+        for tags in (set(record["tags"]) for record in dataset.records)
+    ]
+
+
+class _Groups:
+    """The sets of rows that must stay on one side, shuffled, less those that must stay in training."""
+
+    def __init__(self, dataset: Dataset, trained: Keys | None, generator: random.Random) -> None:
+        groups = dataset.digest.groups
+        self._rows = np.argsort(groups, kind="stable")
+        values, self._starts = np.unique(groups[self._rows], return_index=True)
+        self._ends = np.append(self._starts[1:], len(groups))
+        order = np.argsort(self._rows[self._starts])
+        if trained is not None:
+            order = order[~np.isin(values[order], groups[np.isin(dataset.digest.keys, trained)])]
+        self._order = array("q", order.astype(np.int64).tobytes())
+        generator.shuffle(self._order)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (self._rows[self._starts[group] : self._ends[group]].tolist() for group in self._order)
 
 
 def _quotas(sizes: Counter[str], fraction: float, generator: random.Random) -> dict[str, int]:
@@ -79,23 +87,3 @@ def _quotas(sizes: Counter[str], fraction: float, generator: random.Random) -> d
         quotas[label] = round((total + sizes[label]) * fraction) - round(total * fraction)
         total += sizes[label]
     return quotas
-
-
-def _input_texts(task: str, record: Record) -> list[str]:
-    if task == TOKEN_CLASSIFICATION:
-        return ["".join(record["tokens"])]
-    if task == QUESTION_ANSWERING:
-        return [record["question"], record["context"]]
-    if task in (CHAT, PREFERENCE):
-        return _prompt_texts(record["messages" if task == CHAT else "prompt"])
-    return [record[field] for field in ("text", "text_pair") if field in record]
-
-
-def _prompt_texts(messages: list[Record]) -> list[str]:
-    """All but the assistant's turns. The first alone would not do: many conversations open with "Hi"."""
-    return [turn[field] for turn in messages if turn["role"] != "assistant" for field in ("role", "content")]
-
-
-def _hash_texts(texts: list[str]) -> str:
-    plain = ("".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts)
-    return hashlib.sha256("\n".join(plain).encode(errors="surrogatepass")).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """Entity tags in any of the usual schemes, as IOB2."""
 
 import re
+from collections.abc import Iterable
 
 from tunery.data.rows import BadRow, quoted
 
@@ -10,6 +11,11 @@ _UNTYPED = "ENTITY"
 
 def is_prefixed_tag(tag: str) -> bool:
     return bool(re.fullmatch(r"[BIESLUM]-[^\W\d]\S*", tag))
+
+
+def are_entity_tags(cells: Iterable[str]) -> bool:
+    tags = set(cells) - {""}
+    return "O" in tags and len(tags) > 1 and all(tag == "O" or is_prefixed_tag(tag) for tag in tags)
 
 
 def to_iob2(tags: list[str]) -> list[str]:

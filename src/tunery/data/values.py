@@ -1,9 +1,13 @@
 """Turns whatever a cell holds into plain, bounded JSON values."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tunery.data.limits import MAX_NESTING, MAX_ROW_CHARACTERS
@@ -28,15 +32,19 @@ class Cleaner:
         if depth > MAX_NESTING:
             raise BadRow(TOO_DEEP)
         if isinstance(value, str):
+            if type(value) is str and value.isascii() and "\0" not in value:
+                return value
             # One character for one, so that answer offsets still hold.
             text, replaced = _LONE_SURROGATE_OR_NUL.subn("\ufffd", value)
             self.replaced_characters |= replaced > 0
-            return str(text)
+            return text if type(text) is str else "".join(text)
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else None
-        if value is None or isinstance(value, int):
+        if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, Mapping):
+        if isinstance(value, int):
+            return int(value)
+        if isinstance(value, dict | Mapping):
             return {self.clean(str(key)): self.clean(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.clean(item, depth + 1) for item in value]
@@ -65,13 +73,23 @@ def as_text(value: Any, what: str) -> str:
 
 
 def unpacked(value: Any) -> Any:
-    """The list or object that a string holds as JSON; any other value as it is."""
+    """The list or object that a string holds, as JSON or as Python prints it; any other value as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
-    try:
-        return Cleaner().clean(json.loads(value, strict=False))
-    except (ValueError, RecursionError, BadRow):
-        return value
+    for parse in (partial(json.loads, strict=False), _from_python):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, BadRow):
+            return Cleaner().clean(parse(value))
+    return value
+
+
+def _from_python(text: str) -> Any:
+    """pandas saves a list in a CSV file this way."""
+    with warnings.catch_warnings(action="ignore"):
+        value = ast.literal_eval(text.strip())
+    # NumPy prints no commas, and Python would join such strings into one.
+    if repr(value).replace(" ", "") != text.strip().replace(" ", "") or isinstance(value, set):
+        raise ValueError
+    return value
 
 
 def lower_keys(item: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
 from tunery.presets import machine
+from tunery.presets.hardware import Hardware
 from tunery.specs.common import Precision
 from tunery.specs.errors import InputError
 
@@ -30,6 +32,19 @@ def choose_device(wanted: str | None) -> torch.device:
     return device
 
 
+@contextmanager
+def at_most_cores(cores: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if cores is None or cores >= before:
+        yield
+        return
+    torch.set_num_threads(cores)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def fastest_precision(device: torch.device) -> Precision:
     if device.type != "cuda":
         return "fp32"
@@ -40,8 +55,15 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
 
 
-def gpu_memory(device: str | None) -> int:
-    return int(torch.cuda.mem_get_info(device)[1]) if device and device.startswith("cuda") else 0
+def detect(device: torch.device) -> Hardware:
+    """A plan counts the whole process, so what this one already holds is there for it too."""
+    cores, memory = machine.usable_cores(), machine.free_memory() + machine.own_memory()
+    if device.type == "cuda":
+        name, free = torch.cuda.get_device_name(device), free_memory(device)
+        return Hardware("cuda", cores, memory, name, free, has_bf16=fastest_precision(device) == "bf16")
+    if device.type == "mps":
+        return Hardware("mps", cores, memory)
+    return Hardware("cpu", min(cores, torch.get_num_threads()), memory, has_bf16=machine.computes_bf16())
 
 
 def free_memory(device: torch.device) -> int:
@@ -49,13 +71,6 @@ def free_memory(device: torch.device) -> int:
         return machine.free_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return int(torch.cuda.mem_get_info(device)[0] + cached)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        word in str(error) for word in words
-    )
 
 
 def _prepare_cpu() -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from tunery.engine.source import ModelSource, explained
+from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
+from tunery.presets.hub import explained
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.train import LoraOptions
 
@@ -20,7 +21,7 @@ TASK_TYPES = {
 }
 
 
-def attach_new(model: LoadedModel, kind: str, options: LoraOptions) -> None:
+def attach_new(model: LoadedModel, kind: str, options: LoraOptions, revision: str | None) -> None:
     import peft
 
     network = model.network
@@ -40,7 +41,7 @@ def attach_new(model: LoadedModel, kind: str, options: LoraOptions) -> None:
         fan_in_fan_out=not all(isinstance(layer, nn.Linear) for layer in layers.values()),
     )
     with warnings.catch_warnings(action="ignore"):
-        model.peft = peft.get_peft_model(network, config)
+        model.peft = peft.get_peft_model(network, config, revision=revision)
 
 
 def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) -> None:

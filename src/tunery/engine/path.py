@@ -11,6 +11,10 @@ from torch import Tensor, nn
 from tunery.engine import hardware
 from tunery.engine.examples import Example, Floats
 from tunery.engine.objective import Objective, by_example
+from tunery.presets.machine import is_out_of_memory
+from tunery.specs.errors import TuneryError
+
+_EXAMPLES_IN_MEMORY = 16_384
 
 
 class ModelPath(ABC):
@@ -54,12 +58,27 @@ class ModelPath(ABC):
         self.write_back()
         outputs: dict[int, Floats] = {}
         with torch.no_grad(), hardware.autocast(self.device, self.network.base_model.dtype):
-            for indices in self.split(examples, most_tokens):
-                part = [examples[index] for index in indices]
-                outputs.update(zip(indices, by_example((compute or self.outputs)(part), part), strict=True))
-                if progress:
-                    progress(len(outputs), len(examples))
+            for start in range(0, len(examples), _EXAMPLES_IN_MEMORY):
+                loaded = examples[start : start + _EXAMPLES_IN_MEMORY]
+                for indices in self.split(loaded, most_tokens):
+                    rows = self._in_halves_if_need_be([loaded[i] for i in indices], compute or self.outputs)
+                    outputs.update(zip((start + index for index in indices), rows, strict=True))
+                    if progress:
+                        progress(len(outputs), len(examples))
         return [outputs[index] for index in range(len(examples))]
+
+    def _in_halves_if_need_be(
+        self, part: list[Example], compute: Callable[[Sequence[Example]], Tensor]
+    ) -> list[Floats]:
+        try:
+            return by_example(compute(part), part)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if len(part) == 1:
+            raise TuneryError("Memory ran out on a single example. Lower max_length, or use a smaller model.")
+        halves = (part[: len(part) // 2], part[len(part) // 2 :])
+        return [rows for half in halves for rows in self._in_halves_if_need_be(half, compute)]
 
 
 class PlainPath(ModelPath):

@@ -1,23 +1,20 @@
 """All of a model but its weights: enough to check a task and its data before the long download."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import transformers
 from transformers.models.auto import modeling_auto
 
-from tunery.engine.hardware import is_out_of_memory
-from tunery.presets.models import PRESETS, locate
-from tunery.specs.errors import InputError, TuneryError, suggest
+from tunery.presets import hub
+from tunery.presets.architecture import Architecture
+from tunery.presets.models import locate
+from tunery.specs.errors import InputError
 from tunery.storage.model_info import ModelInfo, model_identity, read_info
-
-# These count positions from after the padding token's id, which leaves fewer for the text.
-OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
-_NO_LIMIT = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,8 @@ class ModelSource:
     name: str
     base: str
     """Where the full weights are: `name` itself, unless that is a LoRA adapter."""
+    revision: str | None
+    """Of `base`, where a preset or an adapter pins it."""
     adapter: dict[str, Any] | None
     config: Any
     tokenizer: Any
@@ -34,12 +33,19 @@ class ModelSource:
     def causal(self) -> bool:
         return is_causal(self.config)
 
+    @cached_property
+    def architecture(self) -> Architecture:
+        # Each family has its own names for the sizes, and its config class knows the common ones.
+        common = {
+            name: getattr(self.config, name)
+            for name in self.config.attribute_map
+            if hasattr(self.config, name)
+        }
+        return Architecture.of(self.config.to_dict() | common, self.name, self.causal)
+
     @property
     def max_length(self) -> int:
-        positions = getattr(self.config, "max_position_embeddings", None) or _NO_LIMIT
-        if self.config.model_type in OFFSET_POSITIONS:
-            positions -= self.config.pad_token_id + 1
-        return int(positions if positions > 0 else _NO_LIMIT)
+        return self.architecture.max_length
 
 
 def is_causal(config: Any) -> bool:
@@ -50,13 +56,15 @@ def is_causal(config: Any) -> bool:
     )
 
 
-def open_source(name: str) -> ModelSource:
+def open_source(name: str, warn: Callable[[str], None] = lambda _: None) -> ModelSource:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    with explained(name):
-        adapter = _adapter_config(name)
+    with hub.explained(name):
+        own_revision = hub.revision_of(name, warn)
+        adapter = _adapter_config(name, own_revision)
         base = name if adapter is None else _base_of(name, adapter)
-        config = transformers.AutoConfig.from_pretrained(base, trust_remote_code=False)
+        revision = own_revision if adapter is None else hub.revision_of(base, warn, adapter.get("revision"))
+        config = transformers.AutoConfig.from_pretrained(base, revision=revision, trust_remote_code=False)
     if not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder:
         raise InputError(
             f"{name} is a {config.model_type} model, which is neither a text encoder (such as BERT) "
@@ -69,38 +77,12 @@ def open_source(name: str) -> ModelSource:
             "since been replaced. Put them back, or train the adapter again."
         )
     has_tokenizer = adapter is None or (Path(name) / "tokenizer_config.json").is_file()
-    return ModelSource(name, base, adapter, config, _tokenizer(name if has_tokenizer else base), info)
+    tokenizer = _tokenizer(name, own_revision) if has_tokenizer else _tokenizer(base, revision)
+    return ModelSource(name, base, revision, adapter, config, tokenizer, info)
 
 
-@contextmanager
-def explained(name: str) -> Iterator[None]:
-    """The libraries raise many kinds of error for a bad model; each becomes one plain message."""
-    try:
-        yield
-    except TuneryError:
-        raise
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise TuneryError(f"{name} does not fit in memory. Choose a smaller model.") from error
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
-        if "custom code" in str(error) or "trust_remote_code" in str(error):
-            raise InputError(
-                f"{name} needs code of its own, which tunery never runs. Choose another."
-            ) from None
-        if Path(name).is_dir():
-            raise InputError(f"Cannot load the model in {name}: {reason}. Restore or replace it.") from None
-        if isinstance(error, OSError) and error.errno is None:
-            hint = suggest(name, [*PRESETS, *PRESETS.values()])
-            raise InputError(
-                f"Cannot find the model '{name}': it is no folder or preset, and the hub did not supply it. "
-                "Check the name and the network; a private or gated model needs HF_TOKEN. "
-                + (hint if hint.startswith("Did") else f"Presets: {', '.join(PRESETS)}.")
-            ) from None
-        raise InputError(f"Cannot load the model '{name}': {reason}. Choose another.") from None
-
-
-def _adapter_config(name: str) -> dict[str, Any] | None:
-    path = transformers.utils.find_adapter_config_file(name)
+def _adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
+    path = transformers.utils.find_adapter_config_file(name, revision=revision)
     if path is None:
         return None
     adapter: dict[str, Any] = json.loads(Path(path).read_bytes())
@@ -119,9 +101,11 @@ def _base_of(name: str, adapter: dict[str, Any]) -> str:
         ) from None
 
 
-def _tokenizer(name: str) -> Any:
-    with explained(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+def _tokenizer(name: str, revision: str | None) -> Any:
+    with hub.explained(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     # With no files to read, transformers builds a tokenizer that knows only its special tokens.
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(

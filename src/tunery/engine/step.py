@@ -12,6 +12,7 @@ from tunery.engine.examples import Example
 from tunery.engine.optimizer import Optimizer
 from tunery.engine.path import ModelPath
 from tunery.engine.settings import LoopSettings
+from tunery.presets.machine import is_out_of_memory
 from tunery.specs.errors import TuneryError
 
 
@@ -55,7 +56,7 @@ class Stepper:
                 loss = self._accumulate(parts, self.path.objective.count(examples))
                 break
             except (RuntimeError, MemoryError) as error:
-                if not hardware.is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
             self.optimizer.torch.zero_grad()
             self._use_less_memory(parts)
@@ -74,8 +75,8 @@ class Stepper:
 
     def _update(self, step: int, loss: torch.Tensor) -> tuple[float, float | None]:
         self.scaler.unscale_(self.optimizer.torch)
-        weights = [weight for weight in self.optimizer.weights.values() if weight.grad is not None]
-        norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None], foreach=None)
+        weights = list(self.optimizer.weights.values())
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
         loss_value, norm_value = torch.stack([loss, norm]).tolist()  # The step's one wait for the device.
         overflowed = not math.isfinite(norm_value)
         if not math.isfinite(loss_value) or (overflowed and not self.scaler.is_enabled()):

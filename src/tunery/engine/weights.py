@@ -8,7 +8,8 @@ import torch
 import transformers
 from torch import nn
 
-from tunery.engine.source import ModelSource, explained
+from tunery.engine.source import ModelSource
+from tunery.presets.hub import explained
 from tunery.specs.errors import InputError, some
 
 
@@ -44,6 +45,7 @@ def load(
     with explained(source.base):
         network, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
             source.base,
+            revision=source.revision,
             dtype=dtype,
             trust_remote_code=False,
             output_loading_info=True,
@@ -57,7 +59,11 @@ def load(
         # transformers gives the body of Llama and Qwen another name under this head, and leaves it random.
         with explained(source.base):
             found, report = transformers.AutoModel.from_pretrained(
-                source.base, config=network.config, dtype=dtype, output_loading_info=True
+                source.base,
+                revision=source.revision,
+                config=network.config,
+                dtype=dtype,
+                output_loading_info=True,
             )
         setattr(network, network.base_model_prefix, found)
         absent = absent - body | {prefix + name for name in report["missing_keys"]}

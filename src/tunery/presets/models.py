@@ -1,35 +1,32 @@
-"""Short names for well-known models, and the default model of each task."""
+"""What the name of a model stands for, and the default models of each task."""
 
 import re
 from pathlib import Path
 
+from tunery.presets.catalogue import presets
+from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
+from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
-PRESETS = {
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
-    "minilm-l12": "sentence-transformers/all-MiniLM-L12-v2",
-    "minilm-multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "distilbert": "distilbert/distilbert-base-uncased",
-    "distilbert-squad": "distilbert/distilbert-base-cased-distilled-squad",
-    "roberta": "FacebookAI/roberta-base",
-    "xlm-roberta": "FacebookAI/xlm-roberta-base",
-    "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
-    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+# Each with the GPU memory in GB that makes it worth its time, from the largest model down.
+_ENGLISH = {
+    TEXT_CLASSIFICATION: ((6, "roberta"), (0, "minilm-l12")),
+    TOKEN_CLASSIFICATION: ((6, "roberta"), (0, "minilm")),
+    QUESTION_ANSWERING: ((0, "distilbert-squad"),),
+    CHAT: ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),
 }
-
-# For each task: the least GPU memory in GB that a model needs, from the largest model down.
-_DEFAULTS = {
-    "text-classification": ((6, "roberta"), (0, "minilm-l12")),
-    "token-classification": ((6, "roberta"), (0, "minilm")),
-    "question-answering": ((0, "distilbert-squad"),),
-    "chat": ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),
-}
+_MULTILINGUAL_ENCODERS = ((8, "xlm-roberta"), (0, "minilm-multilingual"))
+_MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
-def default_model(task: str, gpu_bytes: int) -> str:
-    return next(PRESETS[name] for least, name in _DEFAULTS[task] if gpu_bytes >= least * 1e9)
+def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
+    """Presets, best first. A later one stands in if an earlier one does not fit, or cannot be had."""
+    ranked = _ENGLISH[task]
+    if not is_english:
+        # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
+        ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if task == CHAT else _MULTILINGUAL_ENCODERS
+    return [name for least, name in ranked if gpu_bytes >= least * 1e9]
 
 
 def locate(model: str) -> str:
@@ -43,16 +40,22 @@ def locate(model: str) -> str:
         (path / name).is_file() for name in ("config.json", "adapter_config.json")
     )
     if holds_model:
+        refuse_foreign_checkpoint(path, model)
         return str(path.resolve())
-    if model in PRESETS:
-        return PRESETS[model]
+    if preset := presets().get(model):
+        return locate(preset.repository) if Path(preset.repository).is_absolute() else preset.repository
     if is_folder and (path / "checkpoints").is_dir():
         raise InputError(
             f"The run in {model} has not finished. Repeat its train command to resume it, "
             f"or name one of the folders in {path / 'checkpoints'}."
         )
+    refuse_foreign_checkpoint(path, model)
     if is_folder:
         raise InputError(f"{model} holds no model: it has no config.json. Name the folder that has one.")
+    if is_file and path.suffix in (".bin", ".pt", ".pth"):
+        raise InputError(
+            f"{model} is a file of weights. Make it a model: tunery models import FILE --out FOLDER."
+        )
     if is_file:
         raise InputError(f"{model} is a file. A model is a folder, a name on the hub or a preset.")
     if not _HUB_NAME.fullmatch(model):

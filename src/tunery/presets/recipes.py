@@ -11,6 +11,9 @@ USUAL_LENGTH = {
 }
 # If a fitted head makes under this share of the errors of guessing, tuning gets a share of the usual rate.
 FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
+# A plan cannot fit the head. It expects few errors left if the words alone leave under this share.
+FEW_ERRORS_LEFT_BY_WORDS = 0.35
+LORA_RANK = 16
 _MOST_HELD_OUT = 400
 _FEWEST_ROWS_TO_SPLIT = 10
 
@@ -41,6 +44,17 @@ def holdout_share(rows: int) -> float:
     return float(f"{min(0.15, _MOST_HELD_OUT / rows):.2g}")
 
 
+def max_length(task: str, usual_longest: int, device: str) -> int:
+    """Long rows get a longer limit, up to a point. Windows already cover a long context or sentence."""
+    length = USUAL_LENGTH[task]
+    most = length * (
+        1 if task in ("question-answering", "token-classification") else 2 if device == "cpu" else 4
+    )
+    while length < min(usual_longest, most):
+        length *= 2
+    return length
+
+
 def learning_rate(method: str, hidden_size: int, causal: bool, has_head: bool) -> float:
     """Wider models need lower rates, and a model that already does the task needs a gentler one."""
     if method == "lora":
@@ -64,14 +78,20 @@ def eval_every(steps: int, steps_per_epoch: int) -> int:
     return max(min(steps_per_epoch, math.ceil(steps / 4)), math.ceil(steps / 10))
 
 
-def best_metric(task: str) -> str:
-    return _RECIPES[task].best_metric
+def fits_head_first(task: str) -> bool:
+    return task == "text-classification"
 
 
 def task_choices(task: str) -> dict[str, object]:
-    classifies_text = task == "text-classification"
     return {
-        "train.fit_head_first": classifies_text,
-        "train.loss.label_smoothing": 0.1 if classifies_text else 0.0,
+        "train.best_metric": _RECIPES[task].best_metric,
+        "train.fit_head_first": fits_head_first(task),
+        "train.loss.label_smoothing": 0.1 if task == "text-classification" else 0.0,
         "train.loss.class_weights": "none",
+        "train.freeze_layers": 0,
     }
+
+
+def lora_choices(rank: int | None) -> dict[str, object]:
+    rank = rank or LORA_RANK
+    return {"lora.rank": rank, "lora.alpha": 2 * rank, "lora.targets": "all-linear"}

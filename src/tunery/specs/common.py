@@ -1,13 +1,14 @@
 """Settings that several actions share."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import ClassVar, Literal
 
 from pydantic import Field, field_validator
 
 from tunery.specs.base import Section
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import suggest
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import READABLE_TASKS, TASKS
 
 Precision = Literal["fp32", "bf16", "fp16"]
 MOST_TOKENS = 1_048_576
@@ -41,7 +42,42 @@ class AnswerOptions(Section):
     )
 
 
-class ActionSpec(Section):
+class EvalData(Section):
+    """The rows that measure the model."""
+
+    split: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="The split or sheet to score on, in the evaluation data or else in the training data.",
+    )
+
+
+class DataSpec(Section):
+    """What every action has: the data, and the task that it is for."""
+
+    known_tasks: ClassVar[Collection[str]] = READABLE_TASKS
+
+    task: str | None = Field(
+        None,
+        description="What the data is for. Unset: recognised from the data.",
+        json_schema_extra={"enum": [*READABLE_TASKS, None]},
+    )
+    data: DataOptions = DataOptions()
+
+    @field_validator("task")
+    @classmethod
+    def _is_known(cls, task: str | None) -> str | None:
+        if task is not None and task not in cls.known_tasks:
+            raise ValueError(f"there is no such task. {suggest(task, cls.known_tasks)}")
+        return task
+
+
+class ActionSpec(DataSpec):
+    """The spec of an action that runs a model."""
+
+    known_tasks = TASKS
+
     task: str | None = Field(
         None,
         description="What the model is to do. Unset: recognised from the model and the data.",
@@ -55,13 +91,5 @@ class ActionSpec(Section):
         pattern=r"^(cpu|mps|cuda(:\d{1,2})?)$",
         description="cpu, cuda, cuda:N or mps. Unset: the fastest one present.",
     )
-    data: DataOptions = DataOptions()
     chat: ChatOptions = ChatOptions()
     qa: AnswerOptions = AnswerOptions()
-
-    @field_validator("task")
-    @classmethod
-    def _is_known(cls, task: str | None) -> str | None:
-        if task is not None and task not in TASKS:
-            raise ValueError(f"there is no such task. {suggest(task, TASKS)}")
-        return task

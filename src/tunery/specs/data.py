@@ -1,6 +1,6 @@
 """Settings that say how to read a data file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -25,7 +25,10 @@ RecordField = Literal[
     "chosen",
     "rejected",
 ]
-Column = Annotated[int, Field(ge=1, strict=True)] | Annotated[str, Field(min_length=1, max_length=200)]
+Column = (
+    Annotated[int, Field(ge=1, le=100_000, strict=True)] | Annotated[str, Field(min_length=1, max_length=200)]
+)
+_Columns = Annotated[list[Column], Field(min_length=1, max_length=100)]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -33,9 +36,23 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "p
 class DataOptions(Section):
     """How to read the data. Whatever is unset is recognised from the file."""
 
-    columns: dict[RecordField, Column] = Field(
+    columns: dict[RecordField, Column | _Columns] = Field(
         default_factory=dict,
-        description="The column that holds each field of a record: its name, or its number counted from 1.",
+        description="The column that holds each field of a record: its name, a dotted path into an object, "
+        "or its number counted from 1. A list of several is joined into one text.",
+    )
+    sheet: Column | None = Field(default=None, description="A workbook's sheet: its name or its number.")
+    files: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=1000,
+        description="The files to read in a folder, archive or hub data set, as in 'reviews/*.csv'.",
+    )
+    split: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=200,
+        description="The part to read if there are several, such as train, validation or test.",
     )
     header: bool | None = Field(default=None, description="Whether a table's first row names its columns.")
     separator: str | None = Field(
@@ -51,10 +68,15 @@ class DataOptions(Section):
         description="The file's text encoding, such as utf-8, cp1252 or shift_jis.",
     )
 
+    def named_columns(self) -> list[str]:
+        """Every name that `columns` mentions."""
+        names = [name for value in self.columns.values() for name in _listed(value) if isinstance(name, str)]
+        return [*names, *(part for name in names for part in name.split(","))]
+
     @field_validator("columns")
     @classmethod
-    def _counted_from_one(cls, columns: dict[RecordField, Column]) -> dict[RecordField, Column]:
-        if any(str(column) == "0" for column in columns.values()):
+    def _counted_from_one(cls, columns: dict[RecordField, Any]) -> dict[RecordField, Any]:
+        if any(str(column) == "0" for value in columns.values() for column in _listed(value)):
             raise ValueError("columns are counted from 1")
         return columns
 
@@ -73,3 +95,7 @@ class DataOptions(Section):
         except (LookupError, ValueError):
             raise ValueError(f"'{value}' is not a text encoding; try utf-8, utf-16 or cp1252") from None
         return value
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]

@@ -12,7 +12,7 @@ class Event(BaseModel):
     """One piece of news. Fields that do not belong to its kind are None."""
 
     version: int = EVENTS_VERSION
-    kind: Literal["stage", "progress", "warning", "step", "evaluation", "checkpoint", "finished"]
+    kind: Literal["stage", "progress", "warning", "plan", "step", "evaluation", "checkpoint", "finished"]
     time: float = Field(default_factory=time.time)
     message: str | None = None
 
@@ -30,6 +30,7 @@ class Event(BaseModel):
     computed_tokens: int | None = None
     parts: int | None = None
     eta_seconds: float | None = None
+    memory_bytes: int | None = None
 
     metrics: dict[str, float] | None = None
     path: str | None = None

@@ -1,22 +1,24 @@
 """Turns what people write into specs, and says plainly what is wrong with it."""
 
 import pkgutil
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from tunery.specs.common import ActionSpec
+from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import ACTIONS
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def spec_class(action: str) -> type[ActionSpec]:
+def spec_class(action: str) -> type[DataSpec]:
+    action = re.sub(r"^data[ ._-]", "", action)
     if action not in ACTIONS:
         raise InputError(f"There is no action '{action}'. {suggest(action, ACTIONS)}")
-    found: type[ActionSpec] = pkgutil.resolve_name(ACTIONS[action])
+    found: type[DataSpec] = pkgutil.resolve_name(ACTIONS[action])
     return found
 
 

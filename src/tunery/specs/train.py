@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from tunery.specs.base import Section
-from tunery.specs.common import MOST_TOKENS, ActionSpec, Precision
+from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, Precision
+from tunery.specs.hardware import HardwareOptions
 
 _MOST_STEPS = 1_000_000_000
 _Weight = Annotated[float, Field(gt=0, le=1e6)]
@@ -118,11 +119,14 @@ class LoraOptions(Section):
         return targets
 
 
-class HoldoutOptions(Section):
-    """The rows that measure the model when no evaluation data is given."""
+class HoldoutOptions(EvalData):
+    """The rows that measure the model."""
 
     holdout: float | None = Field(
-        None, ge=0, le=0.9, description="The share of the rows that is kept out of training; 0 for none."
+        None,
+        ge=0,
+        le=0.9,
+        description="The share of the rows that is kept out of training, if there is no evaluation data.",
     )
 
 
@@ -136,3 +140,8 @@ class TrainSpec(ActionSpec):
     train: TrainOptions = TrainOptions()
     lora: LoraOptions = LoraOptions()
     eval: HoldoutOptions = HoldoutOptions()
+    hardware: HardwareOptions = HardwareOptions()
+
+
+class PlanSpec(TrainSpec):
+    """Say what train would choose, and the memory and time that it would take."""

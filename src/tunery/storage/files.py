@@ -6,14 +6,23 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 _ASIDE = ".partial"
 
 
 def write_text(path: Path, text: str) -> None:
+    with new_file(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Gives a file to fill, which takes the name `path` once all of it is on disk."""
     aside = path.with_name(f".{path.name}{_ASIDE}")
     try:
-        aside.write_text(text, encoding="utf-8", newline="\n")
+        with aside.open("wb") as file:
+            yield file
         _sync_file(aside)
         aside.replace(path)
     finally:

@@ -4,11 +4,15 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tunery.specs.errors import InputError
 from tunery.specs.results import TrainResult
 from tunery.storage.documents import Document
 
 INFO_FILE = "tunery.json"
-TRAINED_ROWS_FILE = "trained_rows.json"
+TRAINED_ROWS_FILE = "trained_rows.npy"
 
 
 class ModelInfo(Document):
@@ -29,20 +33,30 @@ class ModelInfo(Document):
     """Absent from checkpoints."""
 
 
-class TrainedRows(Document):
-    """Keys of the rows that this model or its ancestors were trained on."""
-
-    keys: list[str]
-
-
 def read_info(model: str | Path) -> ModelInfo | None:
     path = Path(model) / INFO_FILE
     return ModelInfo.read(path) if path.is_file() else None
 
 
-def read_trained_rows(model: str | Path) -> frozenset[str]:
+def read_trained_rows(model: str | Path) -> NDArray[np.uint64]:
+    """Keys of the rows that this model or its ancestors were trained on."""
     path = Path(model) / TRAINED_ROWS_FILE
-    return frozenset(TrainedRows.read(path).keys if path.is_file() else ())
+    try:
+        return (
+            np.array(np.lib.format.open_memmap(path, "r"), np.uint64)
+            if path.is_file()
+            else np.zeros(0, np.uint64)
+        )
+    except (OSError, ValueError, TypeError, EOFError):
+        raise InputError(f"{path} is damaged. Restore it from a copy, or train again.") from None
+
+
+def write_trained_rows(folder: Path, keys: NDArray[np.uint64]) -> None:
+    np.save(folder / TRAINED_ROWS_FILE, keys, allow_pickle=False)
+
+
+def spelt_keys(keys: NDArray[np.uint64]) -> list[str]:
+    return [f"{key:016x}" for key in np.unique(keys).tolist()]
 
 
 def model_identity(model: str) -> str:

@@ -11,14 +11,14 @@ from tunery.specs.errors import InputError
 LARGEST_SPEC_BYTES = 1 << 20
 
 
-def read_spec_file(path: Path) -> dict[str, Any]:
+def read_spec_file(path: Path, kind: str = "spec") -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             raw = file.read(LARGEST_SPEC_BYTES + 1)
     except OSError as error:
-        raise InputError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
+        raise InputError(f"Cannot read the {kind} {path}: {error.strerror}. Check the path.") from None
     if len(raw) > LARGEST_SPEC_BYTES:
-        raise InputError(f"{path} is over 1 MB, too large for a spec. Is it the data file?")
+        raise InputError(f"{path} is over 1 MB, too large for a {kind}. Is it the data file?")
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
 
 from tunery.engine import lora, memory, weights
+from tunery.engine.examples import Floats
 from tunery.engine.path import ModelPath
 from tunery.engine.source import ModelSource, is_causal
 from tunery.engine.weights import LoadedModel
+from tunery.presets.architecture import Architecture
 from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
@@ -21,7 +21,7 @@ from tunery.specs.records import Prediction
 from tunery.specs.registry import TASKS
 from tunery.specs.results import Scores
 from tunery.specs.train import TrainSpec
-from tunery.tasks.codec import Codec, Encoded, TextModel
+from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
 from tunery.tasks.model import TaskObjective
 
 Progress = Callable[[int, int], None] | None
@@ -30,20 +30,23 @@ Progress = Callable[[int, int], None] | None
 class Task:
     def __init__(self, name: str) -> None:
         self.name, self.facts = name, TASKS[name]
-        self.codec: type[Codec] = import_module(f"{self.facts.package}.codec").TaskCodec
+        self.codec = codec_of(name)
         self.objective: type[TaskObjective] = import_module(f"{self.facts.package}.model").Objective
         self.kind = self.objective.kind
 
     def require_fit(self, source: ModelSource) -> None:
-        what = f"{source.name} is a {source.config.model_type} model"
-        if self.kind == "CausalLM" and not source.causal:
-            raise InputError(
-                f"{what}, which reads text but cannot write it, so it cannot do {self.name}. "
-                "Choose a decoder, such as the preset smollm2-135m."
-            )
+        self.require_writer(source.name, source.architecture)
         if not weights.supports(source, self.kind):
             raise InputError(
-                f"{what}, which has no head for {self.name}. Choose another, such as the preset minilm."
+                f"{source.name} is a {source.config.model_type} model, which has no head for {self.name}. "
+                "Choose another, such as the preset minilm."
+            )
+
+    def require_writer(self, name: str, model: Architecture) -> None:
+        if self.kind == "CausalLM" and not model.causal:
+            raise InputError(
+                f"{name} is a {model.family} model, which reads text but cannot write it, so it cannot do "
+                f"{self.name}. Choose a decoder, such as the preset smollm2-135m."
             )
 
     def is_done_by(self, source: ModelSource) -> bool:
@@ -82,21 +85,10 @@ class Task:
                 f"The tokenizer of {name} has {len(tokenizer):,} tokens, but the model has only "
                 f"{config.vocab_size:,}. Put the model's own tokenizer beside it."
             )
-        # A copy, because a saved tokenizer may pad and truncate by itself.
-        backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        backend.no_padding()
-        backend.no_truncation()
-        stop_ids = model.network.generation_config.eos_token_id if model.network.can_generate() else []
-        text_model = TextModel(
-            tokenizer=backend,
-            render_chat=partial(tokenizer.apply_chat_template, tokenize=False),
-            labels=labels,
-            max_length=max_length,
-            causal=is_causal(config),
-            uses_type_ids="token_type_ids" in tokenizer.model_input_names
-            and getattr(config, "type_vocab_size", 0) > 1,
-            filler_id=config.pad_token_id or 0,
-            stop_ids=stop_ids if isinstance(stop_ids, list) else [stop_ids],
+        stops = model.network.generation_config.eos_token_id if model.network.can_generate() else []
+        stop_ids = stops if isinstance(stops, list) else [stops]
+        text_model = TextModel.of(
+            tokenizer, labels, max_length, causal=is_causal(config), config=config, stop_ids=stop_ids
         )
         return self.codec(text_model, spec)
 
@@ -109,9 +101,13 @@ class Runner:
     objective: TaskObjective
     path: ModelPath
 
+    def outputs(self, encoded: Encoded, progress: Progress = None) -> list[Floats]:
+        return self.path.infer(
+            encoded.examples, memory.inference_tokens(self.path, encoded.examples), progress
+        )
+
     def score(self, encoded: Encoded, progress: Progress = None) -> Scores:
-        tokens = memory.inference_tokens(self.path, encoded.examples)
-        return self.codec.score(encoded, self.path.infer(encoded.examples, tokens, progress))
+        return self.codec.score(encoded, self.outputs(encoded, progress))
 
     def predict(self, encoded: Encoded, progress: Progress = None) -> list[Prediction]:
         if not encoded.examples:

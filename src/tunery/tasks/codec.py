@@ -1,23 +1,27 @@
 """The light half of a task: records to tokens, and outputs to predictions and scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import count
 from tunery.specs.records import Prediction, Record
+from tunery.specs.registry import TASKS
 from tunery.specs.results import Scores
 
 UNKNOWN = -1
 """The target for a label that the model does not have."""
 
-_TEXTS_AT_ONCE = 1024
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,39 @@ class TextModel:
     stop_ids: list[int]
     """Tokens that end a reply; the first is the usual one."""
 
+    @classmethod
+    def of(
+        cls,
+        tokenizer: Any,
+        labels: list[str],
+        max_length: int,
+        *,
+        causal: bool,
+        config: Any,
+        stop_ids: list[int],
+    ) -> "TextModel":
+        """From a transformers tokenizer. `config` need only have the attributes that the model's has."""
+        # A saved tokenizer may pad and truncate by itself. transformers sets both anew for each of its calls.
+        backend = tokenizer.backend_tokenizer
+        backend.no_padding()
+        backend.no_truncation()
+        return cls(
+            tokenizer=backend,
+            render_chat=partial(tokenizer.apply_chat_template, tokenize=False),
+            labels=labels,
+            max_length=max_length,
+            causal=causal,
+            uses_type_ids="token_type_ids" in tokenizer.model_input_names
+            and getattr(config, "type_vocab_size", 0) > 1,
+            filler_id=getattr(config, "pad_token_id", 0) or 0,
+            stop_ids=stop_ids,
+        )
+
 
 @dataclass(frozen=True)
 class Encoded:
     records: Sequence[Record]
-    examples: list[Example]
+    examples: Examples
     warnings: list[str]
 
     def by_record(self, outputs: Sequence[Floats]) -> list[list[tuple[Example, Floats]]]:
@@ -50,12 +82,19 @@ class Encoded:
 
 
 class Codec(ABC):
+    reads_in_windows = False
+
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
         self._label_ids = {label: index for index, label in enumerate(model.labels)}
 
     @staticmethod
-    def labels_in(records: Sequence[Record]) -> list[str]:
+    def labels_in(dataset: Dataset) -> list[str]:
+        return []
+
+    @staticmethod
+    def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
+        """As much of `TaskObjective.adapt` as needs no weights. Returns the tokens that end a reply."""
         return []
 
     @staticmethod
@@ -72,18 +111,38 @@ class Codec(ABC):
     @abstractmethod
     def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores: ...
 
+    @abstractmethod
+    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+        """A prediction as one cell of a table, and its confidence."""
+
     def label_id(self, label: str | None) -> int:
         return self._label_ids.get(label or "", UNKNOWN)
 
-    def tokenize(self, texts: Sequence[str | tuple[str, str]], special: bool = True) -> Iterator[Encoding]:
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            batch = list(texts[start : start + _TEXTS_AT_ONCE])
-            yield from self.model.tokenizer.encode_batch(batch, add_special_tokens=special)
+    def tokenize(
+        self, records: Iterable[Record], text_of: Callable[[Record], str | tuple[str, str]]
+    ) -> Iterator[tuple[Record, Encoding]]:
+        waiting = iter(records)
+        while True:
+            batch, texts, characters = [], [], 0
+            for record in waiting:
+                batch.append(record)
+                texts.append(text := text_of(record))
+                characters += len(text) if isinstance(text, str) else sum(map(len, text))
+                if len(batch) == _TEXTS_AT_ONCE or characters > _CHARACTERS_AT_ONCE:
+                    break
+            if not batch:
+                return
+            yield from zip(batch, self.model.tokenizer.encode_batch(texts), strict=True)
 
     def ids_at(self, encoding: Encoding, places: Integers) -> tuple[Integers, Integers | None]:
         """The token ids and type ids at some places of an encoding."""
         type_ids = integers(encoding.type_ids)[places] if self.model.uses_type_ids else None
         return integers(encoding.ids)[places], type_ids
+
+
+def codec_of(task: str) -> type[Codec]:
+    found: type[Codec] = import_module(f"{TASKS[task].package}.codec").TaskCodec
+    return found
 
 
 def places_of(encoding: Encoding, sequence: int | None) -> Integers:

@@ -1,6 +1,6 @@
 """The torch half of a task: its objective, and the few other things that need the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,7 +27,7 @@ class TaskObjective(Objective):
 
     @classmethod
     def adapt(
-        cls, model: LoadedModel, spec: ActionSpec, records: Sequence[Record], *, frozen_embeddings: bool
+        cls, model: LoadedModel, spec: ActionSpec, records: Iterable[Record], *, frozen_embeddings: bool
     ) -> list[str]:
         """Makes the tokenizer fit the data, before anything is encoded. Returns warnings."""
         return []
@@ -64,9 +64,9 @@ class ClassObjective(TaskObjective):
     def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
         self.smoothing = options.label_smoothing or 0.0
         if options.class_weights == "balanced":
-            rows = np.bincount(
-                np.concatenate([example.targets for example in examples]), minlength=len(labels)
-            )
+            rows = np.zeros(len(labels), dtype=np.int64)
+            for example in examples:
+                np.add.at(rows, example.targets, 1)
             self.class_weights[:] = rows.sum() / np.count_nonzero(rows) / np.maximum(rows, 1)
         elif isinstance(options.class_weights, dict):
             for label, weight in options.class_weights.items():

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from tunery.actions.planning.data import read_training_data
 from tunery.actions.train import identity
-from tunery.actions.train.data import read_training_data
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
@@ -40,7 +40,7 @@ def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
                 return done
             folder.require_unused(identity.difference(unfinished, record) if unfinished else "")
 
-        context.stage("Loading the model")
+        context.stage("Planning" if checkpoint is None else "Loading the model")
         from tunery.actions.train.session import Session
 
         return Session(data, inputs.metric, folder, record, context).train(spec, checkpoint)

@@ -5,10 +5,11 @@ import json
 import os
 from pathlib import Path
 
-from tunery.actions.train.data import TrainingData
+from tunery.actions.planning.data import TrainingData
 from tunery.specs import parsing
 from tunery.specs.context import Metric
 from tunery.specs.errors import some
+from tunery.specs.hardware import HardwareOptions
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import model_identity
 from tunery.storage.run_folder import RunRecord
@@ -20,6 +21,7 @@ MAY_CHANGE = (
     "train.keep_checkpoints",
     "train.micro_batch_tokens",
     "train.activation_checkpointing",
+    *(f"hardware.{name}" for name in HardwareOptions.model_fields),
 )
 
 

@@ -1,13 +1,17 @@
 """What a run writes: the model in each checkpoint, and the finished model with its result."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from tunery.actions.model_data import has_pairs
+from tunery.actions.planning.data import TrainingData
 from tunery.actions.reporting import shown
 from tunery.actions.train.card import model_card
-from tunery.actions.train.data import TrainingData
 from tunery.actions.train.start import Start
+from tunery.data.splitting import Keys
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
@@ -15,7 +19,7 @@ from tunery.specs.registry import TASKS
 from tunery.specs.results import TrainResult
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import LoopState
-from tunery.storage.model_info import INFO_FILE, TRAINED_ROWS_FILE, ModelInfo, TrainedRows, model_identity
+from tunery.storage.model_info import INFO_FILE, ModelInfo, spelt_keys, write_trained_rows
 from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
 
 
@@ -30,7 +34,7 @@ class Publisher:
     def save_model(self, folder: Path) -> None:
         self.start.model.save(folder)
         self.record.write(folder / RUN_FILE)
-        TrainedRows(keys=self.data.trained_keys).write(folder / TRAINED_ROWS_FILE)
+        write_trained_rows(folder, self._trained_keys)
         self._info(self.state.metrics).write(folder / INFO_FILE)
 
     def publish(self, folder: RunFolder, kind: str, context: Context) -> TrainResult:
@@ -48,6 +52,10 @@ class Publisher:
         if not self.spec.train.keep_checkpoints:
             folder.remove_checkpoints()
         return result
+
+    @cached_property
+    def _trained_keys(self) -> Keys:
+        return np.union1d(self.data.seen_before, self.data.train.digest.keys)
 
     def _disappointments(self) -> list[str]:
         state, name = self.state, self.spec.train.best_metric or ""
@@ -81,22 +89,23 @@ class Publisher:
             best_step=state.step if state.best_step is None else state.best_step,
             loss=state.loss,
             processes=self.spec.train.processes,
-            train_examples=len(self.data.train.records),
-            eval_examples=len(self.data.held.records) if self.data.held else 0,
+            train_examples=len(self.data.train),
+            eval_examples=len(self.data.held or ()),
             seconds=state.seconds,
         )
 
     def _info(self, metrics: dict[str, float], result: TrainResult | None = None) -> ModelInfo:
+        held = self.data.held
         return ModelInfo(
             task=self.data.train.task,
             spec=shown(self.spec),
             data_fingerprint=self.data.fingerprint,
             parent=self.spec.model or "",
-            base_identity=model_identity(self.start.base) if self.start.model.peft else None,
+            base_identity=self.start.base_identity,
             metrics=metrics,
             labels=self.start.labels,
             takes_pairs=has_pairs(self.data.train),
-            held_out=self.data.held_keys,
+            held_out=spelt_keys(held.digest.keys) if held and self.data.holdout else [],
             run=self.record.identity,
             result=result,
         )

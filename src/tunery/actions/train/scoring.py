@@ -14,13 +14,19 @@ class Scorer:
     def __init__(self, runner: Runner, held: Dataset, metric: Metric | None) -> None:
         self._runner, self._metric = runner, metric
         self.encoded = runner.codec.encode(held, labelled=True)
-        self._inputs = runner.codec.encode(held, labelled=False) if metric else self.encoded
+        # A model that writes text is scored on the given replies, but predicts from the prompts alone.
+        writes = metric is not None and runner.objective.kind == "CausalLM"
+        self._inputs = runner.codec.encode(held, labelled=False) if writes else self.encoded
 
     def __call__(self) -> Scores:
-        scores = self._runner.score(self.encoded)
+        runner = self._runner
+        outputs = runner.outputs(self.encoded)
+        scores = runner.codec.score(self.encoded, outputs)
         if self._metric is None:
             return scores
-        value = self._metric(self._inputs.records, self._runner.predict(self._inputs))
+        writes = self._inputs is not self.encoded
+        predictions = runner.predict(self._inputs) if writes else runner.codec.decode(self.encoded, outputs)
+        value = self._metric(list(self._inputs.records), predictions)
         name = getattr(self._metric, "__name__", "")
         named = value if isinstance(value, Mapping) else {name if name.isidentifier() else "metric": value}
         try:

@@ -1,26 +1,34 @@
 """Takes a run from its model, or from a checkpoint, to the published result."""
 
+import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from tunery.actions.planning.choices import make_plan, overruled
+from tunery.actions.planning.data import TrainingData
+from tunery.actions.planning.forecast import forecast
 from tunery.actions.reporting import shown, without_effect
-from tunery.actions.train import choices
-from tunery.actions.train.data import TrainingData
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
 from tunery.actions.train.start import Start, new_start, resumed_start
-from tunery.engine import hardware, memory, weights
-from tunery.engine.examples import Example
+from tunery.engine import hardware, weights
+from tunery.engine.examples import Example, longest_of
 from tunery.engine.fast.path import FastPath
 from tunery.engine.fast.self_check import checked_path
 from tunery.engine.loop import Loop
 from tunery.engine.path import ModelPath, PlainPath
 from tunery.engine.settings import LoopSettings
-from tunery.engine.source import open_source
+from tunery.engine.source import ModelSource, open_source
 from tunery.engine.step import Diverged
-from tunery.presets.models import default_model
+from tunery.presets import fitting, planner, recipes
+from tunery.presets.alternatives import what_would_fit
+from tunery.presets.hardware import Hardware, gigabytes
+from tunery.presets.hub import Unavailable
+from tunery.presets.planner import Plan
+from tunery.presets.workload import Run
 from tunery.specs import parsing
 from tunery.specs.context import Context, Metric
 from tunery.specs.errors import InputError, suggest
@@ -32,6 +40,8 @@ from tunery.storage.event_log import EventLog
 from tunery.storage.run_folder import RunFolder, RunRecord
 from tunery.tasks.assembly import Runner, Task
 
+_PROBE_SECONDS = 0.2
+
 
 class Session:
     """Nothing in the folder changes until the model has loaded and the data has been encoded."""
@@ -40,6 +50,7 @@ class Session:
     start: Start
     runner: Runner
     examples: Sequence[Example]
+    scorer: Scorer | None
     publisher: Publisher
 
     def __init__(
@@ -56,32 +67,39 @@ class Session:
         self.began = time.monotonic()
 
     def train(self, asked: TrainSpec, checkpoint: Path | None) -> TrainResult:
-        asked = parsing.changed(asked, {"device": str(hardware.choose_device(asked.device))})
+        device = hardware.choose_device(asked.device)
+        asked = parsing.changed(asked, {"device": str(device)})
+        if asked.hardware.gpu:
+            self.context.warn("hardware.gpu has no effect on train. To choose among real ones, set device.")
         try:
-            loop = self._resume(asked, checkpoint) if checkpoint else self._begin(asked)
-            self.context.stage("Training")
-            loop.run()
+            with hardware.at_most_cores(asked.hardware.cores):
+                machine = hardware.detect(device).capped(asked.hardware)
+                loop = self._resume(asked, checkpoint) if checkpoint else self._begin(asked, machine)
+                self.context.stage("Training")
+                loop.run()
         except Diverged:
             self.folder.mark_diverged()
             raise
         return self.publisher.publish(self.folder, self.task.kind, self.context)
 
-    def _begin(self, asked: TrainSpec) -> Loop:
+    def _begin(self, asked: TrainSpec, machine: Hardware) -> Loop:
         context, task = self.context, self.task
         context.warn(*self.data.warnings, *without_effect(asked, task.name))
-        source = open_source(asked.model or default_model(task.name, hardware.gpu_memory(asked.device)))
-        task.require_fit(source)
-        self.folder.require_apart_from(source.base)
-        self.spec = choices.for_model(asked, task, source, self.data)
-        context.warn(*choices.overruled(asked, self.spec))
+        plan, source = self._plan(asked, machine)
+        self.spec = plan.spec
         if self.metric is None:
             _require_metric(self.spec.train.best_metric, task.facts.metrics)
+        context.stage("Loading the model")
         self.start = new_start(task, source, self.spec, self.data, context)
         self._prepare(check=True)
+        self._fit_to_memory(plan.run, asked, machine)
         before = self._score_the_start(asked)
         if self.spec.train.fit_head_first:
-            self._fit_head(asked)
-        self.spec = choices.for_examples(self.spec, task, self.examples)
+            self._fit_head(plan, asked)
+        self.spec = parsing.filled(
+            self.spec, {"train.lower_is_better": self.spec.train.best_metric == "loss"}
+        )
+        self.spec = parsing.changed(self.spec, planner.schedule(self.spec, asked, len(self.examples)))
 
         self.record = self.record.model_copy(update={"spec": shown(self.spec), "warnings": context.warnings})
         context.warn(*self.folder.set_foreign_files_aside())
@@ -97,6 +115,29 @@ class Session:
             loop.keep_start()
         return loop
 
+    def _plan(self, asked: TrainSpec, machine: Hardware) -> tuple[Plan, ModelSource]:
+        planned = make_plan(asked, self.data, machine, self.context.warn)
+        if isinstance(planned.source, Unavailable):
+            raise planned.source
+        self.folder.require_apart_from(planned.source.base)
+        self.context.warn(*overruled(asked, planned.plan.spec))
+        likely = forecast(planned.plan, asked, self.data, machine, _PROBE_SECONDS)
+        self.context.emit(
+            Event(
+                kind="plan",
+                message=f"{planned.source.name} ({planned.plan.run.method})",
+                total_steps=likely.steps,
+                eta_seconds=likely.seconds,
+                memory_bytes=likely.memory_bytes,
+            )
+        )
+        if (free := shutil.disk_usage(self.folder.path).free) < likely.disk_bytes:
+            self.context.warn(
+                f"The model and its checkpoints may need {gigabytes(likely.disk_bytes)} of disk, and "
+                f"{self.folder.path} has {gigabytes(free)}. Free some, or lower train.keep_checkpoints."
+            )
+        return planned.plan, planned.source
+
     def _resume(self, asked: TrainSpec, checkpoint: Path) -> Loop:
         context = self.context
         context.warn(*self.record.warnings)
@@ -105,7 +146,7 @@ class Session:
         try:
             state = LoopState.read(checkpoint / STATE_FILE)
             context.stage(f"Resuming from step {state.step}")
-            self.start = resumed_start(self.task, open_source(str(checkpoint)), self.spec)
+            self.start = resumed_start(self.task, open_source(str(checkpoint), context.warn), self.spec)
         except InputError as error:
             raise InputError(
                 f"{error} Or remove {checkpoint} to resume from the checkpoint before it."
@@ -141,50 +182,55 @@ class Session:
             path = checked_path(objective, self.examples, self.context.warn, training=True)
         elif options.fast_path:
             path = FastPath(objective, self.examples)
-        self._plan_memory(path)
-        self.runner = Runner(codec, objective, path)
-
-    def _plan_memory(self, path: ModelPath) -> None:
-        options = self.spec.train
-        dtype = hardware.DTYPES[options.precision or "fp32"]
-        plan = memory.plan_training(path, self.examples, dtype, options.activation_checkpointing)
-        if plan.shortfall:
-            self.context.warn(
-                f"The longest example may need {plan.shortfall / 1e9:.1f} GB more memory than is free. "
-                "If the run dies, lower train.max_length, set method=lora, or choose a smaller model."
-            )
-        if plan.recompute:
+        if options.activation_checkpointing:
             path.recompute_layers()
-        decided = {
-            "train.fast_path": isinstance(path, FastPath),
-            "train.activation_checkpointing": plan.recompute,
-            "train.micro_batch_tokens": options.micro_batch_tokens or plan.micro_batch_tokens,
+        self.spec = parsing.changed(self.spec, {"train.fast_path": isinstance(path, FastPath)})
+        self.runner = Runner(codec, objective, path)
+        self.scorer = Scorer(self.runner, self.data.held, self.metric) if self.data.held else None
+
+    def _fit_to_memory(self, planned: Run, asked: TrainSpec, machine: Hardware) -> None:
+        """The plan measured a sample, and could not know whether the fast path would pass its check."""
+        longest = len(longest_of(self.examples))
+        if longest <= planned.work.longest and planned.fast == self.spec.train.fast_path:
+            return
+        real = replace(planned, fast=self.spec.train.fast_path, work=replace(planned.work, longest=longest))
+        tokens, recompute = asked.train.micro_batch_tokens, asked.train.activation_checkpointing
+        run = fitting.fitted(real, machine.limit, part_tokens=tokens, recompute=recompute)
+        if run is None:
+            run = fitting.leanest(real, part_tokens=tokens, recompute=recompute)
+            self.context.warn(f"The longest example may not fit in memory. {what_would_fit(run, machine)}")
+        if run.recompute and not self.runner.path.recomputes:
+            self.runner.path.recompute_layers()
+        split = {
+            "train.micro_batch_tokens": run.part_tokens,
+            "train.activation_checkpointing": self.runner.path.recomputes,
         }
-        self.spec = parsing.changed(self.spec, decided)
+        self.spec = parsing.changed(self.spec, split)
 
     def _score_the_start(self, asked: TrainSpec) -> dict[str, float]:
         """This also tries the user's metric, before any time is spent on training."""
-        if self.data.held is None:
+        if self.scorer is None:
             if self.metric is not None:
                 self.context.warn("No rows are held out, so the metric is never called.")
             return {}
         self.context.stage("Scoring the starting model")
-        scorer = Scorer(self.runner, self.data.held, self.metric)
-        self.context.warn(*scorer.encoded.warnings)
-        metrics = scorer().metrics
+        self.context.warn(*self.scorer.encoded.warnings)
+        metrics = self.scorer().metrics
         if self.metric is not None:
             best = asked.train.best_metric or next(iter(metrics))
             _require_metric(best, list(metrics))
             self.spec = parsing.changed(self.spec, {"train.best_metric": best})
         return metrics
 
-    def _fit_head(self, asked: TrainSpec) -> None:
+    def _fit_head(self, plan: Plan, asked: TrainSpec) -> None:
         self.context.stage("Fitting the head on frozen features")
         model, runner = self.start.model, self.runner
         errors_left = runner.objective.fit_head(runner.path, self.examples, model.untrained, self.context)
-        self.spec = choices.after_head(self.spec, asked, errors_left, runner.path)
-        if self.spec.train.freeze_layers != (asked.train.freeze_layers or 0):
-            weights.freeze_lowest(model.network, self.spec.train.freeze_layers or 0)
+        if errors_left <= recipes.FEW_ERRORS_LEFT:
+            gentle = planner.gentle_settings(plan, asked)
+            self.spec = parsing.changed(self.spec, gentle)
+            if frozen := int(gentle.get("train.freeze_layers", 0)):
+                weights.freeze_lowest(model.network, frozen)
 
     def _loop(self, state: LoopState) -> Loop:
         self.publisher = Publisher(self.spec, self.data, self.start, self.record, state)
@@ -194,7 +240,7 @@ class Session:
             self.examples,
             LoopSettings(seed=self.spec.seed, **self.spec.train.model_dump()),
             state,
-            score=Scorer(self.runner, self.data.held, self.metric) if self.data.held else None,
+            score=self.scorer,
             save_model=self.publisher.save_model,
             checkpoints=self.folder.checkpoints,
             context=self.context,

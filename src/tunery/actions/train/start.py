@@ -1,16 +1,18 @@
 """The model that a run starts from: its head, its labels, and which weights are trained."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 
-from tunery.actions.train.data import TrainingData
+from tunery.actions.planning.data import TrainingData
 from tunery.engine import hardware, lora, weights
 from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.train import TrainSpec
+from tunery.storage.model_info import model_identity
 from tunery.tasks.assembly import Task, are_placeholders
 
 
@@ -19,13 +21,15 @@ class Start:
     model: LoadedModel
     labels: list[str]
     base: str
+    base_identity: str | None
+    """Of the weights under a LoRA adapter, as they were when loaded."""
 
 
 def new_start(
     task: Task, source: ModelSource, spec: TrainSpec, data: TrainingData, context: Context
 ) -> Start:
     known = task.labels_of(source)
-    found = task.codec.labels_in(data.train.records)
+    found = task.codec.labels_in(data.train)
     keeps_head = task.is_done_by(source) and not (are_placeholders(known) and not set(known) & set(found))
     if source.adapter is not None and not keeps_head:
         raise InputError(
@@ -44,23 +48,27 @@ def new_start(
     else:
         model, labels = weights.load(source, task.kind, found, _weights_dtype(spec), new_head=True), found
 
-    if labels and data.held and not set(labels) & set(task.codec.labels_in(data.held.records)):
+    if labels and data.held and not set(labels) & set(task.codec.labels_in(data.held)):
         raise InputError(
             f"No label in {data.held.name} is in the training data. Spell them the same way in both."
         )
     frozen = spec.method == "lora" or bool(spec.train.freeze_layers)
-    records = data.train.records + (data.held.records if data.held else [])
+    records = chain(data.train.records, data.held.records if data.held else ())
     context.warn(*task.objective.adapt(model, spec, records, frozen_embeddings=frozen))
     if spec.method == "lora" and model.peft is None:
-        lora.attach_new(model, task.kind, spec.lora)
+        lora.attach_new(model, task.kind, spec.lora, source.revision)
     _set_up(model, spec)
-    return Start(model, labels, source.base)
+    return Start(model, labels, source.base, _identity(model, source))
 
 
 def resumed_start(task: Task, checkpoint: ModelSource, spec: TrainSpec) -> Start:
     model = task.load(checkpoint, _weights_dtype(spec), trainable=True)
     _set_up(model, spec)
-    return Start(model, task.labels_of(checkpoint), checkpoint.base)
+    return Start(model, task.labels_of(checkpoint), checkpoint.base, _identity(model, checkpoint))
+
+
+def _identity(model: LoadedModel, source: ModelSource) -> str | None:
+    return None if model.peft is None else model_identity(source.base)
 
 
 def _weights_dtype(spec: TrainSpec) -> torch.dtype:

@@ -3,30 +3,56 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tunery.data.dataset import CHAT, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
-from tunery.data.rows import BadRow, Report, Row, Rows, numbered, quoted
+from tunery.data.request import Request
+from tunery.data.rows import BadRow, Report, Row, numbered, quoted
 from tunery.data.values import Cleaner, lower_keys, unpacked
+from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
 
 Placed = tuple[str, Any]
 
+_SQUAD_KEYS = {spelling for key in ("paragraphs", "qas") for spelling in (key, key.upper(), key.capitalize())}
 
-def rows_from_values(format: str, values: Iterable[Placed], task: str | None, report: Report) -> Rows:
-    items, places = [], []
-    has_columns = False
+
+def add_values(values: Iterable[Placed], task: str | None, request: Request) -> None:
+    """`task` says what a bare string or list stands for."""
+    rows, report = request.rows, request.report
     for outer_place, outer in values:
-        nested = isinstance(outer, dict) and not {"paragraphs", "qas"}.isdisjoint(_lower(outer))
-        format = "squad" if nested else format
+        nested = isinstance(outer, dict) and not _SQUAD_KEYS.isdisjoint(outer)
+        rows.format = "squad" if nested else rows.format
         for place, value in _questions(outer, outer_place, report) if nested else [(outer_place, outer)]:
             cleaner = Cleaner()
             try:
-                items.append(_as_row(cleaner.clean(value), task))
+                rows.add(place, _as_row(cleaner.clean(value), task))
             except BadRow as problem:
                 raise report.error(str(problem), place) from None
-            places.append(place)
-            has_columns |= not isinstance(value, str | None)
+            rows.has_columns |= not isinstance(value, str | None)
             if cleaner.replaced_characters:
                 report.tally("replaced NULs or broken characters with U+FFFD in {rows}", place)
-    return Rows(format, items, places, has_columns)
+
+
+def add_sentence(place: str, words: list[tuple[str, str]], request: Request) -> None:
+    """Takes each word with its tag, which may be empty."""
+    if words:
+        tokens, tags = map(list, zip(*words, strict=True))
+        add_values([(place, {"tokens": tokens} | ({"tags": tags} if all(tags) else {}))], None, request)
+        request.rows.has_columns = False
+
+
+def with_class_names(value: Any, feature: Any) -> Any:
+    """The numbers of a `datasets` ClassLabel as their names. -1 means that the row has no label."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list) and isinstance(feature, list | dict) and feature:
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature")
+        return [with_class_names(item, inner) for item in value]
+    if isinstance(value, dict) and isinstance(feature, dict):
+        return {key: with_class_names(item, feature.get(key)) for key, item in value.items()}
+    if (
+        isinstance(value, int)
+        and isinstance(feature, dict)
+        and isinstance(names := feature.get("names"), list)
+    ):
+        return names[value] if 0 <= value < len(names) else None
+    return value
 
 
 def _lower(item: dict[Any, Any]) -> dict[str, Any]:

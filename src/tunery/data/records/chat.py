@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tunery.data.columns import Columns
-from tunery.data.dataset import CHAT, PREFERENCE
 from tunery.data.records.builder import Builder, cell
 from tunery.data.records.messages import read_messages, read_tools
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
 from tunery.data.values import as_text, is_blank
 from tunery.specs.records import Record
+from tunery.specs.registry import CHAT, PREFERENCE
 
 
 def prepare(columns: Columns) -> Builder:
@@ -17,6 +17,7 @@ def prepare(columns: Columns) -> Builder:
     prompt, response = (None, None) if conversation else _prompt_and_response(columns)
     opening = _opening(columns, conversation, prompt)
     tools = columns.find("tools")
+    columns.use(response=response, tools=tools)
 
     def build(row: Row, place: str) -> Record:
         messages = opening(row)
@@ -34,6 +35,7 @@ def prepare(columns: Columns) -> Builder:
 
 def prepare_preference(columns: Columns) -> Builder:
     replies = {field: columns.require(field, PREFERENCE) for field in ("chosen", "rejected")}
+    columns.use(**replies)
     conversation = conversation_column(columns)
     opening = _opening(columns, conversation, None if conversation else columns.find("prompt"))
 
@@ -83,6 +85,8 @@ def _opening(columns: Columns, conversation: str | None, prompt: str | None) -> 
     system, history = columns.find("system"), columns.find("history")
     # Alpaca calls the material that goes with an instruction "input", and Dolly "context".
     material = [name for name in (*columns.called("input"), columns.find("context")) if name != prompt]
+    asking = " + ".join(filter(None, (prompt, *material))) if prompt else None
+    columns.use(system=system, messages=conversation, prompt=asking)
 
     def build(row: Row) -> list[Record]:
         if conversation:

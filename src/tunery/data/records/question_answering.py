@@ -5,11 +5,11 @@ from itertools import count, zip_longest
 from typing import Any
 
 from tunery.data.columns import Columns
-from tunery.data.dataset import QUESTION_ANSWERING
 from tunery.data.records.builder import Builder, cell
 from tunery.data.rows import BadRow, Report, Row, UnusableRow, quoted
 from tunery.data.values import as_text, is_blank, lower_keys, unpacked
 from tunery.specs.records import Record
+from tunery.specs.registry import QUESTION_ANSWERING
 
 _SLIGHTLY_WRONG = 10  # characters
 
@@ -19,6 +19,7 @@ def prepare(columns: Columns) -> Builder:
     context = columns.require("context", QUESTION_ANSWERING)
     answers = columns.require("answers", QUESTION_ANSWERING) if columns.labelled else columns.find("answers")
     identifier, start, impossible = map(columns.find, ("id", "answer_start", "is_impossible"))
+    columns.use(id=identifier, question=question, context=context, answers=answers, answer_start=start)
     numbers = count(1)
 
     def build(row: Row, place: str) -> Record:

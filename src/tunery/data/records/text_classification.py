@@ -1,7 +1,6 @@
 """Records of `text`, an optional `text_pair`, and `label`."""
 
 from tunery.data.columns import Columns
-from tunery.data.dataset import TEXT_CLASSIFICATION
 from tunery.data.names import NAMES, TEXT_PAIRS
 from tunery.data.records.builder import Builder, cell
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
@@ -9,12 +8,14 @@ from tunery.data.tags import is_prefixed_tag
 from tunery.data.values import as_text
 from tunery.specs.errors import some
 from tunery.specs.records import Record
+from tunery.specs.registry import TEXT_CLASSIFICATION
 
 
 def prepare(columns: Columns) -> Builder:
     text, pair, label = _find_columns(columns)
     if label and columns.labelled and "label" not in columns.given:
         _refuse_entity_tags(label, columns)
+    columns.use(text=text, text_pair=pair, label=label)
 
     def build(row: Row, place: str) -> Record:
         record = {"text": as_text(row.get(text), "text")}
@@ -82,8 +83,8 @@ def _refuse_entity_tags(label: str, columns: Columns) -> None:
     labels = set(map(str, columns.values(label)))
     if "O" in labels and any(map(is_prefixed_tag, labels)):
         raise columns.report.error(
-            f"{quoted(label)} holds entity tags, one token a row. Save the data as CoNLL, with an empty line "
-            "after each sentence. If they are classes, name the column with --set data.columns.label=NAME."
+            f"{quoted(label)} holds entity tags, one token a row. Save the data as CSV or CoNLL, with an "
+            "empty line after each sentence. If they are classes, set data.columns.label."
         )
 
 

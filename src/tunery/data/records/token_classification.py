@@ -3,13 +3,13 @@
 from typing import Any
 
 from tunery.data.columns import Columns
-from tunery.data.dataset import TOKEN_CLASSIFICATION
 from tunery.data.records.builder import Builder, cell
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
 from tunery.data.tags import to_iob2
 from tunery.data.values import as_text, unpacked
 from tunery.specs.errors import count
 from tunery.specs.records import Record
+from tunery.specs.registry import TOKEN_CLASSIFICATION
 
 
 def prepare(columns: Columns) -> Builder:
@@ -17,9 +17,11 @@ def prepare(columns: Columns) -> Builder:
     if not tokens_column and len(columns.names) > 1:
         raise columns.missing("tokens", TOKEN_CLASSIFICATION)
     tags_column = columns.require("tags", TOKEN_CLASSIFICATION) if columns.labelled else columns.find("tags")
+    tokens_column = tokens_column or columns.names[0]
+    columns.use(tokens=tokens_column, tags=tags_column)
 
     def build(row: Row, place: str) -> Record:
-        tokens = _words(row.get(tokens_column or columns.names[0]), "token")
+        tokens = _words(row.get(tokens_column), "token")
         try:
             if not tokens:
                 raise UnusableRow("with no tokens")
@@ -53,5 +55,5 @@ def _words(value: Any, what: str) -> list[str]:
         return [as_text(item, what) for item in value]
     text = as_text(value, f"list of {what}s")
     if text.startswith("['") and text.endswith("']"):
-        raise BadRow(f"{quoted(text)} is a list as Python prints it. Save the data as JSON Lines instead.")
+        raise BadRow(f"{quoted(text)} is a list as NumPy prints it. Save the data as JSON Lines instead.")
     return text.split()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tunery.engine import hardware
-from tunery.engine.examples import Example
+from tunery.engine.examples import Example, longest_of
 from tunery.engine.fast.path import FAMILIES, FastPath
 from tunery.engine.objective import Objective
 from tunery.engine.path import ModelPath, PlainPath
@@ -74,7 +74,7 @@ def _output_difference(fast: FastPath, examples: Sequence[Example]) -> float:
 def _sample(fast: FastPath, examples: Sequence[Example]) -> list[Example]:
     """Cut short, so that the check costs less than a step; but one reaches past any sliding window."""
     sample = [_shortened(example) for example in examples[:: -(-len(examples) // _EXAMPLES)]]
-    longest = max(examples, key=len)
+    longest = longest_of(examples)
     windows = {fast.body.window(layer) or len(longest) for layer in fast.body.layers}
     if reached := [window for window in windows if window < len(longest)]:
         end = longest.read[-1] + 1

@@ -1,13 +1,12 @@
 """Gives the model a template that it can learn, and makes sure that it stops where replies end."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch.nn import functional as F
 
 from tunery.engine.weights import LoadedModel
-from tunery.specs.errors import InputError, some
+from tunery.specs.errors import some
 from tunery.specs.records import Record
 from tunery.tasks.chat import templates
 
@@ -16,59 +15,23 @@ _EXPECTS_THE_END = 0.01
 
 
 def adapt(
-    model: LoadedModel, wanted: str | None, records: Sequence[Record], frozen_embeddings: bool
+    model: LoadedModel, wanted: str | None, records: Iterable[Record], frozen_embeddings: bool
 ) -> list[str]:
     """The template and the stop tokens are saved with the model, so other programs agree with tunery."""
-    tokenizer, warnings = model.tokenizer, []
-    if tokenizer.eos_token is None:
-        raise InputError(
-            "The model's tokenizer has no end token, so replies could never stop. Choose another."
-        )
-    if wanted is not None:
-        tokenizer.chat_template = templates.named(wanted)
-    elif not tokenizer.chat_template:
-        tokenizer.chat_template = templates.PLAIN
-        warnings.append("The model has no chat template, so a plain one is used ('User: … Assistant: …').")
-    elif isinstance(tokenizer.chat_template, dict):
-        tokenizer.chat_template = tokenizer.get_chat_template()
-    after_reply = templates.around_a_reply(tokenizer)[1].strip()
-    if after_reply and not _marks_in(tokenizer, after_reply):
-        tokenizer.chat_template = templates.PLAIN
-        warnings.append(
-            f"The chat template ends a reply with '{after_reply[:40]}', which is no token of this model and "
-            "would appear in its replies, so a plain template is used instead."
-        )
+    tokenizer = model.tokenizer
+    warnings = templates.make_usable(tokenizer, wanted)
     if frozen_embeddings and (untrained := _untrained_marks(model)):
         tokenizer.chat_template = templates.PLAIN
         warnings.append(
             f"The model was never trained on its chat tokens ({some(untrained)}), and their embeddings are "
             "frozen, so a plain template is used instead. With method=full they would be trained."
         )
-    if any(map(_uses_tools, records)) and not templates.shows_tools(tokenizer):
-        tokenizer.chat_template = templates.TOOLS_AS_TEXT + tokenizer.chat_template
-        warnings.append(
-            "The chat template leaves out tools, so it was extended to write them as <tool_call> text."
-        )
+    warnings += templates.add_tools(tokenizer, records)
     settings = model.network.generation_config
     earlier = settings.eos_token_id if isinstance(settings.eos_token_id, list) else [settings.eos_token_id]
-    stops = dict.fromkeys([_end_of_turn(tokenizer), tokenizer.eos_token_id, *earlier])
+    stops = dict.fromkeys([templates.end_of_turn(tokenizer), tokenizer.eos_token_id, *earlier])
     settings.eos_token_id = [stop for stop in stops if stop is not None and stop < len(tokenizer)]
     return warnings
-
-
-def _uses_tools(record: Record) -> bool:
-    return bool(record.get("tools")) or any(message.get("tool_calls") for message in record["messages"])
-
-
-def _marks_in(tokenizer: Any, text: str) -> list[int]:
-    added = {number for number, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
-    added.discard(tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None)
-    return [token for token in tokenizer.encode(text, add_special_tokens=False) if token in added]
-
-
-def _end_of_turn(tokenizer: Any) -> int:
-    marks = _marks_in(tokenizer, templates.around_a_reply(tokenizer)[1])
-    return marks[0] if marks else int(tokenizer.eos_token_id)
 
 
 @torch.no_grad()
@@ -87,10 +50,12 @@ def _untrained_marks(model: LoadedModel) -> list[str]:
         row, others = table[token].float(), table[[other for other in added if other != token]].float()
         return bool(row.norm() < 0.01 * usual_norm or (F.cosine_similarity(others, row[None]) > _ALIKE).any())
 
-    marks = dict.fromkeys(token for token in _marks_in(tokenizer, exchange + after) if token < len(table))
+    marks = dict.fromkeys(
+        token for token in templates.marks_in(tokenizer, exchange + after) if token < len(table)
+    )
     suspects = [token for token in marks if token != tokenizer.bos_token_id and looks_untrained(token)]
     if not suspects or tokenizer.chat_template.endswith(templates.PLAIN):
         return []
     ids = torch.tensor([tokenizer.encode(exchange, add_special_tokens=False)], device=table.device)
-    chance = network(input_ids=ids).logits[0, -1].float().softmax(0)[_end_of_turn(tokenizer)]
+    chance = network(input_ids=ids).logits[0, -1].float().softmax(0)[templates.end_of_turn(tokenizer)]
     return [] if chance > _EXPECTS_THE_END else list(tokenizer.convert_ids_to_tokens(suspects))

@@ -1,21 +1,30 @@
 """Conversations to tokens. Training and serving build a prompt in the same way, so they cannot differ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from jinja2 import TemplateError
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers, shared_prefix
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers, shared_prefix
+from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
+from tunery.tasks.chat import templates
 from tunery.tasks.codec import Codec, Encoded, rows_warning
 
 
 class TaskCodec(Codec):
+    @staticmethod
+    def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
+        templates.make_usable(tokenizer, spec.chat.template)
+        templates.add_tools(tokenizer, records)
+        return [templates.end_of_turn(tokenizer), tokenizer.eos_token_id]
+
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
-        examples: list[Example] = []
+        examples = Examples()
         cut, lost = [], []
         for index, record in enumerate(dataset.records):
             try:
@@ -25,9 +34,10 @@ class TaskCodec(Codec):
                     f"{dataset.where(index)}: the model's chat template refuses this conversation ({error}). "
                     "Change the row, or use --set chat.template=plain."
                 ) from None
-            fitting = [self._fitted(example, labelled) for example in whole]
-            examples += [example for example in fitting if len(example.read)]
-            if not any(len(example.read) for example in fitting):
+            fitting = [fitted for example in whole if len((fitted := self._fitted(example, labelled)).read)]
+            for example in fitting:
+                examples.append(example)
+            if not fitting:
                 lost.append(index)
             elif any(len(example) > self.model.max_length for example in whole):
                 cut.append(index)
@@ -36,7 +46,7 @@ class TaskCodec(Codec):
             raise InputError(
                 f"{dataset.name}: no reply begins within {limit}. Raise it, or shorten the prompts."
             )
-        unread = "its end is left out" if labelled else "the start of the prompt is not read"
+        unread = "its end is truncated" if labelled else "the start of the prompt is not read"
         return Encoded(
             dataset.records,
             examples,
@@ -62,6 +72,9 @@ class TaskCodec(Codec):
     def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
         loss, accuracy = np.concatenate(outputs).mean(axis=0, dtype=np.float64).tolist()
         return Scores(metrics={"loss": loss, "token_accuracy": accuracy})
+
+    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+        return prediction["text"], None
 
     def _prompt(self, index: int, record: Record) -> Example:
         """Everything before the last reply, if the record ends with one."""

@@ -1,12 +1,13 @@
 """Writes replies with a key-value cache, several prompts at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import GenerationConfig
 
-from tunery.engine.examples import Example, Integers
+from tunery.engine.examples import Examples, Integers
 from tunery.specs.inference import GenerateOptions
 
 _MOST_PROMPTS = 32
@@ -14,7 +15,7 @@ _MOST_PROMPTS = 32
 
 def generate(
     network: Any,
-    prompts: Sequence[Example],
+    prompts: Examples,
     options: GenerateOptions,
     stop_ids: list[int],
     most_tokens: int,
@@ -23,7 +24,7 @@ def generate(
     network.eval()
     torch.manual_seed(options.seed)
     positions = getattr(network.config, "max_position_embeddings", None) or 1 << 30
-    waiting = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
+    waiting = np.argsort(-prompts.lengths, kind="stable").tolist()
     replies: dict[int, Integers] = {}
     while len(replies) < len(prompts):
         width = len(prompts[waiting[len(replies)]])

@@ -1,6 +1,6 @@
 """The next token, at the assistant's positions only."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -26,7 +26,7 @@ class Objective(TaskObjective):
 
     @classmethod
     def adapt(
-        cls, model: LoadedModel, spec: ActionSpec, records: Sequence[Record], *, frozen_embeddings: bool
+        cls, model: LoadedModel, spec: ActionSpec, records: Iterable[Record], *, frozen_embeddings: bool
     ) -> list[str]:
         return adaptation.adapt(model, spec.chat.template, records, frozen_embeddings)
 

@@ -1,11 +1,13 @@
 """Chat templates of tunery's own, and a look at what a model's template can express."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
 
 from tunery.specs.errors import InputError, suggest
+from tunery.specs.records import Record
 
 PLAIN = """\
 {{- bos_token if bos_token and bos_token != eos_token else '' -}}
@@ -66,6 +68,52 @@ def named(choice: str) -> str:
         raise InputError(
             f"chat.template '{choice[:100]}' is no template, file or name. {suggest(choice, _NAMED)}"
         ) from None
+
+
+def make_usable(tokenizer: Any, wanted: str | None) -> list[str]:
+    """Gives the tokenizer a template whose replies end in one of its tokens. Returns warnings."""
+    warnings = []
+    if tokenizer.eos_token is None:
+        raise InputError(
+            "The model's tokenizer has no end token, so replies could never stop. Choose another."
+        )
+    if wanted is not None:
+        tokenizer.chat_template = named(wanted)
+    elif not tokenizer.chat_template:
+        tokenizer.chat_template = PLAIN
+        warnings.append("The model has no chat template, so a plain one is used ('User: … Assistant: …').")
+    elif isinstance(tokenizer.chat_template, dict):
+        tokenizer.chat_template = tokenizer.get_chat_template()
+    after_reply = around_a_reply(tokenizer)[1].strip()
+    if after_reply and not marks_in(tokenizer, after_reply):
+        tokenizer.chat_template = PLAIN
+        warnings.append(
+            f"The chat template ends a reply with '{after_reply[:40]}', which is no token of this model and "
+            "would appear in its replies, so a plain template is used instead."
+        )
+    return warnings
+
+
+def add_tools(tokenizer: Any, records: Iterable[Record]) -> list[str]:
+    if shows_tools(tokenizer) or not any(map(_uses_tools, records)):
+        return []
+    tokenizer.chat_template = TOOLS_AS_TEXT + tokenizer.chat_template
+    return ["The chat template leaves out tools, so it was extended to write them as <tool_call> text."]
+
+
+def _uses_tools(record: Record) -> bool:
+    return bool(record.get("tools")) or any(message.get("tool_calls") for message in record["messages"])
+
+
+def marks_in(tokenizer: Any, text: str) -> list[int]:
+    added = {number for number, token in tokenizer.added_tokens_decoder.items() if token.content.strip()}
+    added.discard(tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None)
+    return [token for token in tokenizer.encode(text, add_special_tokens=False) if token in added]
+
+
+def end_of_turn(tokenizer: Any) -> int:
+    marks = marks_in(tokenizer, around_a_reply(tokenizer)[1])
+    return marks[0] if marks else int(tokenizer.eos_token_id)
 
 
 def around_a_reply(tokenizer: Any) -> tuple[str, str]:

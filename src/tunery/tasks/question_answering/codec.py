@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
@@ -29,6 +30,8 @@ class Window(Example):
 
 
 class TaskCodec(Codec):
+    reads_in_windows = True
+
     @staticmethod
     def choices(records: Sequence[Record], max_length: int) -> dict[str, object]:
         texts = [answer["text"] for record in records for answer in record["answers"][:1]]
@@ -46,26 +49,23 @@ class TaskCodec(Codec):
                 f"qa.stride is {self.spec.qa.stride}, which leaves windows of {self.model.max_length} tokens "
                 "almost nothing new. Lower it, or raise max_length."
             )
-        records = dataset.records
-        examples: list[Example] = []
+        examples = Examples()
         long_questions, lost_answers = [], []
-        for index, encoding in enumerate(
-            self.tokenize([(row["question"], row["context"]) for row in records])
-        ):
+        pairs = self.tokenize(dataset.records, itemgetter("question", "context"))
+        for index, (record, encoding) in enumerate(pairs):
             question = places_of(encoding, 0)
             if len(question) > self.model.max_length // 2:
                 long_questions.append(index)
-            windows = list(
-                self._windows(index, records[index], encoding, question[: self.model.max_length // 2])
-            )
-            if labelled and records[index]["answers"] and not any(w.targets[1:].any() for w in windows):
+            windows = list(self._windows(index, record, encoding, question[: self.model.max_length // 2]))
+            if labelled and record["answers"] and not any(w.targets[1:].any() for w in windows):
                 lost_answers.append(index)
-            examples += windows
+            for window in windows:
+                examples.append(window)
         cut = "the question takes over half of max_length, so its end is not read."
         lost = "no window holds the whole answer. Raise max_length or qa.stride."
         warnings = rows_warning(dataset, long_questions, cut) + rows_warning(dataset, lost_answers, lost)
         return Encoded(
-            records, examples, warnings + (self._out_of_reach(dataset, examples) if labelled else [])
+            dataset.records, examples, warnings + (self._out_of_reach(dataset, examples) if labelled else [])
         )
 
     def _out_of_reach(self, dataset: Dataset, windows: Sequence[Example]) -> list[str]:
@@ -97,6 +97,9 @@ class TaskCodec(Codec):
         ]
         exact_match, f1 = np.mean(matches, axis=0).tolist()
         return Scores(metrics={"exact_match": exact_match, "f1": f1, "loss": float(np.mean(losses))})
+
+    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+        return prediction["answer"], prediction["score"]
 
     def _windows(
         self, index: int, record: Record, encoding: Encoding, question: Integers

@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
 from tunery.tasks import metrics
@@ -16,14 +16,12 @@ from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning
 
 class TaskCodec(Codec):
     @staticmethod
-    def labels_in(records: Sequence[Record]) -> list[str]:
-        return sorted({record["label"] for record in records})
+    def labels_in(dataset: Dataset) -> list[str]:
+        return sorted(dataset.labels)
 
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
-        records = dataset.records
-        texts = [(row["text"], row["text_pair"]) if row.get("text_pair") else row["text"] for row in records]
-        examples, cut = [], []
-        for index, encoding in enumerate(self.tokenize(texts)):
+        examples, cut = Examples(), []
+        for index, (record, encoding) in enumerate(self.tokenize(dataset.records, _text_of)):
             if len(encoding) > self.model.max_length:
                 cut.append(index)
             ids, type_ids = self.ids_at(encoding, self._kept(encoding))
@@ -33,10 +31,10 @@ class TaskCodec(Codec):
                     integers([0]) if type_ids is not None else None,
                 )
             read = self._summary_position(ids)
-            target = self.label_id(records[index].get("label"))
+            target = self.label_id(record.get("label"))
             examples.append(Example(index, ids, integers([read]), integers([target]), type_ids))
-        too_long = f"the text is over max_length, {self.model.max_length} tokens, so its end is not read."
-        return Encoded(records, examples, rows_warning(dataset, cut, too_long))
+        too_long = f"the text is over max_length, {self.model.max_length} tokens, so its end is truncated."
+        return Encoded(dataset.records, examples, rows_warning(dataset, cut, too_long))
 
     def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
         chances = np.exp(metrics.log_softmax(np.concatenate(outputs)))
@@ -57,6 +55,9 @@ class TaskCodec(Codec):
             classes=classes,
         )
 
+    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+        return prediction["label"], prediction["score"]
+
     def _kept(self, encoding: Encoding) -> Integers:
         """Cuts the longer text first, as transformers does."""
         if len(encoding) <= self.model.max_length:
@@ -70,3 +71,7 @@ class TaskCodec(Codec):
     def _summary_position(self, ids: Integers) -> int:
         """An encoder's head reads the first token, and a decoder's the last that is not padding."""
         return int(np.flatnonzero(ids != self.model.filler_id).max(initial=0)) if self.model.causal else 0
+
+
+def _text_of(record: Record) -> str | tuple[str, str]:
+    return (record["text"], record["text_pair"]) if record.get("text_pair") else str(record["text"])

@@ -7,8 +7,8 @@ import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Floats, Integers, integers
-from tunery.specs.records import Prediction, Record
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers
+from tunery.specs.records import Prediction
 from tunery.specs.results import Scores
 from tunery.tasks import metrics
 from tunery.tasks.codec import Codec, Encoded, places_of
@@ -18,25 +18,30 @@ _NO_TOKEN = -1
 
 
 class TaskCodec(Codec):
+    reads_in_windows = True
+
     @staticmethod
-    def labels_in(records: Sequence[Record]) -> list[str]:
-        types = sorted({tag[2:] for record in records for tag in record["tags"] if tag != "O"})
-        return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
+    def labels_in(dataset: Dataset) -> list[str]:
+        return ["O", *(f"{prefix}-{name}" for name in sorted(dataset.labels) for prefix in "BI")]
 
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
-        examples: list[Example] = []
-        for index, encoding in enumerate(self.tokenize([" ".join(row["tokens"]) for row in dataset.records])):
-            words = dataset.records[index]["tokens"]
+        examples = Examples()
+        sentences = self.tokenize(dataset.records, lambda record: " ".join(record["tokens"]))
+        for index, (record, encoding) in enumerate(sentences):
+            words = record["tokens"]
             firsts = _first_tokens(encoding, words)
             if _NO_TOKEN in firsts:
                 # Tokenizers drop some characters, and a word made of them still needs its tag.
                 words = [
                     "?" if first == _NO_TOKEN else word for word, first in zip(words, firsts, strict=True)
                 ]
-                (encoding,) = self.tokenize([" ".join(words)])
+                encoding = self.model.tokenizer.encode(" ".join(words))
                 firsts = np.maximum.accumulate(_first_tokens(encoding, words).clip(0))
-            tags = dataset.records[index].get("tags") or [None] * len(words)
-            examples += self._windows(index, encoding, firsts, integers([self.label_id(tag) for tag in tags]))
+            tags = record.get("tags") or [None] * len(words)
+            for window in self._windows(
+                index, encoding, firsts, integers([self.label_id(tag) for tag in tags])
+            ):
+                examples.append(window)
         return Encoded(dataset.records, examples, [])
 
     def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
@@ -74,6 +79,12 @@ class TaskCodec(Codec):
             },
             classes=metrics.class_scores(right, predicted, expected),
         )
+
+    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+        """The confidence is that of the least certain entity."""
+        entities = prediction["entities"]
+        listed = "; ".join(f"{entity['text']} ({entity['label']})" for entity in entities)
+        return listed, min((entity["score"] for entity in entities), default=None)
 
     def _windows(
         self, record: int, encoding: Encoding, firsts: Integers, targets: Integers

@@ -1,0 +1,43 @@
+"""`presets list` and `presets show`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tunery.presets import hub
+from tunery.presets.architecture import Architecture
+from tunery.presets.catalogue import Preset, preset_for, presets
+from tunery.presets.facts import facts_of
+from tunery.presets.models import locate
+from tunery.specs.errors import InputError
+from tunery.specs.registry import find_task
+from tunery.specs.results import ModelFacts
+
+
+def list_presets(task: str | None, warn: Callable[[str], None]) -> list[ModelFacts]:
+    wanted, found = task and find_task(task).name, []
+    for preset in presets().values():
+        try:
+            found.append(_facts(preset, warn))
+        except InputError as error:
+            warn(f"The preset {preset.name} is left out. {error}")
+    return [facts for facts in found if not wanted or wanted in facts.tasks]
+
+
+def describe(model: str, warn: Callable[[str], None]) -> ModelFacts:
+    """Any model gets the facts that a preset has, from its config alone."""
+    if model in presets() and not Path(model, "config.json").is_file():
+        return _facts(presets()[model], warn)
+    located = locate(model)
+    return _facts(preset_for(located) or Preset.model_construct(name=model, repository=located), warn)
+
+
+def _facts(preset: Preset, warn: Callable[[str], None]) -> ModelFacts:
+    config = preset.config
+    if config is None:
+        name = locate(preset.repository)
+        revision = hub.revision_of(name, warn)
+        config = hub.read_json(name, "config.json", revision)
+        if config is None:
+            base = (hub.read_json(name, "adapter_config.json", revision) or {}).get("base_model_name_or_path")
+            raise InputError(f"{name} has no config.json. If it is an adapter, name its base model, {base}.")
+    return facts_of(preset, Architecture.of(config, preset.name))

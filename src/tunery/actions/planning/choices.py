@@ -1,0 +1,155 @@
+"""Gathers what the planner needs to know of the model and the data, and completes its spec."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from tunery.actions.planning.data import TrainingData
+from tunery.data.language import foreign_language
+from tunery.engine.source import ModelSource, open_source
+from tunery.presets import planner, recipes
+from tunery.presets.alternatives import what_would_fit
+from tunery.presets.architecture import Architecture
+from tunery.presets.catalogue import preset_for
+from tunery.presets.hardware import Hardware
+from tunery.presets.hub import Unavailable
+from tunery.presets.models import default_models, locate
+from tunery.presets.planner import DataFacts, DoesNotFit, Plan, Subject
+from tunery.presets.workload import Workload
+from tunery.specs import parsing
+from tunery.specs.errors import InputError
+from tunery.specs.train import TrainSpec
+from tunery.tasks.assembly import Task, inherited_settings
+from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
+
+_ROWS_MEASURED, _CHARACTERS_MEASURED = 1000, 600_000
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    source: ModelSource | Unavailable
+    """A preset can be planned for even if the hub will not supply it."""
+    measurer: Measurer
+
+
+def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Callable[..., None]) -> Planned:
+    task, language = data.train.task, foreign_language(data.train)
+    sample = Sample.of(data.train, _ROWS_MEASURED, _CHARACTERS_MEASURED)
+    *better, last = [asked.model] if asked.model else default_models(task, hardware.gpu_memory, not language)
+    passed_over = []
+    for name in [*better, last]:
+        try:
+            planned = _plan_for(locate(name), asked, data, sample, hardware, warn)
+        except DoesNotFit as refusal:
+            if name == last:
+                raise InputError(f"{refusal} {what_would_fit(refusal.run, hardware)}") from None
+            passed_over.append(f" {name} would not fit.")
+            continue
+        if name == last or not isinstance(planned.source, Unavailable):
+            break
+        warn(f"{planned.source} So a lesser model than {name} is used.")
+    preset = preset_for(planned.plan.spec.model or "")
+    if not asked.model:
+        text = f"not all in English (some is '{language}')" if language else "in English"
+        speed = "suits this GPU" if hardware.device == "cuda" else "is quick on a CPU"
+        why = f"The text is {text}, and this model for {task} {speed}.{''.join(passed_over)}"
+        planned.plan.reasons = {"model": why} | planned.plan.reasons
+    if language and preset and not preset.multilingual:
+        warn(
+            f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
+            f"Try --model {default_models(task, hardware.gpu_memory, is_english=False)[0]}."
+        )
+    return planned
+
+
+def _plan_for(
+    name: str,
+    asked: TrainSpec,
+    data: TrainingData,
+    sample: Sample,
+    hardware: Hardware,
+    warn: Callable[..., None],
+) -> Planned:
+    task, preset = Task(data.train.task), preset_for(name)
+    spec = parsing.changed(asked, {"model": name, "task": task.name, "data": data.options.model_dump()})
+    source: ModelSource | Unavailable
+    inherited: dict[str, Any] = {}
+    try:
+        source = open_source(name, warn)
+    except Unavailable as absent:
+        if not (preset and preset.config):
+            raise
+        source, tokenizer = absent, None
+        subject = Subject(name, Architecture.of(preset.config, name), preset)
+        task.require_writer(name, subject.architecture)
+    else:
+        task.require_fit(source)
+        tokenizer, inherited = source.tokenizer, inherited_settings(source, task)
+        subject = Subject(
+            name,
+            source.architecture,
+            preset,
+            has_head=task.is_done_by(source),
+            is_adapter=source.adapter is not None,
+            earlier_length=inherited.get("train.max_length") or 0,
+        )
+        if source.adapter and spec.method != "full":
+            spec = parsing.changed(spec, _adapter_settings(spec, source))
+
+    measurer = Measurer(sample, tokenizer, subject.architecture.causal, spec)
+
+    @cache
+    def work_at(length: int) -> Workload:
+        return measurer.workload(length, len(data.held or ()))
+
+    facts = DataFacts(task.name, sample.quantile(measurer.row_lengths, USUAL_SHARE), work_at)
+    plan = planner.plan(spec, subject, facts, hardware)
+    plan.spec = _completed(plan.spec, task, data, inherited)
+    return Planned(plan, source, measurer)
+
+
+def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[str, Any]) -> TrainSpec:
+    """With the settings that depend on the task alone."""
+    if not recipes.fits_head_first(task.name):
+        spec = parsing.changed(spec, {"train.fit_head_first": False})
+    choices = {
+        "eval.holdout": data.holdout,
+        **recipes.task_choices(task.name),
+        **task.codec.choices(data.train.records, spec.train.max_length or 0),
+        **(recipes.lora_choices(spec.lora.rank) if spec.method == "lora" else {}),
+        **({"qa.unanswerable": True} if inherited.get("qa.unanswerable") else {}),
+    }
+    return parsing.filled(spec, choices)
+
+
+def _adapter_settings(spec: TrainSpec, source: ModelSource) -> dict[str, Any]:
+    adapter = source.adapter or {}
+    stored = source.info.spec.get("lora", {}) if source.info else {}
+    own = {
+        "lora.rank": adapter["r"],
+        "lora.alpha": adapter["lora_alpha"],
+        "lora.targets": stored.get("targets") or adapter["target_modules"],
+    }
+    for key, value in parsing.given(spec).items():
+        if own.get(key, value) != value:
+            raise InputError(
+                f"{source.name} is an adapter with {key}={own[key]}, and training it further keeps that. "
+                f"Leave {key} unset, or start from {source.base}."
+            )
+    return own
+
+
+def overruled(asked: TrainSpec, chosen: TrainSpec) -> list[str]:
+    """Warnings for settings that were given and cannot apply."""
+    warnings = []
+    if asked.train.fit_head_first and not chosen.train.fit_head_first:
+        warnings.append(f"train.fit_head_first has no effect on {chosen.task}.")
+    if chosen.method != "lora":
+        warnings += [
+            f"{key} has no effect with method=full."
+            for key in parsing.given(asked)
+            if key.startswith("lora.")
+        ]
+    return warnings

@@ -1,0 +1,84 @@
+"""Reads, splits and checks the data of a training run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tunery.actions.eval_data import read_eval_data
+from tunery.actions.model_data import read_for
+from tunery.data.checks import require_learnable, warnings_about
+from tunery.data.dataset import Dataset
+from tunery.data.identity import fingerprint
+from tunery.data.label_checks import unscored
+from tunery.data.reading import TO_TRAIN
+from tunery.data.splitting import Keys, hold_out
+from tunery.presets import recipes
+from tunery.specs.context import Inputs
+from tunery.specs.data import DataOptions
+from tunery.specs.errors import InputError
+from tunery.specs.registry import TASKS
+from tunery.specs.train import TrainSpec
+from tunery.storage.model_info import read_info, read_trained_rows
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    whole: Dataset
+    train: Dataset
+    held: Dataset | None
+    holdout: float
+    """The share of `whole` that `held` was meant to be; 0 if it came from elsewhere."""
+    options: DataOptions
+    seen_before: Keys
+    """The rows that the starting model was trained on."""
+    warnings: list[str]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.whole.records)
+
+    @cached_property
+    def identity(self) -> str:
+        """Covers the evaluation data too."""
+        return self.fingerprint + (fingerprint(self.held.records) if self.held and not self.holdout else "")
+
+
+def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
+    parent = read_info(spec.model) if spec.model else None
+    data, options = read_for(parent, inputs.data, spec.task, spec.data, splits=TO_TRAIN)
+    if data.task not in TASKS:
+        raise InputError(
+            f"{data.name} holds data for {data.task}, which tunery cannot train. "
+            f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
+        )
+    parent = parent if parent and parent.task == data.task else None
+    seen = read_trained_rows(spec.model) if parent and spec.model else np.zeros(0, np.uint64)
+    require_learnable(data, has_labels_already=parent is not None)
+    held = read_eval_data(
+        inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None
+    )
+    warnings = [*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held)]
+
+    if held:
+        train, share = data, 0.0
+        if spec.eval.holdout:
+            warnings.append("eval.holdout has no effect, because evaluation data was given.")
+    else:
+        share = recipes.holdout_share(len(data)) if spec.eval.holdout is None else spec.eval.holdout
+        train, held = hold_out(data, share, spec.seed, trained=seen)
+        warnings += unscored(train, held) if held else ()
+        if not held and spec.eval.holdout != 0:
+            why = (
+                "the model has already been trained on the rows"
+                if len(seen) and share
+                else "too few are distinct"
+            )
+            warnings.append(
+                f"No rows were held out ({why}), so there is no score. Give evaluation data with --eval."
+            )
+    if known := np.isin(held.digest.keys, seen).sum():
+        warnings.append(
+            f"The starting model was trained on {known:,} of the evaluation rows, so scores may be too high."
+        )
+    return TrainingData(data, train, held or None, share, options, seen, warnings)

@@ -1,0 +1,94 @@
+"""`tunery data …`"""
+
+from typing import Annotated
+
+import typer
+
+from tunery import _api
+from tunery.cli import data_summaries
+from tunery.cli.options import (
+    AsJson,
+    Assignments,
+    Data,
+    Overwrite,
+    SpecFile,
+    command_group,
+    print_json,
+    settings_from,
+)
+from tunery.cli.progress import ProgressView
+from tunery.specs.registry import READABLE_TASKS
+
+app = command_group("Look at data, convert it and split it.")
+
+Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(READABLE_TASKS)}. Usually recognised.")]
+
+
+@app.command()
+def inspect(
+    data: Data,
+    model: Annotated[
+        str | None, typer.Option(help="Whose tokens to count. By default the task's model.")
+    ] = None,
+    eval_data: Annotated[
+        str | None, typer.Option("--eval", metavar="DATA", help="Evaluation data, to check for leaks.")
+    ] = None,
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what is understood of some data, and what is wrong with it."""
+    settings = settings_from("inspect", spec, assignments)
+    with ProgressView(show_warnings=as_json) as view:
+        result = _api.inspect(data, model, eval=eval_data, task=task, spec=settings, callbacks=[view])
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        data_summaries.show_inspection(result)
+
+
+@app.command()
+def convert(
+    data: Data,
+    out: Annotated[
+        str,
+        typer.Option(metavar="FILE", help="Ends in .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .conll."),
+    ],
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write data as the records of its task, in one file."""
+    settings = settings_from("convert", spec, assignments)
+    with ProgressView() as view:
+        result = _api.convert(data, out=out, task=task, spec=settings, callbacks=[view], overwrite=overwrite)
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        data_summaries.show_written(result)
+
+
+@app.command()
+def split(
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the parts.")],
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Divide data into train, validation and test files that share no input.
+
+    A tenth each goes to validation and test. Change that as in --set split.test=0.2.
+    """
+    settings = settings_from("split", spec, assignments)
+    with ProgressView() as view:
+        result = _api.split(data, out=out, task=task, spec=settings, callbacks=[view], overwrite=overwrite)
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        data_summaries.show_written(result)

@@ -1,0 +1,63 @@
+"""The arguments and options that commands share."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tunery.cli import terminal
+from tunery.specs import parsing
+from tunery.specs.errors import InputError
+from tunery.specs.registry import TASKS
+from tunery.storage.spec_files import parse_assignment, read_spec_file
+
+_MODEL_HELP = "A folder, a name on the hub, or a preset."
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="Examples: a file, a folder, a zip archive or a data set on the hub."
+    ),
+]
+Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
+SpecFile = Annotated[Path | None, typer.Option("--spec", metavar="FILE", help="Settings, in JSON or YAML.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting; can be repeated. See `tunery spec`."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+BaseModel = Annotated[
+    str | None, typer.Option("--model", help=f"{_MODEL_HELP} By default one that suits the task.")
+]
+EvalData = Annotated[
+    str | None, typer.Option("--eval", metavar="DATA", help="Examples to score on. By default some of DATA.")
+]
+
+
+def command_group(help: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def settings_from(action: str, file: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+    layers = [read_spec_file(file) if file else {}, *map(parse_assignment, assignments or ())]
+    kind = parsing.spec_class(action)
+    try:
+        parsing.build(kind, layers[0])
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    return parsing.build(kind, *layers).model_dump(exclude_unset=True)
+
+
+def print_json(value: object) -> None:
+    # People read a terminal; programs get ASCII, which survives any encoding.
+    text = json.dumps(value, ensure_ascii=not sys.stdout.isatty())
+    print(terminal.escaped_json(text))

@@ -1,0 +1,61 @@
+"""Hashes that say when two rows, or two data sets, are the same."""
+
+import hashlib
+import json
+import unicodedata
+import zlib
+from collections.abc import Iterable
+
+from tunery.specs.records import Record
+from tunery.specs.registry import CHAT, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+
+
+def row_key(task: str, record: Record) -> int:
+    """A hash of the input alone, blind to case and spacing. Model folders store it, so it must not change."""
+    if task == TOKEN_CLASSIFICATION:
+        return hash_texts(["".join(record["tokens"])])
+    if task in (CHAT, PREFERENCE):
+        # All but the assistant's turns. The first alone would not do: many conversations open with "Hi".
+        turns = [turn for turn in _turns(task, record) if turn["role"] != "assistant"]
+        return hash_texts([turn[field] for turn in turns for field in ("role", "content")])
+    return hash_texts(texts_of(task, record))
+
+
+def target_key(task: str, record: Record) -> int:
+    """A hash of what is to be learnt from the input, for the tasks where that is no label."""
+    if task == QUESTION_ANSWERING:
+        target: object = sorted({answer["text"] for answer in record.get("answers", ())})
+    elif task == CHAT:
+        target = [turn for turn in record["messages"] if turn["role"] == "assistant"]
+    else:
+        target = [record.get(field) for field in ("tags", "chosen", "rejected")]
+    return zlib.crc32(repr(target).encode())
+
+
+def texts_of(task: str, record: Record) -> list[str]:
+    """All the prose that a model would read."""
+    if task == TOKEN_CLASSIFICATION:
+        return [" ".join(record["tokens"])]
+    if task == QUESTION_ANSWERING:
+        return [record["question"], record["context"]]
+    if task in (CHAT, PREFERENCE):
+        return [turn["content"] for turn in (*_turns(task, record), *record.get("chosen", ()))]
+    return [record["text"], record["text_pair"]] if "text_pair" in record else [record["text"]]
+
+
+def hash_texts(texts: list[str]) -> int:
+    plain = ["".join(unicodedata.normalize("NFC", text).casefold().split()) for text in texts]
+    return int.from_bytes(hashlib.sha256("\n".join(plain).encode(errors="surrogatepass")).digest()[:8])
+
+
+def fingerprint(records: Iterable[Record]) -> str:
+    """A hash of all the records, exactly and in order."""
+    digest = hashlib.sha256()
+    for record in records:
+        digest.update(json.dumps(record, sort_keys=True).encode())
+    return digest.hexdigest()
+
+
+def _turns(task: str, record: Record) -> list[Record]:
+    turns: list[Record] = record["messages" if task == CHAT else "prompt"]
+    return turns

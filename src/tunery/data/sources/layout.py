@@ -1,0 +1,138 @@
+"""Tells from their names which of many files hold the examples, and how."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from tunery.data.request import Request, split_named_in
+from tunery.data.rows import quoted
+from tunery.data.sources.files import DataFile
+from tunery.specs.errors import count, some
+from tunery.specs.registry import TEXT_CLASSIFICATION
+
+JSON = (".json", ".jsonl", ".ndjson")
+CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
+TABLE = (".csv", ".tsv", ".tab", ".psv")
+WORKBOOK = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_DOCUMENT = ("", ".txt", ".text", ".md", ".eml")
+DATA_SUFFIXES = (*JSON, *CONLL, *TABLE, *WORKBOOK, ".parquet", ".arrow", ".txt")
+_MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".wav", ".mp3", ".flac", ".ogg")
+_CLUTTER = re.compile(
+    r"(^|/)(\.[^./]|__macosx/|~\$)"
+    r"|(^|/)(readme|licen[cs]e|copying|citation|notice)(\.\w+)?$"
+    r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json)$"
+)
+_CHOOSE = "Choose with --set data.files=PATTERN, as in data.files="
+
+
+@dataclass(frozen=True)
+class Layout:
+    files: list[DataFile]
+    one_text_a_file: bool = False
+    labels: list[str] | None = None
+    """For each file, the label of its texts."""
+
+
+def layout_of(files: list[DataFile], request: Request) -> Layout:
+    files = _one_split(_candidates(files, request), request)
+    if len(files) == 1:
+        return Layout(files)
+    if all(file.suffix in _DOCUMENT for file in files):
+        return _documents(files, request)
+    # Beside tables, a text file is a note and not a part of the data.
+    tables = _leaving_out(files, [file for file in files if file.suffix not in _DOCUMENT], request)
+    if len(tables) > 1 and not request.options.files and len({_stem(file) for file in tables}) > 1:
+        folders = sorted({str(file.path.parent) for file in tables})
+        example = f"{folders[-1]}/*" if len(folders) > 1 else tables[0].name
+        raise request.report.error(
+            f"it holds several data files, and it is not clear which is meant: "
+            f"{some(file.name for file in tables)}. {_CHOOSE}'{example}'. All that match are read as one."
+        )
+    return Layout(tables)
+
+
+def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
+    files = sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
+    if pattern := request.options.files:
+        patterns = [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
+        matching = [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
+        if not matching:
+            names = some(file.name for file in files)
+            raise request.report.error(f"no file matches data.files, {quoted(pattern)}. It holds {names}.")
+        return matching
+    data = [file for file in files if _may_hold_text(file)]
+    if sum(file.suffix in _MEDIA for file in files) > len(data):
+        raise request.report.error("it holds images or sound, and tunery learns from text.")
+    if not data:
+        found = f", only {some(file.name for file in files)}. {_CHOOSE}'*.dat'" if files else ""
+        raise request.report.error(f"it holds no data file{found}.")
+    return _leaving_out(files, data, request)
+
+
+def _may_hold_text(file: DataFile) -> bool:
+    # As in eng.train, and in mail folders, whose files are numbered.
+    odd = split_named_in(file.suffix) or file.suffix[1:].isdecimal()
+    return file.suffix in (*DATA_SUFFIXES, *_DOCUMENT) or bool(odd)
+
+
+def _one_split(files: list[DataFile], request: Request) -> list[DataFile]:
+    # A folder that holds all the files says nothing about any of them.
+    shared = 0
+    while all(len(file.path.parts) > shared + 1 for file in files) and (
+        len({file.path.parts[shared] for file in files}) == 1
+    ):
+        shared += 1
+    groups = defaultdict(list)
+    for file in files:
+        groups[_split_of(file.path.parts[shared:], file.suffix)].append(file)
+    others = groups.pop(None, [])
+    # Among many documents, one called "test results.txt" is no split, and a class "train" is none either.
+    documents = sum(file.suffix in _DOCUMENT for file in others)
+    if not groups or (len(groups) == 1 and documents > 0 and all(f.suffix in _DOCUMENT for f in files)):
+        return files
+    chosen = groups[request.choose_split([str(split) for split in groups])]
+    return _leaving_out([*chosen, *others], chosen, request)
+
+
+def _split_of(parts: tuple[str, ...], suffix: str) -> str | None:
+    *folders, name = parts
+    # In a class's folder, a document's name means nothing.
+    names = folders[:1] if folders and suffix in _DOCUMENT else [*folders, name]
+    return next(filter(None, map(split_named_in, names)), None)
+
+
+def _documents(files: list[DataFile], request: Request) -> Layout:
+    if len({_stem(file) for file in files}) == 1 and split_named_in(files[0].path.name):
+        return Layout(files)
+    depth = Counter(len(file.path.parts) for file in files).most_common(1)[0][0]
+    deep = [file for file in files if len(file.path.parts) >= depth]
+    folders = [file.path.parts[depth - 2] if depth > 1 else "" for file in deep]
+    if len(set(folders)) > 1:
+        return Layout(_leaving_out(files, deep, request), True, folders)
+    if request.task == TEXT_CLASSIFICATION and request.labelled:
+        request.report.warn("each file was taken as a class, with one example a line.")
+        return Layout(files, False, [file.path.stem for file in files])
+    if request.labelled:
+        request.report.warn(
+            "each file was taken as one text. If each is a class, with an example a line, "
+            f"add --task {TEXT_CLASSIFICATION}. To read one file, name it."
+        )
+    return Layout(files, True)
+
+
+def _leaving_out(files: list[DataFile], kept: list[DataFile], request: Request) -> list[DataFile]:
+    names = {file.name for file in kept}
+    if left := [file.name for file in files if file.name not in names]:
+        request.report.warn(f"left out {count(len(left), 'file')} ({some(left, 3)}). See data.files.")
+    return kept
+
+
+def _stem(file: DataFile) -> PurePosixPath:
+    """The same for the numbered pieces of one large file."""
+    return file.path.with_name(re.sub(r"(-of-\d+-[0-9a-f]{16}|\d+)", "0", file.path.name).replace("-of-", ""))
+
+
+def _natural_order(file: DataFile) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name)

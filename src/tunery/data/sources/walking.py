@@ -1,0 +1,68 @@
+"""Finds a source's files, and hands each one to the reader of its format."""
+
+import os
+from difflib import get_close_matches
+from pathlib import Path
+
+from tunery.data.formats import documents
+from tunery.data.formats.detection import is_archive, read_file
+from tunery.data.request import Request
+from tunery.data.rows import quoted
+from tunery.data.sources.files import DataFile, unpacked
+from tunery.data.sources.hub import hub_address, hub_files
+from tunery.data.sources.layout import layout_of
+from tunery.data.sources.listing import archive_files, folder_files, open_archive
+from tunery.specs.errors import InputError, some
+
+
+def read_source(source: str, request: Request) -> None:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on "~unknown"
+    # Unlike Path.exists, this answers False for a name that is too long or holds a NUL.
+    if not os.path.exists(path):  # noqa: PTH110
+        if not (address := hub_address(source)):
+            raise _not_found(source, path)
+        request.report.name = address["repository"]
+        _read_many(hub_files(address, request), request)
+    elif path.is_dir():
+        _read_many(folder_files(path, request), request)
+    else:
+        file = DataFile.at(path, path.name)
+        with unpacked(file, request) as stream:
+            if is_archive(stream):
+                _read_many(archive_files(open_archive(stream, request)), request)
+            else:
+                read_file(file, stream, request)
+
+
+def _read_many(files: list[DataFile], request: Request) -> None:
+    layout, report, rows = layout_of(files, request), request.report, request.rows
+    if len(layout.files) == 1:
+        report.name += f"/{layout.files[0].name}"
+    for number, file in enumerate(layout.files):
+        report.file = file.name if len(layout.files) > 1 else ""
+        label = layout.labels[number] if layout.labels else None
+        known = set(rows.names)
+        with unpacked(file, request) as stream:
+            if layout.one_text_a_file:
+                documents.read_whole(file, stream, label, request)
+            elif label is not None:
+                documents.read_class_lines(stream, label, request)
+            else:
+                read_file(file, stream, request)
+        if known and rows.format not in ("json", "jsonl") and (new := rows.names.keys() - known):
+            raise report.error(
+                f"it has other columns ({some(map(quoted, sorted(new)))}) than {layout.files[0].name}. "
+                "Name them the same way, or choose the files with --set data.files=PATTERN."
+            )
+    report.file = ""
+
+
+def _not_found(source: str, path: Path) -> InputError:
+    try:
+        close = get_close_matches(path.name, [other.name for other in path.parent.iterdir()], n=1)
+    except (OSError, ValueError):
+        close = []
+    advice = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."
+    if "://" in source:
+        advice = "Download it first. Only data sets on the hub are fetched, as hf://datasets/OWNER/NAME."
+    return InputError(f"There is no file at {source[:300]}. {advice}")

@@ -1,0 +1,162 @@
+"""Writes records or rows in the format that a file's name asks for. The file is whole, or not there."""
+
+import csv
+import gzip
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from tunery.specs.errors import InputError, count, suggest
+from tunery.specs.records import Record
+from tunery.storage.files import new_file
+from tunery.storage.spool import Spool
+
+TABLES = (".csv", ".tsv", ".xlsx")
+FORMATS = (".jsonl", ".jsonl.gz", ".json", *TABLES, ".parquet", ".conll")
+
+_EXCEL_ROWS, _EXCEL_CELL_CHARACTERS = 1_048_576, 32_767
+_RUNS_IN_A_SPREADSHEET = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
+_ROWS_IN_A_BATCH = 4096
+
+
+def format_of(path: Path, allowed: Sequence[str] = FORMATS) -> str:
+    if found := next((ending for ending in allowed if path.name.lower().endswith(ending)), None):
+        return found
+    raise InputError(
+        f"The ending of {path.name} does not say how to write it. {suggest(path.suffix, allowed)}"
+    )
+
+
+def write_records(path: Path, records: Sequence[Record]) -> list[str]:
+    """Returns warnings."""
+    format = format_of(path)
+    if format in (*TABLES, ".parquet"):
+        names = list(dict.fromkeys(name for record in records for name in record))
+        if format in TABLES:
+            return write_table(path, names, ([record.get(name) for name in names] for record in records))
+    with new_file(path) as file:
+        if format == ".parquet":
+            _write_parquet(file, names, records)
+        elif format == ".jsonl.gz":
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                packed.writelines(line.encode() for line in _json_lines(records))
+        else:
+            lines = {".jsonl": _json_lines, ".json": _json_list, ".conll": _conll}[format](records)
+            file.writelines(line.encode() for line in lines)
+    return []
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    """No cell becomes a formula. Returns warnings."""
+    format = format_of(path, TABLES)
+    with new_file(path) as file:
+        if format == ".xlsx":
+            _write_workbook(file, chain([header], rows), path.name)
+            return []
+        guarded = _write_delimited(file, chain([header], rows), "," if format == ".csv" else "\t")
+    advice = "so that no spreadsheet runs them as formulas. An .xlsx or .jsonl file keeps them exactly."
+    return [f"{path.name}: put an apostrophe before {count(guarded, 'cell')}, {advice}"] if guarded else []
+
+
+def require_fit_for_excel(rows: Iterable[Sequence[Any]], name: str) -> None:
+    for number, row in enumerate(rows, 1):
+        _require_fit(number, map(_cell, row), name)
+
+
+def _json_lines(records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        # Some readers would end a line at these characters.
+        text = json.dumps(record, ensure_ascii=False)
+        yield re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def _json_list(records: Iterable[Record]) -> Iterator[str]:
+    yield "["
+    for number, line in enumerate(_json_lines(records)):
+        yield (",\n" if number else "\n") + line[:-1]
+    yield "\n]\n"
+
+
+def _conll(records: Iterable[Record]) -> Iterator[str]:
+    for number, record in enumerate(records, 1):
+        if "tags" not in record:
+            raise InputError("Only tagged words can be written as CoNLL. Write a .jsonl file instead.")
+        for token, tag in zip(record["tokens"], record["tags"], strict=True):
+            if token != token.strip() or not token or re.search(r"[\t\n\r]|^-DOCSTART-$", token):
+                raise InputError(f"CoNLL cannot hold the word {token!r} of sentence {number}. Write .jsonl.")
+            yield f"{token}\t{tag}\n"
+        yield "\n"
+
+
+def _cell(value: Any) -> str | int | float:
+    if isinstance(value, str) or type(value) in (int, float):
+        return value  # type: ignore[no-any-return]
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _write_delimited(file: IO[bytes], rows: Iterable[Sequence[Any]], separator: str) -> int:
+    """Returns how many cells had to be guarded."""
+    safe: Spool[list[str]] = Spool()
+    guarded, is_ascii = 0, True
+    for row in rows:
+        cells = [str(_cell(value)) for value in row]
+        risky = [bool(_RUNS_IN_A_SPREADSHEET.match(cell)) and not _NUMBER.fullmatch(cell) for cell in cells]
+        safe.append(["'" * guard + cell for guard, cell in zip(risky, cells, strict=True)])
+        guarded, is_ascii = guarded + sum(risky), is_ascii and all(map(str.isascii, cells))
+    # Without a byte-order mark, Excel garbles every accent.
+    text = io.TextIOWrapper(file, encoding="utf-8" if is_ascii else "utf-8-sig", newline="")
+    csv.writer(text, delimiter=separator).writerows(safe)
+    text.detach()
+    return guarded
+
+
+def _write_workbook(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(rows):
+            cells = [_cell(value) for value in row]
+            _require_fit(number + 1, cells, name)
+            for column, cell in enumerate(cells):
+                # Excel keeps 15 digits, and an id needs all of its own.
+                if not isinstance(cell, str) and abs(cell) < 1e15:
+                    sheet.write_number(number, column, cell)
+                elif str(cell).startswith("<r>") and str(cell).endswith("</r>"):
+                    # The library would take this for its own markup, and write it unescaped.
+                    sheet.write_rich_string(number, column, "<", "r", str(cell)[2:])
+                elif cell != "":
+                    sheet.write_string(number, column, str(cell))
+
+
+def _require_fit(number: int, cells: Iterable[str | int | float], name: str) -> None:
+    if number > _EXCEL_ROWS:
+        raise InputError(f"{name}: Excel holds only {_EXCEL_ROWS:,} rows. Write a .csv or .jsonl file.")
+    if any(isinstance(cell, str) and len(cell) > _EXCEL_CELL_CHARACTERS for cell in cells):
+        raise InputError(
+            f"{name}, row {number}: Excel holds only {_EXCEL_CELL_CHARACTERS:,} characters in a cell. "
+            "Write a .csv or .jsonl file."
+        )
+
+
+def _write_parquet(file: IO[bytes], names: list[str], records: Sequence[Record]) -> None:
+    """Messages and tools have no one shape, so they are stored as JSON text."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    answer = pa.struct({"text": pa.string(), "start": pa.int64()})
+    lists = {"tokens": pa.list_(pa.string()), "tags": pa.list_(pa.string()), "answers": pa.list_(answer)}
+    schema = pa.schema({name: lists.get(name, pa.string()) for name in names})
+    with parquet.ParquetWriter(file, schema) as writer:
+        for start in range(0, len(records), _ROWS_IN_A_BATCH):
+            batch = [
+                {name: value if name in lists else _cell(value) for name, value in record.items()}
+                for record in records[start : start + _ROWS_IN_A_BATCH]
+            ]
+            writer.write_table(pa.Table.from_pylist(batch, schema))

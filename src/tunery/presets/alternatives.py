@@ -1,0 +1,67 @@
+"""What would fit, where a run does not."""
+
+from dataclasses import replace
+from typing import Any
+
+from tunery.presets import fitting
+from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
+from tunery.presets.catalogue import presets
+from tunery.presets.hardware import Hardware, gigabytes
+from tunery.presets.memory_use import training_bytes
+from tunery.presets.workload import Run
+from tunery.specs.errors import some
+
+_PRESETS_NAMED = 3
+
+
+def what_would_fit(run: Run, hardware: Hardware) -> str:
+    options = [*_other_settings(run, hardware), *_other_models(run, hardware)]
+    if not options:
+        return "No preset would fit either. Free some memory, or use a larger machine."
+    return f"What would fit: {'; or '.join(options)}."
+
+
+def _other_settings(run: Run, hardware: Hardware) -> list[str]:
+    """The first of some ever larger sets of changes that is enough."""
+    steps: list[tuple[str, dict[str, Any]]] = [
+        ("train.micro_batch_tokens=null", {"part_tokens": 1}),
+        ("train.activation_checkpointing=true", {"recompute": True}),
+        ("train.fast_path=true", {"fast": run.model.family in FAST_PATH_FAMILIES}),
+        ("method=lora", {"method": "lora"}),
+        ("train.precision=bf16", {"precision": "bf16" if run.precision == "fp32" else run.precision}),
+    ]
+    lengths = [
+        length for length in (2048, 1024, 512, 256, 128) if run.work.tokens <= length < run.work.longest
+    ]
+    steps += [
+        (f"train.max_length={length}", {"work": replace(run.work, longest=length)}) for length in lengths
+    ]
+    made: dict[str, str] = {}
+    for setting, change in steps:
+        lighter = replace(run, **change)
+        if training_bytes(lighter) < training_bytes(run):
+            run, made[setting.partition("=")[0]] = lighter, f"--set {setting}"
+        if made and training_bytes(run) <= hardware.limit:
+            return [f"{' '.join(made.values())} ({gigabytes(training_bytes(run))})"]
+    return []
+
+
+def _other_models(run: Run, hardware: Hardware) -> list[str]:
+    # `run` is the leanest that the settings allow, so whatever is not lean in it was the user's wish.
+    part_tokens, recompute = (
+        run.part_tokens if run.part_tokens > 1 else None,
+        None if run.recompute else False,
+    )
+    fitting_models = []
+    for preset in presets().values():
+        if preset.config and run.task in (preset.tasks or ()) and run.method in preset.methods:
+            model = Architecture.of(preset.config, preset.name)
+            work = replace(run.work, longest=min(run.work.longest, model.max_length))
+            other = replace(run, model=model, work=work, fast=run.fast and model.family in FAST_PATH_FAMILIES)
+            lighter = fitting.fitted(other, hardware.limit, part_tokens=part_tokens, recompute=recompute)
+            if lighter and model.causal == run.model.causal:
+                fitting_models.append(
+                    (model.parameters, f"{preset.name} ({gigabytes(training_bytes(lighter))})")
+                )
+    largest = [name for _, name in sorted(fitting_models, reverse=True)[:_PRESETS_NAMED]]
+    return [f"--model {some(largest)}"] if largest else []

@@ -1,0 +1,166 @@
+"""Presets: short names for well-known models, read from data files. Users can add their own."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from tunery.specs import parsing
+from tunery.specs.base import Section
+from tunery.specs.errors import InputError, suggest
+from tunery.specs.inference import PredictSpec
+from tunery.specs.registry import TASKS
+from tunery.specs.train import TrainSpec
+from tunery.storage.spec_files import read_spec_file
+
+Method = Literal["full", "lora"]
+FORMAT_VERSION = 1
+_BUILT_IN = Path(__file__).parent / "families"
+
+
+class Image(Section):
+    name: str = "tunery"
+    tag: str | None = Field(None, description="Unset: the version of tunery.")
+    private: bool = False
+
+
+class Rendezvous(Section):
+    backend: str = "c10d"
+    port: int = Field(29_500, ge=1, le=65_535)
+    timeout_seconds: int = Field(600, ge=1)
+
+
+class Runtime(Section):
+    """How a cluster is to start the model. Whatever is unset follows from its size."""
+
+    image: Image = Image()
+    command: list[str] = Field(["tunery"], min_length=1)
+    parameters: dict[str, str] = {}
+    torchrun: dict[str, str] = {}
+    rendezvous: Rendezvous = Rendezvous()
+    world_size: int | None = Field(None, ge=1)
+    serves_across_devices: bool | None = None
+    readiness_timeout_seconds: int | None = Field(None, ge=1)
+
+
+class Preset(Section):
+    name: str = Field(pattern=r"^\w[\w.-]{0,99}$")
+    repository: str = Field(min_length=1, description="A name on the hub, or a folder.")
+    revision: str | None = Field(None, pattern=r"^\w[\w./-]{0,99}$")
+    licence: str | None = None
+    gated: bool = False
+    multilingual: bool = False
+    tasks: list[str] | None = None
+    methods: list[Method] = Field(["full", "lora"], min_length=1)
+    config: dict[str, Any] | None = Field(
+        None, description="Sizes from config.json, for use without the hub."
+    )
+    tuning: dict[Method, dict[str, Any]] = {}
+    inference: dict[str, Any] = {}
+    runtime: Runtime = Runtime()
+
+    @field_validator("tasks")
+    @classmethod
+    def _known_tasks(cls, tasks: list[str] | None) -> list[str] | None:
+        for task in set(tasks or ()) - TASKS.keys():
+            raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
+        return tasks
+
+    @field_validator("tuning")
+    @classmethod
+    def _open_settings(cls, tuning: dict[Method, dict[str, Any]]) -> dict[Method, dict[str, Any]]:
+        """A preset can only fill in what would otherwise be chosen."""
+        defaults = parsing.flatten(TrainSpec())
+        flat = {method: parsing.given(parsing.build(TrainSpec, given)) for method, given in tuning.items()}
+        for key in (key for settings in flat.values() for key in settings):
+            if defaults[key] is not None or not key.startswith(("train.", "lora.", "chat.", "qa.")):
+                raise ValueError(f"a preset cannot set {key}")
+        return flat
+
+    @field_validator("inference")
+    @classmethod
+    def _generation_settings(cls, inference: dict[str, Any]) -> dict[str, Any]:
+        flat = parsing.given(parsing.build(PredictSpec, inference))
+        for key in (key for key in flat if not key.startswith("generate.")):
+            raise ValueError(f"a preset cannot set {key}")
+        return flat
+
+
+def presets() -> dict[str, Preset]:
+    """By name. A user's own replaces a built-in one of the same name."""
+    found: dict[str, Preset] = {}
+    for file in _files():
+        found |= _read(file, file.stat().st_mtime_ns if file.exists() else 0)
+    return found
+
+
+def preset_for(model: str) -> Preset | None:
+    """By its own name, or by its model's."""
+    known = presets()
+    matches = (preset for preset in reversed(known.values()) if preset.repository == model)
+    return known.get(model) or next(matches, None)
+
+
+def _files() -> Iterator[Path]:
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "tunery", "presets")  # noqa: PTH111
+    named = [Path(path) for path in os.environ.get("TUNERY_PRESETS", "").split(os.pathsep) if path]
+    for place in (_BUILT_IN, *([own] if os.path.isdir(own) else []), *named):  # noqa: PTH112
+        if place.is_dir():
+            yield from sorted(
+                file for file in place.glob("[!.]*") if file.suffix in (".yaml", ".yml", ".json")
+            )
+        else:
+            yield place
+
+
+@cache
+def _read(file: Path, _changed_at: int) -> dict[str, Preset]:
+    content = read_spec_file(file, "preset file")
+    version, shared, entries = (
+        content.get("format_version", 1),
+        content.get("shared") or {},
+        content.get("presets"),
+    )
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{file} has format version {version}. Upgrade tunery to open it.")
+    is_mapping = isinstance(entries, dict) and all(
+        isinstance(part, dict) for part in (shared, *entries.values())
+    )
+    if not is_mapping or not entries or content.keys() - {"format_version", "shared", "presets"}:
+        raise InputError(
+            f"{file} should hold 'presets', with the settings of each under its name. See docs/models.md."
+        )
+    return {name: _preset(name, _merged(shared, entry), file) for name, entry in entries.items()}
+
+
+def _preset(name: str, entry: dict[str, Any], file: Path) -> Preset:
+    try:
+        preset = Preset.model_validate({**entry, "name": name})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        hint = (
+            f" {suggest(key, Preset.model_fields)}"
+            if problem["type"] == "extra_forbidden" and "." not in key
+            else ""
+        )
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        raise InputError(f"{file}, preset {name}, {key}: {reason}.{hint}") from None
+    except InputError as error:
+        raise InputError(f"{file}, preset {name}: {error}") from None
+    if preset.repository.startswith((".", "~")) or Path(preset.repository).is_absolute():
+        folder = file.parent / os.path.expanduser(preset.repository)  # noqa: PTH111
+        return preset.model_copy(update={"repository": str(folder.resolve())})
+    return preset
+
+
+def _merged(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    both = {
+        key
+        for key in shared.keys() & own.keys()
+        if isinstance(shared[key], dict) and isinstance(own[key], dict)
+    }
+    return {**shared, **own, **{key: _merged(shared[key], own[key]) for key in both}}

@@ -1,0 +1,89 @@
+"""All that is known of a model: what its preset says, and what follows from its architecture."""
+
+import math
+from importlib.metadata import version
+from typing import Any
+
+from tunery.presets import recipes
+from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
+from tunery.presets.catalogue import Preset, Runtime
+from tunery.presets.memory_use import checkpoint_bytes, inference_bytes, training_bytes
+from tunery.presets.workload import Run, Workload
+from tunery.specs import parsing
+from tunery.specs.inference import GenerateOptions
+from tunery.specs.registry import CHAT, TASKS, TEXT_CLASSIFICATION
+from tunery.specs.results import ModelFacts
+
+_LARGE_GPU_BYTES = 76e9  # what is usable of an 80 GB card
+_SERVED_TOKENS = 8192
+_DOWNLOAD_BYTES_PER_SECOND = 25e6
+
+
+def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
+    served = inference_bytes(model, _SERVED_TOKENS)
+    gpus = 2 ** max(math.ceil(math.log2(served / _LARGE_GPU_BYTES)), 0)
+    runs = {method: _usual_run(model, method) for method in preset.methods}
+    generation = {f"generate.{key}": value for key, value in parsing.flatten(GenerateOptions()).items()}
+    return ModelFacts(
+        name=preset.name,
+        repository=preset.repository,
+        revision=preset.revision,
+        family=model.family,
+        licence=preset.licence,
+        gated=preset.gated,
+        multilingual=preset.multilingual,
+        parameters=model.parameters,
+        max_length=model.max_length,
+        tasks=preset.tasks or [task for task in TASKS if model.causal or task != CHAT],
+        methods=list(preset.methods),
+        fast_path=model.family in FAST_PATH_FAMILIES,
+        tuning_defaults={method: _defaults(model, method) | preset.tuning.get(method, {}) for method in runs},
+        inference_defaults=generation | preset.inference if model.causal else {"precision": "fp32"},
+        disk_bytes=model.stored_bytes,
+        tuning_disk_bytes={method: disk_bytes(run, kept_checkpoints=2) for method, run in runs.items()},
+        inference_gpus=gpus,
+        inference_memory_bytes=served,
+        tuning_memory_bytes={method: training_bytes(run) for method, run in runs.items()},
+        runtime=_runtime(preset.runtime, model, gpus),
+    )
+
+
+def disk_bytes(run: Run, kept_checkpoints: int) -> int:
+    """The download and the finished model; and the kept checkpoints, the best, and one being written."""
+    model, optimizer = checkpoint_bytes(run)
+    return run.model.stored_bytes + model + (max(kept_checkpoints, 1) + 2) * (model + optimizer)
+
+
+def _usual_run(model: Architecture, method: str) -> Run:
+    """On one GPU in bf16, with 2,048 tokens at a time."""
+    length = min(recipes.USUAL_LENGTH[CHAT], model.max_length)
+    return Run(
+        model=model,
+        task=CHAT if model.causal else TEXT_CLASSIFICATION,
+        work=Workload(examples=10_000, tokens=length, keys=length, longest=length, read=length),
+        device="cuda",
+        method=method,
+        precision="bf16",
+        fast=model.family in FAST_PATH_FAMILIES,
+        batch_size=32,
+        part_tokens=2048,
+    )
+
+
+def _defaults(model: Architecture, method: str) -> dict[str, Any]:
+    rate = {"train.learning_rate": recipes.learning_rate(method, model.hidden, model.causal, has_head=False)}
+    return rate | (recipes.lora_choices(None) if method == "lora" else {})
+
+
+def _runtime(runtime: Runtime, model: Architecture, gpus: int) -> dict[str, Any]:
+    world_size = runtime.world_size or gpus
+    waiting = 120 + model.stored_bytes / _DOWNLOAD_BYTES_PER_SECOND
+    across = model.causal if runtime.serves_across_devices is None else runtime.serves_across_devices
+    return runtime.model_dump() | {
+        "image": runtime.image.model_dump() | {"tag": runtime.image.tag or version("tunery")},
+        "torchrun": {"nnodes": str(math.ceil(world_size / 8)), "nproc_per_node": str(min(world_size, 8))}
+        | runtime.torchrun,
+        "world_size": world_size,
+        "serves_across_devices": across,
+        "readiness_timeout_seconds": runtime.readiness_timeout_seconds or 60 * math.ceil(waiting / 60),
+    }

@@ -1,0 +1,209 @@
+"""Chooses every setting that the user left open. `plan` and `train` both use it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from tunery.presets import fitting, reasons, recipes
+from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
+from tunery.presets.catalogue import Preset
+from tunery.presets.hardware import Hardware, gigabytes
+from tunery.presets.memory_use import training_bytes
+from tunery.presets.workload import Run, Workload
+from tunery.specs import parsing
+from tunery.specs.errors import InputError
+from tunery.specs.registry import CHAT, QUESTION_ANSWERING
+from tunery.specs.train import TrainSpec
+
+_SHORTEST_CHOSEN_LENGTH = 128
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model to be trained."""
+
+    name: str
+    architecture: Architecture
+    preset: Preset | None = None
+    has_head: bool = False
+    is_adapter: bool = False
+    earlier_length: int = 0
+    """The max_length that tunery trained it with before."""
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    task: str
+    usual_longest: int
+    """The tokens of the longest row, leaving out the longest hundredth."""
+    work_at: Callable[[int], Workload]
+    """For a max_length."""
+
+
+@dataclass
+class Plan:
+    spec: TrainSpec
+    run: Run
+    reasons: dict[str, str]
+    """By setting, for those that the user left open."""
+
+
+class DoesNotFit(InputError):
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+        """The leanest that the settings allow."""
+
+
+def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Plan:
+    """Gives up, in this order: speed, the CPU's 32 bits, full tuning, headroom, the ends of long rows."""
+    lengths, methods = list(_lengths(spec, subject, data, hardware)), _methods(spec, subject, data.task)
+    precisions = _precisions(spec, data.task, hardware)
+    for length, may_be_tight, method, precision in product(lengths, (False, True), methods, precisions):
+        given_up = reasons.GivenUp(length != lengths[0], method != methods[0], precision != precisions[0])
+        with_preset = parsing.filled(spec, subject.preset.tuning.get(method, {}) if subject.preset else {})
+        options = with_preset.train
+        length = min(options.max_length or length, subject.architecture.max_length)
+        split: dict[str, Any] = {
+            "part_tokens": options.micro_batch_tokens,
+            "recompute": options.activation_checkpointing,
+        }
+        run = _run(with_preset, subject, data.task, data.work_at(length), hardware, method, precision)
+        fitting_run = fitting.fitted(run, hardware.limit, **split)
+        if fitting_run and (may_be_tight or fitting.is_comfortable(fitting_run, hardware.limit)):
+            chosen = _settled(with_preset, subject, fitting_run, length)
+            why = reasons.for_run(fitting_run, length, data.usual_longest, subject.has_head, given_up)
+            why |= dict.fromkeys(_added(spec, with_preset), "The preset's own.")
+            was_open = _added(spec, chosen)
+            return Plan(chosen, fitting_run, {key: line for key, line in why.items() if key in was_open})
+    lean = fitting.leanest(run, **split)
+    raise DoesNotFit(
+        f"Training {subject.name} needs about {gigabytes(training_bytes(lean))} of "
+        f"{'GPU ' * (hardware.device == 'cuda')}memory, and there is {gigabytes(hardware.limit)}.",
+        lean,
+    )
+
+
+def gentle_settings(chosen: Plan, asked: TrainSpec) -> dict[str, float]:
+    """For where frozen features nearly suffice. There, strong tuning takes longer and scores lower."""
+    gentle: dict[str, float] = {}
+    model = chosen.run.model
+    if asked.train.learning_rate is None:
+        gentle["train.learning_rate"] = float(
+            f"{(chosen.spec.train.learning_rate or 0) * recipes.GENTLE_SHARE:.2g}"
+        )
+    if (
+        asked.train.freeze_layers is None
+        and chosen.run.method == "full"
+        and model.family in FAST_PATH_FAMILIES
+    ):
+        gentle["train.freeze_layers"] = model.layers * 3 // 4
+    return gentle
+
+
+def schedule(spec: TrainSpec, asked: TrainSpec, examples: int) -> dict[str, Any]:
+    """The settings that follow from the exact number of examples."""
+    options = spec.train
+    steps_per_epoch = math.ceil(examples / (options.batch_size or 1))
+    limits = (
+        options.max_steps,
+        options.epochs and max(math.ceil(round(options.epochs * steps_per_epoch, 6)), 1),
+    )
+    steps = min(int(limit) for limit in limits if limit)
+    # Someone who asks for a length gets all of it.
+    is_open = all(value is None for value in (asked.train.epochs, asked.train.max_steps, options.eval_every))
+    patience = 4 if is_open else 0
+    return {
+        "train.max_steps": steps,
+        "train.eval_every": options.eval_every or recipes.eval_every(steps, steps_per_epoch),
+        "train.patience": patience if options.patience is None else options.patience,
+    }
+
+
+def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Iterator[int]:
+    most, wanted = subject.architecture.max_length, spec.train.max_length
+    if wanted and wanted > most:
+        raise InputError(f"max_length is {wanted}, but {subject.name} reads at most {most} tokens. Lower it.")
+    length = wanted or min(
+        max(recipes.max_length(data.task, data.usual_longest, hardware.device), subject.earlier_length), most
+    )
+    yield length
+    while not wanted and (length := length // 2) >= _SHORTEST_CHOSEN_LENGTH:
+        # A reply that is cut off teaches nothing, so there is no point in a length that cuts most of them.
+        if data.task == CHAT and length < data.work_at(2 * length).tokens:
+            return
+        yield length
+
+
+def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Any]:
+    offered = subject.preset.methods if subject.preset else ["full", "lora"]
+    if spec.method and spec.method not in offered:
+        raise InputError(f"The preset of {subject.name} allows only method={offered[0]}. Leave method unset.")
+    if spec.method or len(offered) == 1:
+        return [spec.method or offered[0]]
+    if subject.is_adapter or any(key.startswith("lora.") for key in parsing.given(spec)):
+        return ["lora"]
+    if subject.architecture.causal:
+        return ["full"] if task == QUESTION_ANSWERING else ["lora"]
+    return ["full", "lora"]
+
+
+def _precisions(spec: TrainSpec, task: str, hardware: Hardware) -> list[str]:
+    if spec.train.precision:
+        return [spec.train.precision]
+    if hardware.device == "cuda":
+        return ["bf16" if hardware.has_bf16 else "fp16"]
+    # Only there do the weights themselves shrink.
+    return ["fp32", "bf16"] if hardware.has_bf16 and task == CHAT and spec.method != "full" else ["fp32"]
+
+
+def _run(
+    spec: TrainSpec,
+    subject: Subject,
+    task: str,
+    work: Workload,
+    hardware: Hardware,
+    method: str,
+    precision: str,
+) -> Run:
+    options = spec.train
+    return Run(
+        model=subject.architecture,
+        task=task,
+        work=work,
+        device=hardware.device,
+        method=method,
+        precision=precision,
+        fast=options.fast_path and subject.architecture.family in FAST_PATH_FAMILIES,
+        batch_size=min(options.batch_size or recipes.batch_size(task, work.examples), max(work.examples, 2)),
+        part_tokens=1,
+        frozen_layers=options.freeze_layers or 0,
+        lora_rank=spec.lora.rank or recipes.LORA_RANK,
+        moments=2 if options.optimizer == "adamw" else 1,
+        fits_head=recipes.fits_head_first(task) and options.fit_head_first is not False,
+    )
+
+
+def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainSpec:
+    model = subject.architecture
+    steps_per_epoch = math.ceil(run.work.examples / run.batch_size)
+    choices = {
+        "method": run.method,
+        "train.precision": run.precision,
+        "train.max_length": length,
+        "train.micro_batch_tokens": run.part_tokens,
+        "train.activation_checkpointing": run.recompute,
+        "train.learning_rate": recipes.learning_rate(
+            run.method, model.hidden, model.causal, subject.has_head
+        ),
+        "train.batch_size": run.batch_size,
+        "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch),
+    }
+    return parsing.filled(spec, choices)
+
+
+def _added(before: TrainSpec, after: TrainSpec) -> list[str]:
+    earlier = parsing.given(before)
+    return [key for key in parsing.given(after) if key not in earlier]

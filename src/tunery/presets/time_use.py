@@ -1,0 +1,96 @@
+"""The time that a run takes: its operations are counted, and divided by the machine's speed."""
+
+from dataclasses import replace
+
+from tunery.presets.hardware import Speed
+from tunery.presets.memory_use import checkpoint_bytes, kept_values
+from tunery.presets.workload import Run
+
+_START_SECONDS = 6.0
+_DISK_BYTES_PER_SECOND = 6e8
+_TOKENISED_PER_SECOND = 3e5
+# Element-wise passes over each value that a layer keeps, over each logit, and over each trained weight.
+_PASSES_PER_VALUE, _PASSES_PER_LOGIT, _PASSES_PER_WEIGHT = 3.0, 4.0, 4.0
+# Attention's products are small, and run at this share of the speed of large ones.
+_ATTENTION_EFFICIENCY = 0.35
+_SECONDS_PER_LAYER_CALL = {"cpu": 8e-4, "mps": 8e-4, "cuda": 5e-4}
+INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
+_MOST_HEAD_EXAMPLES = 50_000
+
+
+def run_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
+    """Of the whole command, with the model already downloaded."""
+    work = run.work
+    held = work.examples * work.held_share
+    model, optimizer = checkpoint_bytes(run)
+    saved = (model + optimizer) * (evaluations * bool(held)) + 2 * model + run.model.stored_bytes
+    starting = _START_SECONDS + (work.examples + held) * work.tokens / _TOKENISED_PER_SECOND
+    return (
+        starting
+        + saved / _DISK_BYTES_PER_SECOND
+        + steps * step_seconds(run, speed)
+        + _inference_seconds(run, speed, held * (evaluations + 1 + run.fits_head))
+        + (_head_seconds(run, speed) if run.fits_head else 0)
+        + run.fast
+        * step_seconds(
+            replace(run, batch_size=3, work=replace(work, tokens=36, keys=36, read=1, prefix=0)), speed
+        )
+        * 3
+    )
+
+
+def step_seconds(run: Run, speed: Speed) -> float:
+    tokens, parts = run.step_tokens()
+    # Passes of the size of a forward one. LoRA skips the frozen weights' gradients.
+    backward = (1.15 if run.method == "lora" else 2) + run.recompute
+    trained = run.trained_layers / run.model.layers
+    products, others = _forward_seconds(run, speed, tokens, parts)
+    logits = _logit_seconds(run, speed, run.batch_size * run.work.read if run.fast else tokens)
+    update = run.trained_weights * (_PASSES_PER_WEIGHT + parts) / speed.values
+    return (
+        products * (1 + backward * trained)
+        + others * (1 + (2 + run.recompute) * trained)
+        + logits * (2 if run.method == "lora" else 3)
+        + update
+    )
+
+
+def _forward_seconds(run: Run, speed: Speed, tokens: float, parts: float) -> tuple[float, float]:
+    """In the layers' large products, and in all else."""
+    model, work = run.model, run.work
+    # The fast path's last layer computes only the positions that are read.
+    layers = model.layers - run.fast * 0.85 * (1 - min(work.read / work.tokens, 1))
+    # In a decoder, the mean token sees all of a shared prefix and over half of the rest.
+    unseen = 0.4 * (work.keys - run.shared_tokens) if model.causal and run.fast else 0
+    keys = max(work.keys - unseen, 64 * run.fast)
+    attention = 4 * model.query_width * keys / _ATTENTION_EFFICIENCY / speed.flops
+    values = kept_values(replace(run, method="full")) * _PASSES_PER_VALUE / 3 / speed.values
+    # However few tokens a part has, it reads every weight.
+    reading = model.active_layer_weights / 3 / speed.values
+    calls = _SECONDS_PER_LAYER_CALL[run.device]
+    return (
+        layers * (tokens * 2 * model.active_layer_weights / speed.flops + parts * reading),
+        layers * (tokens * (attention + values) + parts * calls),
+    )
+
+
+def _logit_seconds(run: Run, speed: Speed, positions: float) -> float:
+    each = 2 * run.model.hidden / speed.flops + _PASSES_PER_LOGIT / 2 / speed.values
+    return run.writes * positions * run.model.vocabulary * each
+
+
+def _inference_seconds(run: Run, speed: Speed, examples: float) -> float:
+    tokens = examples * max(run.work.tokens - run.shared_tokens, 1)
+    parts = tokens / max(INFERENCE_TOKENS[run.device] - run.shared_tokens, 3 * run.shared_tokens)
+    without_dropout = replace(run, model=replace(run.model, drops_attention=False))
+    layers = sum(_forward_seconds(without_dropout, speed, tokens + parts * run.shared_tokens, parts))
+    return layers + _logit_seconds(run, speed, examples * run.work.read if run.fast else tokens)
+
+
+def _head_seconds(run: Run, speed: Speed) -> float:
+    examples = min(run.work.examples, _MOST_HEAD_EXAMPLES)
+    # A third of the longest fit goes into trials, and the fit itself is often shorter than the longest.
+    steps = max(20 * examples / 128, 400)
+    weights = run.model.hidden * (run.model.hidden + run.work.classes)
+    step = min(examples, 128) * 6 * weights / (speed.flops / 2) + 1.5 * _SECONDS_PER_LAYER_CALL[run.device]
+    return _inference_seconds(run, speed, examples) + steps * step

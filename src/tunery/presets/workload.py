@@ -1,0 +1,94 @@
+"""A training run in figures: what is computed, on which model and how."""
+
+import math
+from dataclasses import dataclass
+
+from tunery.presets.architecture import Architecture
+from tunery.specs.registry import CHAT
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The training data, once it is tokens."""
+
+    examples: int
+    tokens: float
+    """Of the mean example."""
+    keys: float
+    """The length of the example that the mean token is in."""
+    longest: int
+    read: float
+    """The positions of the mean example whose output is used."""
+    prefix: int = 0
+    """The tokens that most examples begin with."""
+    vocabulary: int | None = None
+    """The different tokens in all the data."""
+    classes: int = 2
+    held_share: float = 0.0
+    """The size of the evaluation data, as a share of this."""
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Architecture
+    task: str
+    work: Workload
+    device: str
+    method: str
+    precision: str
+    fast: bool
+    batch_size: int
+    part_tokens: int
+    recompute: bool = False
+    frozen_layers: int = 0
+    lora_rank: int = 16
+    moments: int = 2
+    """The numbers that the optimizer keeps for each trained weight."""
+    fits_head: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return self.task == CHAT
+
+    @property
+    def weight_bytes(self) -> int:
+        """Of one weight in memory. Only a model that is frozen throughout can drop to 16 bits."""
+        return 2 if self.method == "lora" and self.writes and self.precision != "fp32" else 4
+
+    @property
+    def trained_layers(self) -> int:
+        return max(self.model.layers - self.frozen_layers, 0)
+
+    @property
+    def trained_weights(self) -> int:
+        model = self.model
+        if self.method == "lora":
+            return model.lora_weights(self.lora_rank) * self.trained_layers // model.layers
+        trained = self.trained_layers * model.layer_weights
+        trained += model.word_weights if self.writes and not model.tied else 0
+        if self.frozen_layers:
+            return trained
+        only_used_rows = self.fast and not (self.writes and model.tied)
+        rows = self.work.vocabulary if only_used_rows and self.work.vocabulary else model.vocabulary
+        return trained + (min(rows, model.vocabulary) + model.position_rows) * model.hidden
+
+    @property
+    def shared_tokens(self) -> int:
+        return self.work.prefix if self.fast and self.model.causal else 0
+
+    def step_tokens(self) -> tuple[float, int]:
+        """The tokens that a mean step computes, and its parts."""
+        own = self.batch_size * max(self.work.tokens - self.shared_tokens, 1)
+        if not self.fast:
+            # Each part is padded to its longest example.
+            spread = math.sqrt(max(self.work.keys * self.work.tokens - self.work.tokens**2, 0))
+            own += self.batch_size * spread * min(2 * self.part_tokens / own, 2) * (self.batch_size > 1)
+        parts = min(math.ceil(own / max(0.85 * self.part_tokens - self.shared_tokens, 1)), self.batch_size)
+        return own + parts * self.shared_tokens, parts
+
+    def largest_part(self) -> int:
+        """The most tokens that are ever computed at once."""
+        work = self.work
+        spread = math.sqrt(max(work.keys * work.tokens - work.tokens**2, 0) * self.batch_size)
+        unlucky_step = self.step_tokens()[0] + 3 * spread if self.fast else self.batch_size * work.longest
+        return max(min(self.part_tokens, math.ceil(unlucky_step)), work.longest)
