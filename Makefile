@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-quality constraints
+.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading constraints
 
 setup: $(STAMP)
 
@@ -30,6 +30,12 @@ bench: setup
 
 bench-quality: setup
 	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+bench-planning: setup
+	$(BIN)/python -m benchmarks.planning $(ARGS)
+
+bench-reading: setup
+	$(BIN)/python -m benchmarks.reading $(ARGS)
 
 # Records what .venv holds now, so upgrade there first. A local suffix such as +cpu would tie the pin to one build.
 constraints:

@@ -1,4 +1,4 @@
-"""The command-line options that both benchmarks take."""
+"""The command-line options that the benchmarks share."""
 
 import argparse
 from collections.abc import Collection
@@ -25,6 +25,11 @@ def common_parser(program: str, description: str | None, names: Collection[str])
     parser.add_argument(
         "--threads", type=positive, default=machine.usable_cores(), help="for every contender"
     )
+    return parser
+
+
+def peer_parser(program: str, description: str | None, names: Collection[str]) -> argparse.ArgumentParser:
+    parser = common_parser(program, description, names)
     parser.add_argument(
         "--peers-only", action="store_true", help="measure and save the peers, without tunery"
     )

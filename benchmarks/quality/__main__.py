@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from benchmarks import reporting
-from benchmarks.options import common_parser, positive
+from benchmarks.options import peer_parser, positive
 from benchmarks.processes import Runner
 from benchmarks.quality import banking77, e2e, parity, squad_evaluate
 from benchmarks.quality.bench import Bench, Findings
@@ -18,7 +18,7 @@ CHECKS: dict[str, Callable[[Bench], Findings]] = {
 
 
 def main() -> int:
-    parser = common_parser("benchmarks.quality", __doc__, CHECKS)
+    parser = peer_parser("benchmarks.quality", __doc__, CHECKS)
     parser.add_argument(
         "--seeds", type=positive, default=3, help="runs of each side in squad-train and wnut17"
     )

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from huggingface_hub import snapshot_download
 
 from benchmarks import reporting
-from benchmarks.options import common_parser, positive
+from benchmarks.options import peer_parser, positive
 from benchmarks.processes import Runner
 from benchmarks.speed import flops, sampling, summary
 from benchmarks.speed.contest import Contest
@@ -14,7 +14,7 @@ from benchmarks.speed.workloads import WORKLOADS
 
 
 def parse_options() -> argparse.Namespace:
-    parser = common_parser("benchmarks.speed", __doc__, WORKLOADS)
+    parser = peer_parser("benchmarks.speed", __doc__, WORKLOADS)
     parser.add_argument("--repeats", type=positive, default=3, help="runs of tunery and of the peer's best")
     parser.add_argument("--steps", type=positive, help="timed steps, in place of each workload's own number")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="for every contender")

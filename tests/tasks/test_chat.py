@@ -212,7 +212,7 @@ def test_a_prompt_longer_than_the_model_still_gets_a_reply(train, tiny_model):
         folder, ["cat " * 600, "cat " * 380, "cat", ""], spec={"generate.max_new_tokens": 40}
     )
     assert len(result.predictions) == 4
-    assert "start of the prompt is not read" in result.warnings[-1]
+    assert "start of the prompt is not read" in result.warnings[1]
 
 
 def test_an_end_mark_that_is_no_token_never_reaches_the_replies(tiny_model):
