@@ -14,12 +14,13 @@ class BatchOrder:
         self._shuffled: tuple[int, Integers] | None = None
         self.steps_per_epoch = math.ceil(len(examples) / batch_size)
 
+    @staticmethod
+    def permutation(examples: int, seed: int, epoch: int) -> Integers:
+        return np.random.default_rng([seed, epoch]).permutation(examples)
+
     def batch(self, step: int) -> list[Example]:
         epoch, number = divmod(step - 1, self.steps_per_epoch)
         if self._shuffled is None or self._shuffled[0] != epoch:
-            self._shuffled = (
-                epoch,
-                np.random.default_rng([self._seed, epoch]).permutation(len(self._examples)),
-            )
+            self._shuffled = (epoch, self.permutation(len(self._examples), self._seed, epoch))
         start = number * self._batch_size
         return [self._examples[index] for index in self._shuffled[1][start : start + self._batch_size]]
