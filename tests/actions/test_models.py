@@ -25,7 +25,12 @@ def old_model(tiny_model, tmp_path):
 
 
 def test_pull_takes_only_what_is_needed_and_then_no_hub_is(mirror, tiny_model, tmp_path):
-    others = {"pytorch_model.bin": b"x", "tf_model.h5": b"x", "onnx/model.onnx": b"x"}
+    others = {
+        "pytorch_model.bin": b"x",
+        "tf_model.h5": b"x",
+        "onnx/model.onnx": b"x",
+        "model.fp16.safetensors": b"x",
+    }
     mirror.add(MINILM, tiny_model("bert"), **others)
     status, result = mirror.run("models", "pull", "minilm", "--out", "copy")
     (pulled,) = result["models"]
@@ -47,6 +52,8 @@ def test_a_gated_model_needs_the_token_and_a_plan_downloads_no_weights(mirror, t
     data = write_jsonl(tmp_path / "a.jsonl", records(CHAT))
     status, result = mirror.run("plan", data, "--model", "llama-3.2-1b", HF_TOKEN=TOKEN)
     assert (status, result["warnings"], "model.safetensors" in mirror.downloads) == (0, [], False)
+    result = mirror.run("plan", data, "--model", "llama-3.2-1b", HF_HUB_OFFLINE="1")[1]
+    assert "not whole in the cache" in " ".join(result["warnings"])
 
 
 def test_what_cannot_fit_is_refused_before_the_weights_are_downloaded(mirror, tiny_model, tmp_path):
@@ -108,6 +115,10 @@ def test_code_in_a_pickle_is_not_run(cli, old_model, tmp_path):
             "do not match its config.json",
         ),
         (lambda file: file.with_name("config.json").unlink(), "Put its config.json"),
+        (
+            lambda file: shutil.copytree(file.parent, file.parents[1] / "new").joinpath("a.json").touch(),
+            "a.json",
+        ),
         (lambda file: shutil.copytree(file.parent, file.parents[1] / "new/inner"), "holds more than a model"),
     ],
 )
@@ -133,3 +144,13 @@ def test_other_frameworks_get_the_way_to_convert(cli, tmp_path, files, named, wa
     for words in (["models", "import"], ["train", "text.jsonl", "--model"]):
         status, _, error = cli(*words, folder / named, "--out", "new")
         assert (status, way in error) == (2, True)
+
+
+def test_a_decoder_without_its_output_layer_is_never_given_a_random_one(cli, tiny_model, tmp_path):
+    folder = Path(shutil.copytree(tiny_model("qwen3"), tmp_path / "old"))
+    body = {name: weight for name, weight in weights_in(folder).items() if name != "lm_head.weight"}
+    (folder / "model.safetensors").unlink()
+    torch.save(body, folder / "pytorch_model.bin")
+    for words in (["models", "import"], ["train", "chat.jsonl", "--model"]):
+        status, _, error = cli(*words, folder, "--out", "new")
+        assert (status, "lm_head.weight" in error) == (2, True)

@@ -130,3 +130,40 @@ def test_the_language_picks_the_model_and_a_preset_is_planned_without_the_hub(mi
     assert "lengths guessed from characters" in result["warnings"][-1]
     warnings = mirror.run("plan", data, "--model", "minilm")[1]["warnings"]
     assert "minilm was made for English" in " ".join(warnings)
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"train.best_metric": "acuracy"}, "Did you mean 'accuracy'"),
+        ({"train.freeze_layers": 99}, "has 2 layers"),
+        ({"train.loss.class_weights": {"friut": 2}}, "Did you mean 'fruit'"),
+        ({"device": "cpu", "hardware.gpu": "T4"}, "Leave one out"),
+    ],
+)
+def test_plan_refuses_what_train_would(tiny_model, spec, message):
+    with pytest.raises(tunery.InputError, match=message):
+        tunery.plan(records(TEXT), tiny_model("bert"), spec=spec)
+
+
+def test_text_that_the_model_cannot_read_is_reported(tiny_model):
+    rows = [("где моя карта", "a"), ("забыл пароль", "b")]
+    for action in (tunery.plan, tunery.inspect):
+        assert "tokens are unknown to" in " ".join(action(rows, tiny_model("bert")).warnings)
+
+
+def test_a_run_that_resumes_with_less_memory_is_split_further(train, tiny_model, tmp_path, no_fixed_costs):
+    def stop(event):
+        if event.step == 3:
+            raise KeyboardInterrupt
+
+    model = tiny_model("llama", num_hidden_layers=8)
+    spec = {"train.checkpoint_every": 1, "train.optimizer": "sgd", "train.batch_size": 40}
+    with pytest.raises(KeyboardInterrupt):
+        train(CHAT, spec, model=model, out=tmp_path / "out", callbacks=[stop])
+    with pytest.raises(tunery.InputError, match="Resuming needs about"):
+        train(CHAT, spec | {"hardware.memory": 1e-4}, model=model, out=tmp_path / "out")
+    resumed = train(CHAT, spec | {"hardware.memory": 0.004}, model=model, out=tmp_path / "out")
+    unbroken = train(CHAT, spec, model=model)
+    assert resumed.of("step", "parts")[0] > max(unbroken.of("step", "parts"))
+    assert largest_difference(resumed.weights, unbroken.weights) < 1e-6

@@ -11,7 +11,7 @@ from tests.toy_data import CHAT, records
 from tunery.actions.models.describing import describe, list_presets
 from tunery.engine.fast.path import FAMILIES
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
-from tunery.presets.catalogue import presets
+from tunery.presets.catalogue import preset_for, presets
 from tunery.presets.models import default_models
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
@@ -24,7 +24,8 @@ OTHER_FAMILIES = {
     "gemma2": {"tie_word_embeddings": True},
     "opt": {},
     "mpnet": {},
-    "electra": {"embedding_size": 256},
+    "albert": {},
+    "electra": {},
 }
 
 
@@ -58,9 +59,12 @@ def test_a_presets_size_is_that_of_the_model_that_transformers_builds(name):
 
 @pytest.mark.parametrize("family", OTHER_FAMILIES)
 def test_so_is_that_of_other_families(family):
+    """ALBERT has one layer, so its pooler, which is not counted, shows."""
     config = transformers.AutoConfig.for_model(family, **OTHER_FAMILIES[family])
     model = Architecture.of(config.to_dict(), family)
-    assert model.parameters == pytest.approx(real_parameters(config, model.causal), rel=0.01)
+    assert model.parameters == pytest.approx(
+        real_parameters(config, model.causal), rel=0.08 if family == "albert" else 0.01
+    )
 
 
 @pytest.mark.hub
@@ -141,6 +145,7 @@ def test_a_users_preset_sets_defaults_that_the_user_can_still_change(own_presets
         ("presets: {a: {repository: x/y, tasks: [chatt]}}", "Did you mean 'chat'"),
         ("presets: {a: {repository: x/y, tuning: {full: {train.lr: 1}}}}", "preset a: .*train.learning_rate"),
         ("presets: {a: {repository: x/y, tuning: {full: {seed: 1}}}}", "a preset cannot set seed"),
+        ("presets: {a: {repository: x/y, config: {model_type: bert}}}", "preset a: .*no hidden_size"),
         ("a: {repository: x/y}", "should hold 'presets'"),
         ("format_version: 2", "Upgrade tunery"),
     ],
@@ -149,3 +154,25 @@ def test_mistakes_in_a_preset_file(own_presets, text, message):
     own_presets(text)
     with pytest.raises(InputError, match=rf"own\.yaml.*{message}"):
         presets()
+
+
+def test_the_preset_that_is_named_is_the_one_that_applies(own_presets, tiny_model):
+    own_presets(
+        f"shared: {{repository: {tiny_model('llama')}}}\npresets:\n"
+        "  quick: {tuning: {lora: {lora.rank: 4, train.epochs: 1, train.max_length: 512}}}\n"
+        "  careful: {tuning: {lora: {lora.rank: 8}}}\n"
+        "  light: {repository: minilm, methods: [lora]}\n"
+    )
+    ranks = [
+        tunery.plan(records(CHAT), name).spec["lora"]["rank"]
+        for name in ("quick", "careful", tiny_model("llama"))
+    ]
+    assert (ranks, describe("careful", pytest.fail).tuning_defaults["lora"]["lora.alpha"]) == ([4, 8, 16], 16)
+    plan = tunery.plan(records(CHAT), "quick", spec={"train.max_steps": 50})
+    assert (plan.model, plan.steps, plan.spec["train"]["max_length"]) == ("quick", 50, 400)
+    light, minilm = presets()["light"], presets()["minilm"]
+    assert (light.revision, light.methods, preset_for(light.repository)) == (
+        minilm.revision,
+        ["lora"],
+        minilm,
+    )

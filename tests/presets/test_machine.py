@@ -58,6 +58,9 @@ def test_a_limit_on_any_group_above_the_process_counts(tmp_path, own, files):
         ({"memory": "2048MiB"}, "cpu", 2.147483648, False),
         ({"gpu": "Tesla T4"}, "cuda", 15, False),
         ({"gpu": "NVIDIA A100-SXM4-80GB"}, "cuda", 80, True),
+        ({"gpu": "A100 80 GB"}, "cuda", 80, True),
+        ({"gpu": "a100-80g"}, "cuda", 80, True),
+        ({"gpu": "A10G"}, "cuda", 23, True),
         ({"gpu": "rtx 4090"}, "cuda", 24, True),
         ({"gpu": "B9000", "gpu_memory": "6 GB"}, "cuda", 6, True),
         ({"gpu_memory": 12}, "cuda", 12, True),
@@ -76,6 +79,12 @@ def test_described_hardware(options, device, gigabytes, has_bf16):
 def test_an_unknown_gpu_needs_its_memory():
     with pytest.raises(InputError, match=r"no figures for 'B9000'.*hardware\.gpu_memory"):
         LAPTOP.described(HardwareOptions(gpu="B9000"))
+
+
+@pytest.mark.parametrize("name", ["2x A100", "A100 x8", "8xH100"])
+def test_several_gpus_are_not_taken_for_one(name):
+    with pytest.raises(InputError, match="uses one GPU"):
+        LAPTOP.described(HardwareOptions(gpu=name))
 
 
 def test_a_real_run_can_be_given_less_than_the_machine_has_but_not_more():

@@ -148,3 +148,16 @@ def test_the_count_of_kept_values_is_what_autograd_keeps(tiny_model, family, met
     run = Run(Architecture.of(config.to_dict(), family), task, work, "cpu", method, "fp32", fast, 1, tokens)
     assert 4 * tokens * kept_values(run) == pytest.approx(three - two, rel=0.15)
     assert training_bytes(replace(run, recompute=True)) <= training_bytes(run) * 1.01
+
+
+def test_lora_on_fewer_layers_takes_less():
+    model = Architecture.of(presets()["llama-3.1-8b"].config, "")
+    assert model.lora_weights(16) == 41_943_040  # as PEFT counts them
+    assert model.lora_weights(16, ["q_proj", "self_attn.v_proj"]) == 6_815_744
+
+
+def test_only_multilingual_models_are_offered_for_other_languages():
+    with pytest.raises(planner.DoesNotFit) as refusal:
+        plan("bert-large", TEXT, gpu(2.2))
+    offered = re.findall(r"([\w.-]+) \(", what_would_fit(refusal.value.run, gpu(2.2), is_english=False))
+    assert offered and all(presets()[name].multilingual for name in offered)

@@ -5,6 +5,7 @@ import numpy as np
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.reporting import shown
 from tunery.data.dataset import Dataset
+from tunery.presets.models import locate
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, TuneryError, count, some
 from tunery.specs.inference import EvaluateSpec
@@ -14,7 +15,7 @@ from tunery.storage.model_info import read_info, read_trained_rows, spelt_keys
 
 def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=True)
-    data = _unseen_part(data, spec.model or "", context)
+    data = _unseen_part(data, locate(spec.model or ""), context)
     ready = get_ready(spec, data, context, labelled=True)
     codec = ready.runner.codec
     _check_labels(codec.labels_in(data), codec.model.labels, data, context)

@@ -9,7 +9,7 @@ from tunery.data.dataset import Dataset
 from tunery.data.reading import TO_TEST
 from tunery.presets import recipes
 from tunery.presets.catalogue import preset_for
-from tunery.presets.models import locate
+from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
@@ -35,8 +35,8 @@ def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool)
     """The model says what the task is. For tunery's own that needs no torch, so errors come at once."""
     if spec.model is None:
         raise InputError("No model was named. Give a folder, a name on the hub or a preset.")
-    model = locate(spec.model)
-    info = read_info(model)
+    model = settled_name(spec.model)
+    info = read_info(locate(model))
     task = info.task if info else _task_of_foreign(model, spec.task)
     if task not in TASKS:
         raise InputError(

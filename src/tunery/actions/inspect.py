@@ -12,7 +12,7 @@ from tunery.data.reading import read_dataset
 from tunery.engine.examples import Integers
 from tunery.presets import hub, recipes
 from tunery.presets.architecture import Architecture
-from tunery.presets.models import default_models, locate
+from tunery.presets.models import default_models, locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context, Inputs
@@ -26,7 +26,7 @@ _ROWS_MEASURED, _CHARACTERS_MEASURED = 12_000, 3_000_000
 
 
 def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
-    named = spec.model and locate(spec.model)
+    named = spec.model and settled_name(spec.model)
     data = read_dataset(inputs.data, task=spec.task, options=spec.data)
     held = read_eval_data(inputs, data, spec.data, spec.eval.split)
     context.warn(*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held))
@@ -45,7 +45,7 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
         max_length = spec.max_length or min(usual, model.max_length)
         lengths = _lengths(sample, measurer.row_lengths, name)
         lengths.max_length, lengths.truncated = max_length, measurer.truncated(max_length)
-        context.warn(*measurer.truncation_warnings(max_length))
+        context.warn(*measurer.truncation_warnings(max_length), *measurer.unknown_token_warnings(name))
         if data.task == CHAT and spec.render:
             rendered = _rendered(data, spec.render, tokenizer, settings)
     return InspectResult(
@@ -72,15 +72,15 @@ def _tokenizer(named: str | None, data: Dataset, context: Context) -> tuple[str,
         return _load(named, context)
     for name in default_models(data.task, 0, is_english=not foreign_language(data)):
         try:
-            return _load(locate(name), context)
+            return _load(name, context)
         except hub.Unavailable as absent:
             reason = absent
     context.warn(f"Lengths are in characters, and truncation is not checked. {reason}")
     return None
 
 
-def _load(name: str, context: Context) -> tuple[str, Architecture, Any]:
-    revision = hub.revision_of(name, context.warn)
+def _load(model: str, context: Context) -> tuple[str, Architecture, Any]:
+    name, revision = locate(model), hub.revision_of(model, context.warn, "tokenizer")
     config = hub.read_json(name, "config.json", revision)
     if config is not None and hub.find_file(name, "tokenizer.json", revision):
         import transformers
@@ -92,7 +92,7 @@ def _load(name: str, context: Context) -> tuple[str, Architecture, Any]:
         return name, Architecture.of(config, name), tokenizer
     from tunery.engine.source import open_source
 
-    source = open_source(name, context.warn)
+    source = open_source(model, context.warn)
     return name, source.architecture, source.tokenizer
 
 

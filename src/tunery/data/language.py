@@ -12,9 +12,9 @@ _ROWS, _CHARACTERS = 300, 600
 _FOREIGN_SHARE = 0.15
 _HARDLY_ENGLISH = 0.01
 _LIKE_ENGLISH = ("en", "pcm", "zxx")  # also Nigerian Pidgin, and "no language"
-# Common in English, and in no other language.
+# Common in English, and rare in other languages.
 _ENGLISH_WORDS = re.compile(
-    r"\b(the|and|you|your|my|what|how|with|that|this|have|it|not|why|from|are)\b", re.IGNORECASE
+    r"\b(the|and|you|your|my|what|how|with|that|this|have|it|not|why|from)\b", re.IGNORECASE
 )
 _NOT_LATIN = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
 

@@ -56,14 +56,19 @@ def is_causal(config: Any) -> bool:
     )
 
 
-def open_source(name: str, warn: Callable[[str], None] = lambda _: None) -> ModelSource:
+def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> ModelSource:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    name = locate(model)
     with hub.explained(name):
-        own_revision = hub.revision_of(name, warn)
+        own_revision = hub.revision_of(model, warn, "weights")
         adapter = _adapter_config(name, own_revision)
         base = name if adapter is None else _base_of(name, adapter)
-        revision = own_revision if adapter is None else hub.revision_of(base, warn, adapter.get("revision"))
+        revision = (
+            own_revision
+            if adapter is None
+            else hub.revision_of(base, warn, "weights", adapter.get("revision"))
+        )
         config = transformers.AutoConfig.from_pretrained(base, revision=revision, trust_remote_code=False)
     if not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder:
         raise InputError(

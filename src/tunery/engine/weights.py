@@ -67,7 +67,9 @@ def load(
             )
         setattr(network, network.base_model_prefix, found)
         absent = absent - body | {prefix + name for name in report["missing_keys"]}
-    if lost := sorted(name for name in absent & body if ".pooler." not in name):
+    # Any other head is about to be trained, but a language model's is part of what it knows.
+    needed = absent if kind == "CausalLM" else absent & body
+    if lost := sorted(name for name in needed if ".pooler." not in name):
         raise InputError(
             f"The weights of {source.base} do not match its config.json: {some(lost, 2)} "
             "are missing or have another shape. Restore the model from a copy."
@@ -117,8 +119,6 @@ def set_dropout(network: nn.Module, rate: float) -> None:
 
 def freeze_lowest(network: Any, count: int) -> None:
     depth = network.config.num_hidden_layers
-    if count > depth:
-        raise InputError(f"train.freeze_layers is {count}, but the model has {depth} layers. Lower it.")
     stacks = (module for module in network.base_model.modules() if isinstance(module, nn.ModuleList))
     layers = next((stack for stack in stacks if len(stack) == depth), None)
     if layers is None:

@@ -8,14 +8,16 @@ from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import presets
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.memory_use import training_bytes
+from tunery.presets.recipes import LORA_RANK
 from tunery.presets.workload import Run
 from tunery.specs.errors import some
+from tunery.specs.registry import QUESTION_ANSWERING
 
 _PRESETS_NAMED = 3
 
 
-def what_would_fit(run: Run, hardware: Hardware) -> str:
-    options = [*_other_settings(run, hardware), *_other_models(run, hardware)]
+def what_would_fit(run: Run, hardware: Hardware, is_english: bool = True) -> str:
+    options = [*_other_settings(run, hardware), *_other_models(run, hardware, is_english)]
     if not options:
         return "No preset would fit either. Free some memory, or use a larger machine."
     return f"What would fit: {'; or '.join(options)}."
@@ -27,7 +29,8 @@ def _other_settings(run: Run, hardware: Hardware) -> list[str]:
         ("train.micro_batch_tokens=null", {"part_tokens": 1}),
         ("train.activation_checkpointing=true", {"recompute": True}),
         ("train.fast_path=true", {"fast": run.model.family in FAST_PATH_FAMILIES}),
-        ("method=lora", {"method": "lora"}),
+        ("method=lora", {} if run.model.causal and run.task == QUESTION_ANSWERING else {"method": "lora"}),
+        (f"lora.rank={LORA_RANK}", {"lora_rank": LORA_RANK}),
         ("train.precision=bf16", {"precision": "bf16" if run.precision == "fp32" else run.precision}),
     ]
     lengths = [
@@ -46,7 +49,7 @@ def _other_settings(run: Run, hardware: Hardware) -> list[str]:
     return []
 
 
-def _other_models(run: Run, hardware: Hardware) -> list[str]:
+def _other_models(run: Run, hardware: Hardware, is_english: bool) -> list[str]:
     # `run` is the leanest that the settings allow, so whatever is not lean in it was the user's wish.
     part_tokens, recompute = (
         run.part_tokens if run.part_tokens > 1 else None,
@@ -59,7 +62,7 @@ def _other_models(run: Run, hardware: Hardware) -> list[str]:
             work = replace(run.work, longest=min(run.work.longest, model.max_length))
             other = replace(run, model=model, work=work, fast=run.fast and model.family in FAST_PATH_FAMILIES)
             lighter = fitting.fitted(other, hardware.limit, part_tokens=part_tokens, recompute=recompute)
-            if lighter and model.causal == run.model.causal:
+            if lighter and model.causal == run.model.causal and (is_english or preset.multilingual):
                 fitting_models.append(
                     (model.parameters, f"{preset.name} ({gigabytes(training_bytes(lighter))})")
                 )

@@ -1,6 +1,6 @@
 """A transformer's shape, read from its config.json. Every figure for memory and time follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,8 @@ class Architecture:
     family: str
     causal: bool
     layers: int
+    distinct_layers: int
+    """Fewer, where layers share their weights."""
     hidden: int
     wide: int
     """The width of the feed-forward block."""
@@ -44,6 +46,7 @@ class Architecture:
     experts: int
     active_experts: int
     vocabulary: int
+    word_width: int
     position_rows: int
     """0 where positions are not looked up in a table."""
     tied: bool
@@ -54,6 +57,9 @@ class Architecture:
     @classmethod
     def of(cls, config: Mapping[str, Any], name: str, causal: bool | None = None) -> "Architecture":
         """`causal` is for a caller that knows; otherwise it is told from the family's name."""
+
+        # A model that also sees images keeps the sizes of its text half apart.
+        config = {**config, **inner} if isinstance(inner := config.get("text_config"), Mapping) else config
 
         def size(*keys: str, otherwise: int | None = None) -> int:
             values = (config.get(key) for key in keys)
@@ -67,7 +73,9 @@ class Architecture:
         family = str(config.get("model_type"))
         if config.get("is_encoder_decoder"):
             raise InputError(f"{name} is a {family} model, which is neither a text encoder nor a decoder.")
-        causal = not any(word in family for word in _ENCODER_NAMES) if causal is None else causal
+        if causal is None:
+            is_masked = "MaskedLM" in str(config.get("architectures"))
+            causal = not is_masked and not any(word in family for word in _ENCODER_NAMES)
         is_plain = (
             (family.startswith(_UNGATED_DECODER_NAMES) or family in ("phi", "falcon"))
             if causal
@@ -82,7 +90,8 @@ class Architecture:
         return cls(
             family=family,
             causal=causal,
-            layers=size("num_hidden_layers", "n_layers", "n_layer", "num_layers"),
+            layers=(layers := size("num_hidden_layers", "n_layers", "n_layer", "num_layers")),
+            distinct_layers=size("num_hidden_groups", otherwise=layers),
             hidden=hidden,
             wide=size(
                 "moe_intermediate_size",
@@ -100,6 +109,7 @@ class Architecture:
             experts=size("num_local_experts", "num_experts", "n_routed_experts", otherwise=1),
             active_experts=size("num_experts_per_tok", otherwise=1),
             vocabulary=size("vocab_size"),
+            word_width=size("embedding_size", otherwise=hidden),
             position_rows=positions if has_table and positions < _NO_LIMIT else 0,
             tied=not causal or bool(config.get("tie_word_embeddings", has_table)),
             max_length=max(positions - padding, 1),
@@ -127,21 +137,30 @@ class Architecture:
 
     @property
     def word_weights(self) -> int:
-        return self.vocabulary * self.hidden
+        return self.vocabulary * self.word_width
 
     @property
     def parameters(self) -> int:
-        tables = self.word_weights * (1 if self.tied else 2) + self.position_rows * self.hidden
-        return tables + self.layers * self.layer_weights
+        tables = self.word_weights * (1 if self.tied else 2) + self.position_rows * self.word_width
+        return tables + self.distinct_layers * self.layer_weights
 
     @property
     def stored_bytes(self) -> int:
         return self.parameters * self.stored_bytes_per_weight
 
-    def lora_weights(self, rank: int) -> int:
-        """With LoRA on every linear layer."""
-        attention = 4 * self.hidden + 2 * self.query_width + 2 * self.key_width
-        return self.layers * rank * (attention + (2 + self.gated) * (self.hidden + self.wide))
+    def lora_weights(self, rank: int, targets: Sequence[str] = ()) -> int:
+        """With no targets, or with a name that is not known here, on every linear layer."""
+        widths = {
+            **dict.fromkeys(("q_proj", "o_proj", "query"), self.query_width),
+            **dict.fromkeys(("k_proj", "v_proj", "key", "value"), self.key_width),
+            **dict.fromkeys(("gate_proj", "up_proj", "down_proj"), self.wide),
+        }
+        names = {target.rpartition(".")[2] for target in targets}
+        if not names or not names <= widths.keys():
+            names = {
+                name for name in widths if name.endswith("_proj") and (self.gated or name != "gate_proj")
+            }
+        return self.layers * rank * sum(self.hidden + widths[name] for name in names)
 
     def _matrix_weights(self, experts: int) -> int:
         attention = 2 * self.hidden * (self.query_width + self.key_width)

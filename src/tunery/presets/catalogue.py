@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
+from tunery.presets.architecture import Architecture
 from tunery.specs import parsing
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError, suggest
@@ -48,7 +49,7 @@ class Runtime(Section):
 
 class Preset(Section):
     name: str = Field(pattern=r"^\w[\w.-]{0,99}$")
-    repository: str = Field(min_length=1, description="A name on the hub, or a folder.")
+    repository: str = Field(min_length=1, description="A name on the hub, a folder or another preset.")
     revision: str | None = Field(None, pattern=r"^\w[\w./-]{0,99}$")
     licence: str | None = None
     gated: bool = False
@@ -77,15 +78,22 @@ class Preset(Section):
         flat = {method: parsing.given(parsing.build(TrainSpec, given)) for method, given in tuning.items()}
         for key in (key for settings in flat.values() for key in settings):
             if defaults[key] is not None or not key.startswith(("train.", "lora.", "chat.", "qa.")):
-                raise ValueError(f"a preset cannot set {key}")
+                raise ValueError(f"a preset cannot set {key}, only what `tunery spec train` shows as null")
         return flat
+
+    @field_validator("config")
+    @classmethod
+    def _whole_config(cls, config: dict[str, Any] | None) -> dict[str, Any] | None:
+        if config is not None:
+            Architecture.of(config, "this preset")
+        return config
 
     @field_validator("inference")
     @classmethod
     def _generation_settings(cls, inference: dict[str, Any]) -> dict[str, Any]:
         flat = parsing.given(parsing.build(PredictSpec, inference))
         for key in (key for key in flat if not key.startswith("generate.")):
-            raise ValueError(f"a preset cannot set {key}")
+            raise ValueError(f"a preset cannot set {key}, only generate.*")
         return flat
 
 
@@ -93,15 +101,21 @@ def presets() -> dict[str, Preset]:
     """By name. A user's own replaces a built-in one of the same name."""
     found: dict[str, Preset] = {}
     for file in _files():
-        found |= _read(file, file.stat().st_mtime_ns if file.exists() else 0)
+        for name, preset in _read(file, file.stat().st_mtime_ns if file.exists() else 0).items():
+            if parent := found.get(preset.repository):
+                own = {key: getattr(preset, key) for key in preset.model_fields_set - {"repository"}}
+                preset = parent.model_copy(update=own)
+            found[name] = preset
     return found
 
 
 def preset_for(model: str) -> Preset | None:
-    """By its own name, or by its model's."""
+    """By its own name; a built-in one by its repository too. Users may have several for one repository."""
     known = presets()
-    matches = (preset for preset in reversed(known.values()) if preset.repository == model)
-    return known.get(model) or next(matches, None)
+    built_in = (
+        known[name] for file in _BUILT_IN.glob("*.yaml") for name in _read(file, file.stat().st_mtime_ns)
+    )
+    return known.get(model) or next((preset for preset in built_in if preset.repository == model), None)
 
 
 def _files() -> Iterator[Path]:
@@ -118,7 +132,8 @@ def _files() -> Iterator[Path]:
 
 @cache
 def _read(file: Path, _changed_at: int) -> dict[str, Preset]:
-    content = read_spec_file(file, "preset file")
+    if not (content := read_spec_file(file, "preset file")):
+        return {}
     version, shared, entries = (
         content.get("format_version", 1),
         content.get("shared") or {},
@@ -151,8 +166,8 @@ def _preset(name: str, entry: dict[str, Any], file: Path) -> Preset:
         raise InputError(f"{file}, preset {name}, {key}: {reason}.{hint}") from None
     except InputError as error:
         raise InputError(f"{file}, preset {name}: {error}") from None
-    if preset.repository.startswith((".", "~")) or Path(preset.repository).is_absolute():
-        folder = file.parent / os.path.expanduser(preset.repository)  # noqa: PTH111
+    folder = file.parent / os.path.expanduser(preset.repository)  # noqa: PTH111
+    if preset.repository.startswith((".", "~", "/")) or os.path.isfile(folder / "config.json"):  # noqa: PTH113
         return preset.model_copy(update={"repository": str(folder.resolve())})
     return preset
 

@@ -37,7 +37,7 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
         tasks=preset.tasks or [task for task in TASKS if model.causal or task != CHAT],
         methods=list(preset.methods),
         fast_path=model.family in FAST_PATH_FAMILIES,
-        tuning_defaults={method: _defaults(model, method) | preset.tuning.get(method, {}) for method in runs},
+        tuning_defaults={method: _defaults(model, method, preset.tuning.get(method, {})) for method in runs},
         inference_defaults=generation | preset.inference if model.causal else {"precision": "fp32"},
         disk_bytes=model.stored_bytes,
         tuning_disk_bytes={method: disk_bytes(run, kept_checkpoints=2) for method, run in runs.items()},
@@ -70,9 +70,9 @@ def _usual_run(model: Architecture, method: str) -> Run:
     )
 
 
-def _defaults(model: Architecture, method: str) -> dict[str, Any]:
+def _defaults(model: Architecture, method: str, own: dict[str, Any]) -> dict[str, Any]:
     rate = {"train.learning_rate": recipes.learning_rate(method, model.hidden, model.causal, has_head=False)}
-    return rate | (recipes.lora_choices(None) if method == "lora" else {})
+    return rate | (recipes.lora_choices(own.get("lora.rank")) if method == "lora" else {}) | own
 
 
 def _runtime(runtime: Runtime, model: Architecture, gpus: int) -> dict[str, Any]:

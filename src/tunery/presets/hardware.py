@@ -102,8 +102,11 @@ def gigabytes(size: float) -> str:
 
 
 def _card_named(name: str, has_size: bool) -> tuple[str, _Card, int | None]:
+    if re.search(r"^\d+ ?[x×]|[x×] ?\d+$", re.sub(r"[gr]tx", "", name.lower())):
+        raise InputError(f"hardware.gpu: a run uses one GPU, so name just one, and not '{name}'.")
+    size = re.search(r"\b([1-9]\d{0,3}) ?G(I?B)?\b", name.upper().replace("_", "-"))
+    stated = int(size[1]) if size else None
     words = re.split(r"[\s_-]+", re.sub(r"RTX[\s_-]", "RTX", name.upper()))
-    stated = next((int(word[:-2]) for word in words if re.fullmatch(r"[1-9]\d{0,3}GB", word)), None)
     if known := next((word for word in words if word in _CARDS), None):
         return known, _CARDS[known], stated
     if not (has_size or stated):

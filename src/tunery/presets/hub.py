@@ -7,13 +7,17 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from tunery.presets.catalogue import preset_for, presets
+from tunery.presets.catalogue import Preset, preset_for, presets
 from tunery.presets.machine import is_out_of_memory
+from tunery.presets.models import locate
 from tunery.specs.errors import InputError, TuneryError, suggest
+from tunery.storage import model_files
 
-_CONFIGS = ("config.json", "adapter_config.json")
+Needs = Literal["config", "tokenizer", "weights"]
+"""Each includes those before it."""
+
 _TIMEOUT_SECONDS = 60
 
 
@@ -21,19 +25,37 @@ class Unavailable(InputError):
     """The model is neither in the cache nor to be had from the hub."""
 
 
-def revision_of(model: str, warn: Callable[[str], None], wanted: str | None = None) -> str | None:
+def revision_of(
+    name: str, warn: Callable[[str], None], needs: Needs, wanted: str | None = None
+) -> str | None:
     """The wanted or else the pinned revision, if that can be had. None stands for the latest, or a folder."""
+    model, preset = locate(name), preset_for(name)
     if Path(model).is_dir():
         return None
-    preset = preset_for(model)
     pinned = wanted or (preset and preset.revision)
-    if pinned and (_is_cached(model, pinned) or _failure(model, pinned) is None):
+    if pinned and (cached_folder(model, pinned, needs) or _failure(model, pinned) is None):
         return pinned
-    if not _is_cached(model, "main") and (failure := _failure(model, "main")):
-        raise _unavailable(model, failure)
+    if not cached_folder(model, None, needs) and (failure := _failure(model, "main")):
+        raise _unavailable(model, preset, failure)
     if pinned:
         warn(f"Revision {pinned[:12]} of {model} cannot be had, so its latest is used. Results may differ.")
     return None
+
+
+def cached_folder(model: str, revision: str | None, needs: Needs) -> Path | None:
+    """Planning caches a model without its weights, so that a config is there says little."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with explained(model):
+        found = [try_to_load_from_cache(model, name, revision=revision) for name in model_files.CONFIGS]
+    folder = next((Path(config).parent for config in found if isinstance(config, str)), None)
+    names = [file.name for file in folder.iterdir()] if folder else []
+    has_tokenizer = model_files.matching(
+        names, "tokenizer.json", "adapter_config.json", *model_files.VOCABULARIES
+    )
+    has_weights = model_files.matching(names, "*.safetensors", "*.bin")
+    is_enough = {"config": True, "tokenizer": has_tokenizer, "weights": has_tokenizer and has_weights}
+    return folder if is_enough[needs] else None
 
 
 def find_file(model: str, name: str, revision: str | None) -> Path | None:
@@ -85,23 +107,12 @@ def explained(name: str) -> Iterator[None]:
         raise InputError(f"Cannot load the model '{name}': {reason}. Choose another.") from None
 
 
-def _is_cached(model: str, revision: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
-
-    try:
-        return any(
-            isinstance(try_to_load_from_cache(model, name, revision=revision), str) for name in _CONFIGS
-        )
-    except ValueError:
-        return False
-
-
 def _failure(model: str, revision: str) -> Exception | None:
     """One request. The client's own download would try an absent network again and again."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     failure = None
-    for name in _CONFIGS:
+    for name in model_files.CONFIGS:
         try:
             get_hf_file_metadata(hf_hub_url(model, name, revision=revision), timeout=_TIMEOUT_SECONDS)
         except Exception as error:  # noqa: BLE001 - the client's network errors share no parent
@@ -118,10 +129,9 @@ def _status(error: BaseException | None) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
-def _unavailable(model: str, failure: Exception) -> Unavailable:
+def _unavailable(model: str, preset: Preset | None, failure: Exception) -> Unavailable:
     from huggingface_hub import constants, errors, get_token
 
-    preset = preset_for(model)
     status = _status(failure)
     if isinstance(failure, errors.GatedRepoError) or (preset and preset.gated and status in (401, 403)):
         token = "The token in HF_TOKEN has no access to it" if get_token() else "HF_TOKEN is not set"
@@ -134,8 +144,9 @@ def _unavailable(model: str, failure: Exception) -> Unavailable:
     if status is None and not isinstance(failure, ValueError):
         why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else "the hub cannot be reached"
         return Unavailable(
-            f"Cannot find the model '{model}': it is no folder and not in the cache, and {why}. Fetch it "
-            "with `tunery models pull` where there is a network, or set HF_ENDPOINT to a mirror." + hint
+            f"Cannot find the model '{model}': it is no folder and not whole in the cache, and {why}. "
+            "Fetch it with `tunery models pull` where there is a network, or set HF_ENDPOINT to a mirror."
+            + hint
         )
     if preset or status not in (None, 401, 403, 404):
         return Unavailable(

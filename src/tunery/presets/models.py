@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tunery.presets.catalogue import presets
+from tunery.presets.catalogue import preset_for, presets
 from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
@@ -27,6 +27,13 @@ def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
         # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
         ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if task == CHAT else _MULTILINGUAL_ENCODERS
     return [name for least, name in ranked if gpu_bytes >= least * 1e9]
+
+
+def settled_name(model: str) -> str:
+    """What a spec records: where the model is, unless that would lose the preset that was named."""
+    located = locate(model)
+    is_own_preset = model in presets() and located != str(Path(model).resolve())
+    return model if is_own_preset and preset_for(located) != presets()[model] else located
 
 
 def locate(model: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tunery.presets import fitting, reasons, recipes
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
-from tunery.presets.catalogue import Preset
+from tunery.presets.catalogue import Method, Preset
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.memory_use import training_bytes
 from tunery.presets.workload import Run, Workload
@@ -45,6 +45,8 @@ class DataFacts:
 @dataclass
 class Plan:
     spec: TrainSpec
+    fixed: TrainSpec
+    """Only what the user and the preset set."""
     run: Run
     reasons: dict[str, str]
     """By setting, for those that the user left open."""
@@ -63,9 +65,9 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
     precisions = _precisions(spec, data.task, hardware)
     for length, may_be_tight, method, precision in product(lengths, (False, True), methods, precisions):
         given_up = reasons.GivenUp(length != lengths[0], method != methods[0], precision != precisions[0])
-        with_preset = parsing.filled(spec, subject.preset.tuning.get(method, {}) if subject.preset else {})
+        with_preset = _with_preset(spec, subject, method)
         options = with_preset.train
-        length = min(options.max_length or length, subject.architecture.max_length)
+        length = options.max_length or length
         split: dict[str, Any] = {
             "part_tokens": options.micro_batch_tokens,
             "recompute": options.activation_checkpointing,
@@ -77,7 +79,9 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
             why = reasons.for_run(fitting_run, length, data.usual_longest, subject.has_head, given_up)
             why |= dict.fromkeys(_added(spec, with_preset), "The preset's own.")
             was_open = _added(spec, chosen)
-            return Plan(chosen, fitting_run, {key: line for key, line in why.items() if key in was_open})
+            return Plan(
+                chosen, with_preset, fitting_run, {key: line for key, line in why.items() if key in was_open}
+            )
     lean = fitting.leanest(run, **split)
     raise DoesNotFit(
         f"Training {subject.name} needs about {gigabytes(training_bytes(lean))} of "
@@ -86,16 +90,16 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
     )
 
 
-def gentle_settings(chosen: Plan, asked: TrainSpec) -> dict[str, float]:
+def gentle_settings(chosen: Plan) -> dict[str, float]:
     """For where frozen features nearly suffice. There, strong tuning takes longer and scores lower."""
     gentle: dict[str, float] = {}
     model = chosen.run.model
-    if asked.train.learning_rate is None:
+    if chosen.fixed.train.learning_rate is None:
         gentle["train.learning_rate"] = float(
             f"{(chosen.spec.train.learning_rate or 0) * recipes.GENTLE_SHARE:.2g}"
         )
     if (
-        asked.train.freeze_layers is None
+        chosen.fixed.train.freeze_layers is None
         and chosen.run.method == "full"
         and model.family in FAST_PATH_FAMILIES
     ):
@@ -103,7 +107,7 @@ def gentle_settings(chosen: Plan, asked: TrainSpec) -> dict[str, float]:
     return gentle
 
 
-def schedule(spec: TrainSpec, asked: TrainSpec, examples: int) -> dict[str, Any]:
+def schedule(spec: TrainSpec, examples: int) -> dict[str, Any]:
     """The settings that follow from the exact number of examples."""
     options = spec.train
     steps_per_epoch = math.ceil(examples / (options.batch_size or 1))
@@ -112,14 +116,19 @@ def schedule(spec: TrainSpec, asked: TrainSpec, examples: int) -> dict[str, Any]
         options.epochs and max(math.ceil(round(options.epochs * steps_per_epoch, 6)), 1),
     )
     steps = min(int(limit) for limit in limits if limit)
-    # Someone who asks for a length gets all of it.
-    is_open = all(value is None for value in (asked.train.epochs, asked.train.max_steps, options.eval_every))
-    patience = 4 if is_open else 0
     return {
         "train.max_steps": steps,
         "train.eval_every": options.eval_every or recipes.eval_every(steps, steps_per_epoch),
-        "train.patience": patience if options.patience is None else options.patience,
     }
+
+
+def _with_preset(spec: TrainSpec, subject: Subject, method: Method) -> TrainSpec:
+    settings = dict(subject.preset.tuning.get(method, {})) if subject.preset else {}
+    if spec.train.epochs or spec.train.max_steps:  # Either one is the user's word on the run's length.
+        settings |= {"train.epochs": None, "train.max_steps": None}
+    if length := settings.get("train.max_length"):
+        settings["train.max_length"] = min(length, subject.architecture.max_length)
+    return parsing.filled(spec, settings)
 
 
 def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Iterator[int]:
@@ -137,8 +146,8 @@ def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardw
         yield length
 
 
-def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Any]:
-    offered = subject.preset.methods if subject.preset else ["full", "lora"]
+def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Method]:
+    offered: list[Method] = subject.preset.methods if subject.preset else ["full", "lora"]
     if spec.method and spec.method not in offered:
         raise InputError(f"The preset of {subject.name} allows only method={offered[0]}. Leave method unset.")
     if spec.method or len(offered) == 1:
@@ -146,6 +155,7 @@ def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Any]:
     if subject.is_adapter or any(key.startswith("lora.") for key in parsing.given(spec)):
         return ["lora"]
     if subject.architecture.causal:
+        # PEFT cannot load an adapter for question answering on most decoders again.
         return ["full"] if task == QUESTION_ANSWERING else ["lora"]
     return ["full", "lora"]
 
@@ -181,6 +191,7 @@ def _run(
         part_tokens=1,
         frozen_layers=options.freeze_layers or 0,
         lora_rank=spec.lora.rank or recipes.LORA_RANK,
+        lora_targets=tuple(spec.lora.targets) if isinstance(spec.lora.targets, list) else (),
         moments=2 if options.optimizer == "adamw" else 1,
         fits_head=recipes.fits_head_first(task) and options.fit_head_first is not False,
     )
@@ -189,7 +200,10 @@ def _run(
 def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainSpec:
     model = subject.architecture
     steps_per_epoch = math.ceil(run.work.examples / run.batch_size)
+    # Someone who asks for a length gets all of it.
+    is_open = not (spec.train.epochs or spec.train.max_steps or spec.train.eval_every)
     choices = {
+        "train.patience": recipes.PATIENCE if is_open else 0,
         "method": run.method,
         "train.precision": run.precision,
         "train.max_length": length,

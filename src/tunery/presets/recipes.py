@@ -14,6 +14,7 @@ FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
 # A plan cannot fit the head. It expects few errors left if the words alone leave under this share.
 FEW_ERRORS_LEFT_BY_WORDS = 0.35
 LORA_RANK = 16
+PATIENCE = 4
 _MOST_HELD_OUT = 400
 _FEWEST_ROWS_TO_SPLIT = 10
 

@@ -42,6 +42,7 @@ class Run:
     recompute: bool = False
     frozen_layers: int = 0
     lora_rank: int = 16
+    lora_targets: tuple[str, ...] = ()
     moments: int = 2
     """The numbers that the optimizer keeps for each trained weight."""
     fits_head: bool = False
@@ -63,8 +64,8 @@ class Run:
     def trained_weights(self) -> int:
         model = self.model
         if self.method == "lora":
-            return model.lora_weights(self.lora_rank) * self.trained_layers // model.layers
-        trained = self.trained_layers * model.layer_weights
+            return model.lora_weights(self.lora_rank, self.lora_targets) * self.trained_layers // model.layers
+        trained = min(self.trained_layers, model.distinct_layers) * model.layer_weights
         trained += model.word_weights if self.writes and not model.tied else 0
         if self.frozen_layers:
             return trained

@@ -3,7 +3,15 @@
 import os
 from pathlib import Path
 
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, some
+from tunery.storage.model_files import (
+    NOTICES,
+    PICKLED_WEIGHTS,
+    SAFE_WEIGHTS,
+    SETTINGS,
+    VOCABULARIES,
+    matching,
+)
 
 
 def require_new_file(out: Path, source: object, overwrite: bool) -> None:
@@ -41,12 +49,12 @@ def require_new_model_folder(out: Path, overwrite: bool) -> None:
     require_writable(out)
     if out.name in ("", "..") or (out.exists() and not out.is_dir()):
         raise InputError(f"Cannot make the folder {out}. Choose another --out.")
-    content = list(out.iterdir()) if out.exists() else []
-    if content and not overwrite:
-        raise InputError(f"{out} is not empty. Choose another --out, or add --overwrite to replace it.")
-    endings = (".json", ".txt", ".model", ".jinja", ".tiktoken", ".md", ".safetensors", ".bin", "")
-    is_model = (out / "config.json").is_file() and all(
-        file.is_file() and file.suffix in endings for file in content
+    names = [file.name for file in out.iterdir()] if out.exists() else []
+    weights = matching(names, *SAFE_WEIGHTS, *PICKLED_WEIGHTS)
+    others = (
+        set(names) - {*weights, *matching(names, *SETTINGS, *VOCABULARIES, *NOTICES)} if weights else names
     )
-    if content and not is_model:
-        raise InputError(f"{out} holds more than a model, and all of it would be lost. Choose another --out.")
+    if others:
+        raise InputError(f"{out} holds more than a model ({some(sorted(others), 3)}). Choose another --out.")
+    if names and not overwrite:
+        raise InputError(f"{out} holds a model. Choose another --out, or add --overwrite to replace it.")

@@ -14,26 +14,13 @@ from tunery.storage import files
 from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
 from tunery.storage.event_log import EVENTS_FILE
+from tunery.storage.model_files import PICKLED_WEIGHTS, SAFE_WEIGHTS, SETTINGS
 from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
 _LOCK_FILE = ".tunery.lock"
 # Left over from an earlier model, any of these would be loaded together with the new one.
-_MODEL_FILES = (
-    "config.json",
-    "generation_config.json",
-    "adapter_config.json",
-    "adapter_model.*",
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "model-*-of-*.safetensors",
-    "pytorch_model*.bin*",
-    "chat_template.jinja",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-)
+_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS)
 
 
 class RunRecord(Document):

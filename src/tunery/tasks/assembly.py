@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tunery.data.dataset import Dataset
 from tunery.engine import lora, memory, weights
 from tunery.engine.examples import Floats
 from tunery.engine.path import ModelPath
@@ -68,6 +69,16 @@ class Task:
         if source.info is not None and source.adapter is not None:
             return source.info.labels
         return [str(source.config.id2label[index]) for index in range(source.config.num_labels)]
+
+    def keeps_head(self, source: ModelSource, data: Dataset) -> bool:
+        known = self.labels_of(source)
+        is_unnamed = _are_placeholders(known) and set(known).isdisjoint(self.codec.labels_in(data))
+        return self.is_done_by(source) and not is_unnamed
+
+    def labels_after(self, source: ModelSource, data: Dataset) -> list[str]:
+        """Those that the model will have once it is trained on the data."""
+        known = self.labels_of(source) if self.keeps_head(source, data) else []
+        return list(dict.fromkeys(known + self.codec.labels_in(data)))
 
     def load(self, source: ModelSource, dtype: torch.dtype, *, trainable: bool) -> LoadedModel:
         """The model with its own head, and with its adapter if it is one."""
@@ -135,7 +146,7 @@ def checked_length(source: ModelSource, wanted: int | None, usual: int) -> int:
     return wanted or min(usual, source.max_length)
 
 
-def are_placeholders(labels: Sequence[str]) -> bool:
+def _are_placeholders(labels: Sequence[str]) -> bool:
     """transformers gives a head these names when nobody named its classes."""
     return bool(labels) and all(re.fullmatch(r"LABEL_\d+", label) for label in labels)
 

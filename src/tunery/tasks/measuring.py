@@ -17,6 +17,7 @@ from tunery.tasks.codec import Encoded, TextModel, codec_of
 
 _CHARACTERS_PER_TOKEN, _TOKENS_AROUND_A_TEXT = 3.8, 16
 USUAL_SHARE = 0.99
+_MANY_UNKNOWN = 0.1
 _WHOLE = 16 * MOST_TOKENS
 
 
@@ -96,6 +97,16 @@ class Measurer:
             f"{data.name}: in about {count(rows, 'row')} (one is at {first}), the text is over max_length, "
             f"{max_length} tokens, so its end would be truncated."
         ]
+
+    def unknown_token_warnings(self, model: str) -> list[str]:
+        unknown = None if self.tokenizer is None else self.tokenizer.unk_token_id
+        # Some decoders name their end token as the unknown one, though they have a token for every byte.
+        if unknown is None or unknown in self._stop_ids:
+            return []
+        share = np.mean(np.concatenate([example.ids for example in self.whole.examples]) == unknown)
+        if share < _MANY_UNKNOWN:
+            return []
+        return [f"{share:.0%} of the text's tokens are unknown to {model}. Choose a multilingual model."]
 
     def workload(self, max_length: int, held_rows: int) -> Workload:
         rows = float(self.sample.weights.sum(dtype=np.float64))

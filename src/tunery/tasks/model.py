@@ -14,7 +14,6 @@ from tunery.engine.path import ModelPath
 from tunery.engine.weights import LoadedModel
 from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
-from tunery.specs.errors import InputError, suggest
 from tunery.specs.records import Prediction, Record
 from tunery.specs.train import LossOptions
 from tunery.tasks.codec import Codec, Encoded
@@ -33,8 +32,6 @@ class TaskObjective(Objective):
         return []
 
     def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
-        if options.class_weights not in (None, "none"):
-            raise InputError("train.loss.class_weights needs a task with classes. Leave it unset.")
         self.smoothing = options.label_smoothing or 0.0
 
     def fit_head(
@@ -70,10 +67,6 @@ class ClassObjective(TaskObjective):
             self.class_weights[:] = rows.sum() / np.count_nonzero(rows) / np.maximum(rows, 1)
         elif isinstance(options.class_weights, dict):
             for label, weight in options.class_weights.items():
-                if label not in labels:
-                    raise InputError(
-                        f"train.loss.class_weights: there is no label '{label}'. {suggest(label, labels)}"
-                    )
                 self.class_weights[labels.index(label)] = weight
 
     def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tunery.presets import hub
 from tunery.presets.architecture import Architecture
@@ -32,12 +33,17 @@ def describe(model: str, warn: Callable[[str], None]) -> ModelFacts:
 
 
 def _facts(preset: Preset, warn: Callable[[str], None]) -> ModelFacts:
-    config = preset.config
-    if config is None:
-        name = locate(preset.repository)
-        revision = hub.revision_of(name, warn)
-        config = hub.read_json(name, "config.json", revision)
-        if config is None:
-            base = (hub.read_json(name, "adapter_config.json", revision) or {}).get("base_model_name_or_path")
-            raise InputError(f"{name} has no config.json. If it is an adapter, name its base model, {base}.")
+    config = preset.config or _config_of(preset.name if preset.name in presets() else preset.repository, warn)
     return facts_of(preset, Architecture.of(config, preset.name))
+
+
+def _config_of(model: str, warn: Callable[[str], None]) -> dict[str, Any]:
+    """For an adapter, that of its base."""
+    name, revision = locate(model), hub.revision_of(model, warn, "config")
+    config = hub.read_json(name, "config.json", revision)
+    if config is None:
+        base = locate(
+            str((hub.read_json(name, "adapter_config.json", revision) or {}).get("base_model_name_or_path"))
+        )
+        config = hub.read_json(base, "config.json", hub.revision_of(base, warn, "config"))
+    return config or {}

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -12,9 +13,11 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.results import StoredModel
 from tunery.storage.files import new_folder
+from tunery.storage.model_files import NOTICES, SETTINGS, VOCABULARIES, matching
 from tunery.storage.outputs import require_new_model_folder
 
-_COPIED = (".json", ".txt", ".model", ".jinja", ".md")
+# DataParallel and torch.compile put these before every name.
+_PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+")
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
@@ -28,10 +31,9 @@ def import_model(source: Path, context: Context) -> StoredModel:
     require_new_model_folder(context.out, context.overwrite)
 
     context.stage("Converting the weights")
-    with new_folder(context.out) as new:
-        for file in folder.iterdir():
-            if file.is_file() and file.suffix in _COPIED and not file.name.endswith(".index.json"):
-                shutil.copyfile(file, new / file.name)
+    with new_folder(context.out.resolve()) as new:
+        for name in matching((file.name for file in folder.iterdir()), *SETTINGS, *VOCABULARIES, *NOTICES):
+            shutil.copyfile(folder / name, new / name)
         _convert(shards, new)
         context.stage("Checking that the model loads")
         context.warn(*_check(new, source))
@@ -94,20 +96,21 @@ def _tensors(shard: Path) -> dict[str, Any]:
                 f"{shard} holds Python objects besides weights, and loading those could run code. If you "
                 "trust it, load it yourself, and save only model.state_dict()."
             ) from None
-        raise InputError(f"{shard} is damaged, or is no file of PyTorch weights. Copy it again.") from None
+        raise InputError(
+            f"{shard} is damaged, or is not as torch.save writes it by default. Copy or save it again. "
+            "If it is tiny, it may be a Git LFS pointer: run git lfs pull."
+        ) from None
     if isinstance(content, dict):
         content = next((content[key] for key in _WRAPPERS if isinstance(content.get(key), dict)), content)
     if not isinstance(content, dict) or not content or not all(map(torch.is_tensor, content.values())):
         raise InputError(
             f"{shard} holds no weights by name. Save them with torch.save(model.state_dict(), …)."
         )
-    # safetensors refuses tensors that share memory, as tied ones do. DataParallel adds the prefix.
+    # safetensors refuses tensors that share memory, as tied ones do.
     tensors, seen = {}, set()
     for name, tensor in content.items():
         memory = tensor.untyped_storage().data_ptr()
-        tensors[str(name).removeprefix("module.")] = (
-            tensor.clone() if memory in seen else tensor
-        ).contiguous()
+        tensors[_PREFIXES.sub("", str(name))] = (tensor.clone() if memory in seen else tensor).contiguous()
         seen.add(memory)
     return tensors
 
@@ -119,19 +122,27 @@ def _check(folder: Path, source: Path) -> list[str]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        _, report = transformers.AutoModel.from_pretrained(
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        kind = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
+        network, report = kind.from_pretrained(
             folder, trust_remote_code=False, output_loading_info=True, ignore_mismatched_sizes=True
         )
     except Exception as error:  # noqa: BLE001 - as many kinds as there are ways for a config to be wrong
         reason = str(error).strip().partition("\n")[0].replace(str(folder), str(source)).rstrip(".")
         raise InputError(f"The config.json beside {source} cannot be used: {reason}.") from None
     absent = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
-    if lost := sorted(name for name in absent if "pooler." not in name):
+    has_head = network.base_model is not network and not network.can_generate()
+    body = {name for name in absent if not has_head or name.startswith(f"{network.base_model_prefix}.")}
+    if lost := sorted(name for name in body if "pooler." not in name):
         raise InputError(
             f"The weights in {source} do not match its config.json: {some(lost, 2)} are missing or have "
-            "another shape. Check that all the files are there, and belong together."
+            "another shape. Check that the files belong together, and that no name has an extra prefix."
         )
-    has_tokenizer = any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "vocab.*", "*.model"))
-    return (
-        [] if has_tokenizer else ["The model has no tokenizer. Copy that of its base model into the folder."]
-    )
+    notes = []
+    if head := sorted(absent - body):
+        notes.append(f"The weights have no head ({some(head, 2)}), so the model must be trained before use.")
+    if unused := sorted(report["unexpected_keys"]):
+        notes.append(f"The model that config.json describes does not use {some(unused, 3)}.")
+    if not matching((file.name for file in folder.iterdir()), "tokenizer.json", *VOCABULARIES):
+        notes.append("The model has no tokenizer. Copy that of its base model into the folder.")
+    return notes

@@ -1,24 +1,25 @@
 """Gathers what the planner needs to know of the model and the data, and completes its spec."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from tunery.actions.planning.data import TrainingData
+from tunery.actions.planning.refusals import require_trainable
 from tunery.data.language import foreign_language
 from tunery.engine.source import ModelSource, open_source
 from tunery.presets import planner, recipes
 from tunery.presets.alternatives import what_would_fit
 from tunery.presets.architecture import Architecture
-from tunery.presets.catalogue import preset_for
-from tunery.presets.hardware import Hardware
+from tunery.presets.catalogue import Preset, preset_for
+from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.hub import Unavailable
-from tunery.presets.models import default_models, locate
+from tunery.presets.models import default_models, settled_name
 from tunery.presets.planner import DataFacts, DoesNotFit, Plan, Subject
 from tunery.presets.workload import Workload
 from tunery.specs import parsing
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, some
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
 from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
@@ -41,10 +42,11 @@ def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Ca
     passed_over = []
     for name in [*better, last]:
         try:
-            planned = _plan_for(locate(name), asked, data, sample, hardware, warn)
+            planned = _plan_for(settled_name(name), asked, data, sample, hardware, warn)
         except DoesNotFit as refusal:
             if name == last:
-                raise InputError(f"{refusal} {what_would_fit(refusal.run, hardware)}") from None
+                advice = what_would_fit(refusal.run, hardware, is_english=not language)
+                raise DoesNotFit(f"{refusal} {advice}", refusal.run) from None
             passed_over.append(f" {name} would not fit.")
             continue
         if name == last or not isinstance(planned.source, Unavailable):
@@ -56,12 +58,26 @@ def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Ca
         speed = "suits this GPU" if hardware.device == "cuda" else "is quick on a CPU"
         why = f"The text is {text}, and this model for {task} {speed}.{''.join(passed_over)}"
         planned.plan.reasons = {"model": why} | planned.plan.reasons
-    if language and preset and not preset.multilingual:
-        warn(
-            f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
-            f"Try --model {default_models(task, hardware.gpu_memory, is_english=False)[0]}."
-        )
+    warn(*_doubts(planned, preset, language, hardware))
     return planned
+
+
+def _doubts(
+    planned: Planned, preset: Preset | None, language: str | None, hardware: Hardware
+) -> Iterator[str]:
+    run, name = planned.plan.run, planned.plan.spec.model or ""
+    yield from planned.measurer.unknown_token_warnings(name)
+    if language and preset and not preset.multilingual:
+        yield (
+            f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
+            f"Try --model {default_models(run.task, hardware.gpu_memory, is_english=False)[0]}."
+        )
+    if preset and preset.tasks and run.task not in preset.tasks:
+        yield f"The preset {preset.name} is meant for {some(preset.tasks)}, and not for {run.task}."
+    if hardware.device == "cuda" and run.precision == "bf16" and not hardware.has_bf16:
+        yield "This GPU has no bf16, so that will be slow or fail. Leave train.precision unset."
+    if hardware.device == "cuda" and (weights := run.model.parameters * run.weight_bytes) > hardware.memory:
+        yield f"The weights pass through main memory, and at {gigabytes(weights)} they may not fit there."
 
 
 def _plan_for(
@@ -86,6 +102,7 @@ def _plan_for(
         task.require_writer(name, subject.architecture)
     else:
         task.require_fit(source)
+        require_trainable(spec, task, source, data)
         tokenizer, inherited = source.tokenizer, inherited_settings(source, task)
         subject = Subject(
             name,

@@ -14,6 +14,7 @@ from tunery.data.label_checks import unscored
 from tunery.data.reading import TO_TRAIN
 from tunery.data.splitting import Keys, hold_out
 from tunery.presets import recipes
+from tunery.presets.models import locate
 from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
@@ -45,7 +46,8 @@ class TrainingData:
 
 
 def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
-    parent = read_info(spec.model) if spec.model else None
+    model = spec.model and locate(spec.model)
+    parent = read_info(model) if model else None
     data, options = read_for(parent, inputs.data, spec.task, spec.data, splits=TO_TRAIN)
     if data.task not in TASKS:
         raise InputError(
@@ -53,7 +55,7 @@ def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
             f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
         )
     parent = parent if parent and parent.task == data.task else None
-    seen = read_trained_rows(spec.model) if parent and spec.model else np.zeros(0, np.uint64)
+    seen = read_trained_rows(model) if parent and model else np.zeros(0, np.uint64)
     require_learnable(data, has_labels_already=parent is not None)
     held = read_eval_data(
         inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None

@@ -15,7 +15,6 @@ from tunery.presets.memory_use import training_bytes
 from tunery.presets.planner import Plan
 from tunery.presets.time_use import run_seconds
 from tunery.specs import parsing
-from tunery.specs.train import TrainSpec
 
 # Twice the cores are less than twice as fast.
 _CORE_SCALING = 0.8
@@ -31,20 +30,17 @@ class Forecast:
     disk_bytes: int
 
 
-def forecast(
-    plan: Plan, asked: TrainSpec, data: TrainingData, hardware: Hardware, probe_seconds: float
-) -> Forecast:
+def forecast(plan: Plan, data: TrainingData, hardware: Hardware, probe_seconds: float) -> Forecast:
     if plan.run.fits_head and errors_left_by_words(data.train) < recipes.FEW_ERRORS_LEFT_BY_WORDS:
-        gentle = planner.gentle_settings(plan, asked)
-        why = (
-            "The words alone nearly tell the labels apart, so gentle tuning is likely to do; the run checks."
-        )
+        gentle = planner.gentle_settings(plan)
+        why = "The words alone nearly tell the labels apart, so gentle tuning is likely to do."
         plan = Plan(
             parsing.changed(plan.spec, gentle),
+            plan.fixed,
             replace(plan.run, frozen_layers=int(gentle.get("train.freeze_layers", plan.run.frozen_layers))),
             plan.reasons | dict.fromkeys(gentle, why),
         )
-    schedule = planner.schedule(plan.spec, asked, plan.run.work.examples)
+    schedule = planner.schedule(plan.spec, plan.run.work.examples)
     steps = schedule["train.max_steps"]
     evaluations = math.ceil(steps / schedule["train.eval_every"])
     return Forecast(

@@ -5,7 +5,7 @@ from typing import Any
 
 from tunery.actions.planning.data import read_training_data
 from tunery.actions.train import identity
-from tunery.presets.models import locate
+from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
@@ -25,8 +25,8 @@ def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
         if named:
             spec = parsing.build(TrainSpec, named.requested, spec.model_dump(exclude_unset=True))
         if spec.model is not None:
-            spec = parsing.changed(spec, {"model": locate(spec.model)})
-            folder.require_apart_from(spec.model or "")
+            spec = parsing.changed(spec, {"model": settled_name(spec.model)})
+            folder.require_apart_from(locate(spec.model or ""))
         data = read_training_data(spec, inputs)
         record = identity.describe(spec, data, inputs.metric)
 

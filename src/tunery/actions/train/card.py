@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+from tunery.presets.catalogue import preset_for
 from tunery.specs.results import TrainResult
 
 _PIPELINES = {"chat": "text-generation"}
@@ -12,6 +13,7 @@ _PIPELINES = {"chat": "text-generation"}
 
 def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str) -> str:
     parent, is_lora = result.spec["model"], result.spec["method"] == "lora"
+    parent = preset.repository if (preset := preset_for(parent)) else parent
     is_local = Path(parent).is_absolute()
     lines = [
         "---",

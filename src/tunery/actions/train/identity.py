@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 
 from tunery.actions.planning.data import TrainingData
+from tunery.presets.catalogue import presets
+from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Metric
 from tunery.specs.errors import some
@@ -29,7 +31,8 @@ def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunR
     requested = {key: value for key, value in parsing.given(spec).items() if key not in MAY_CHANGE}
     essence = requested | {
         "task": data.train.task,
-        "model": spec.model and model_identity(spec.model),
+        "model": spec.model and model_identity(locate(spec.model)),
+        "preset": spec.model if spec.model in presets() else None,
         "examples": data.identity,
         "metric": None if metric is None else getattr(metric, "__name__", type(metric).__name__),
     }

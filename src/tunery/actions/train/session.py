@@ -1,15 +1,13 @@
 """Takes a run from its model, or from a checkpoint, to the published result."""
 
-import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from tunery.actions.planning.choices import make_plan, overruled
 from tunery.actions.planning.data import TrainingData
-from tunery.actions.planning.forecast import forecast
+from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
+from tunery.actions.train import planning
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
@@ -21,17 +19,14 @@ from tunery.engine.fast.self_check import checked_path
 from tunery.engine.loop import Loop
 from tunery.engine.path import ModelPath, PlainPath
 from tunery.engine.settings import LoopSettings
-from tunery.engine.source import ModelSource, open_source
+from tunery.engine.source import open_source
 from tunery.engine.step import Diverged
-from tunery.presets import fitting, planner, recipes
-from tunery.presets.alternatives import what_would_fit
-from tunery.presets.hardware import Hardware, gigabytes
-from tunery.presets.hub import Unavailable
-from tunery.presets.planner import Plan
-from tunery.presets.workload import Run
+from tunery.presets import planner, recipes
+from tunery.presets.hardware import Hardware
+from tunery.presets.planner import DoesNotFit, Plan
 from tunery.specs import parsing
 from tunery.specs.context import Context, Metric
-from tunery.specs.errors import InputError, suggest
+from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.results import TrainResult
 from tunery.specs.train import TrainSpec
@@ -39,8 +34,6 @@ from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
 from tunery.storage.run_folder import RunFolder, RunRecord
 from tunery.tasks.assembly import Runner, Task
-
-_PROBE_SECONDS = 0.2
 
 
 class Session:
@@ -74,7 +67,7 @@ class Session:
         try:
             with hardware.at_most_cores(asked.hardware.cores):
                 machine = hardware.detect(device).capped(asked.hardware)
-                loop = self._resume(asked, checkpoint) if checkpoint else self._begin(asked, machine)
+                loop = self._resume(asked, checkpoint, machine) if checkpoint else self._begin(asked, machine)
                 self.context.stage("Training")
                 loop.run()
         except Diverged:
@@ -85,21 +78,25 @@ class Session:
     def _begin(self, asked: TrainSpec, machine: Hardware) -> Loop:
         context, task = self.context, self.task
         context.warn(*self.data.warnings, *without_effect(asked, task.name))
-        plan, source = self._plan(asked, machine)
+        plan, source = planning.plan_and_announce(asked, self.data, machine, self.folder.path, context)
+        self.folder.require_apart_from(source.base)
         self.spec = plan.spec
         if self.metric is None:
-            _require_metric(self.spec.train.best_metric, task.facts.metrics)
+            require_metric(self.spec.train.best_metric, task.facts.metrics)
         context.stage("Loading the model")
         self.start = new_start(task, source, self.spec, self.data, context)
         self._prepare(check=True)
-        self._fit_to_memory(plan.run, asked, machine)
+        path = self.runner.path
+        self.spec = planning.refitted(
+            plan, isinstance(path, FastPath), len(longest_of(self.examples)), machine, context
+        )
         before = self._score_the_start(asked)
         if self.spec.train.fit_head_first:
-            self._fit_head(plan, asked)
+            self._fit_head(plan)
         self.spec = parsing.filled(
             self.spec, {"train.lower_is_better": self.spec.train.best_metric == "loss"}
         )
-        self.spec = parsing.changed(self.spec, planner.schedule(self.spec, asked, len(self.examples)))
+        self.spec = parsing.changed(self.spec, planner.schedule(self.spec, len(self.examples)))
 
         self.record = self.record.model_copy(update={"spec": shown(self.spec), "warnings": context.warnings})
         context.warn(*self.folder.set_foreign_files_aside())
@@ -115,30 +112,7 @@ class Session:
             loop.keep_start()
         return loop
 
-    def _plan(self, asked: TrainSpec, machine: Hardware) -> tuple[Plan, ModelSource]:
-        planned = make_plan(asked, self.data, machine, self.context.warn)
-        if isinstance(planned.source, Unavailable):
-            raise planned.source
-        self.folder.require_apart_from(planned.source.base)
-        self.context.warn(*overruled(asked, planned.plan.spec))
-        likely = forecast(planned.plan, asked, self.data, machine, _PROBE_SECONDS)
-        self.context.emit(
-            Event(
-                kind="plan",
-                message=f"{planned.source.name} ({planned.plan.run.method})",
-                total_steps=likely.steps,
-                eta_seconds=likely.seconds,
-                memory_bytes=likely.memory_bytes,
-            )
-        )
-        if (free := shutil.disk_usage(self.folder.path).free) < likely.disk_bytes:
-            self.context.warn(
-                f"The model and its checkpoints may need {gigabytes(likely.disk_bytes)} of disk, and "
-                f"{self.folder.path} has {gigabytes(free)}. Free some, or lower train.keep_checkpoints."
-            )
-        return planned.plan, planned.source
-
-    def _resume(self, asked: TrainSpec, checkpoint: Path) -> Loop:
+    def _resume(self, asked: TrainSpec, checkpoint: Path, machine: Hardware) -> Loop:
         context = self.context
         context.warn(*self.record.warnings)
         changes = {key: value for key, value in parsing.given(asked).items() if key in MAY_CHANGE}
@@ -146,12 +120,19 @@ class Session:
         try:
             state = LoopState.read(checkpoint / STATE_FILE)
             context.stage(f"Resuming from step {state.step}")
+            if not state.finished:
+                self.spec = planning.refitted_to_resume(
+                    self.spec, asked, checkpoint, self.data, machine, context
+                )
             self.start = resumed_start(self.task, open_source(str(checkpoint), context.warn), self.spec)
+        except DoesNotFit:
+            raise
         except InputError as error:
             raise InputError(
                 f"{error} Or remove {checkpoint} to resume from the checkpoint before it."
             ) from None
-        state.micro_batch_tokens = asked.train.micro_batch_tokens or state.micro_batch_tokens
+        planned_tokens = min(state.micro_batch_tokens, self.spec.train.micro_batch_tokens or 1)
+        state.micro_batch_tokens = asked.train.micro_batch_tokens or planned_tokens
         if state.best_step not in (None, state.step, *Checkpoints(checkpoint.parent).steps()):
             context.warn(
                 f"The best checkpoint so far, step {state.best_step}, is gone; a later one will be kept."
@@ -182,30 +163,8 @@ class Session:
             path = checked_path(objective, self.examples, self.context.warn, training=True)
         elif options.fast_path:
             path = FastPath(objective, self.examples)
-        if options.activation_checkpointing:
-            path.recompute_layers()
-        self.spec = parsing.changed(self.spec, {"train.fast_path": isinstance(path, FastPath)})
         self.runner = Runner(codec, objective, path)
         self.scorer = Scorer(self.runner, self.data.held, self.metric) if self.data.held else None
-
-    def _fit_to_memory(self, planned: Run, asked: TrainSpec, machine: Hardware) -> None:
-        """The plan measured a sample, and could not know whether the fast path would pass its check."""
-        longest = len(longest_of(self.examples))
-        if longest <= planned.work.longest and planned.fast == self.spec.train.fast_path:
-            return
-        real = replace(planned, fast=self.spec.train.fast_path, work=replace(planned.work, longest=longest))
-        tokens, recompute = asked.train.micro_batch_tokens, asked.train.activation_checkpointing
-        run = fitting.fitted(real, machine.limit, part_tokens=tokens, recompute=recompute)
-        if run is None:
-            run = fitting.leanest(real, part_tokens=tokens, recompute=recompute)
-            self.context.warn(f"The longest example may not fit in memory. {what_would_fit(run, machine)}")
-        if run.recompute and not self.runner.path.recomputes:
-            self.runner.path.recompute_layers()
-        split = {
-            "train.micro_batch_tokens": run.part_tokens,
-            "train.activation_checkpointing": self.runner.path.recomputes,
-        }
-        self.spec = parsing.changed(self.spec, split)
 
     def _score_the_start(self, asked: TrainSpec) -> dict[str, float]:
         """This also tries the user's metric, before any time is spent on training."""
@@ -218,21 +177,23 @@ class Session:
         metrics = self.scorer().metrics
         if self.metric is not None:
             best = asked.train.best_metric or next(iter(metrics))
-            _require_metric(best, list(metrics))
+            require_metric(best, list(metrics))
             self.spec = parsing.changed(self.spec, {"train.best_metric": best})
         return metrics
 
-    def _fit_head(self, plan: Plan, asked: TrainSpec) -> None:
+    def _fit_head(self, plan: Plan) -> None:
         self.context.stage("Fitting the head on frozen features")
         model, runner = self.start.model, self.runner
         errors_left = runner.objective.fit_head(runner.path, self.examples, model.untrained, self.context)
         if errors_left <= recipes.FEW_ERRORS_LEFT:
-            gentle = planner.gentle_settings(plan, asked)
+            gentle = planner.gentle_settings(plan)
             self.spec = parsing.changed(self.spec, gentle)
             if frozen := int(gentle.get("train.freeze_layers", 0)):
                 weights.freeze_lowest(model.network, frozen)
 
     def _loop(self, state: LoopState) -> Loop:
+        if self.spec.train.activation_checkpointing:
+            self.runner.path.recompute_layers()
         self.publisher = Publisher(self.spec, self.data, self.start, self.record, state)
         state.seconds += time.monotonic() - self.began
         return Loop(
@@ -245,8 +206,3 @@ class Session:
             checkpoints=self.folder.checkpoints,
             context=self.context,
         )
-
-
-def _require_metric(name: str | None, known: Sequence[str]) -> None:
-    if name not in known:
-        raise InputError(f"train.best_metric: this run has no metric '{name}'. {suggest(name or '', known)}")

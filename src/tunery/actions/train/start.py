@@ -13,7 +13,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import model_identity
-from tunery.tasks.assembly import Task, are_placeholders
+from tunery.tasks.assembly import Task
 
 
 @dataclass(frozen=True)
@@ -30,28 +30,18 @@ def new_start(
 ) -> Start:
     known = task.labels_of(source)
     found = task.codec.labels_in(data.train)
-    keeps_head = task.is_done_by(source) and not (are_placeholders(known) and not set(known) & set(found))
-    if source.adapter is not None and not keeps_head:
-        raise InputError(
-            f"{source.name} is a LoRA adapter for another task than {task.name}. "
-            f"Start from its base model, {source.base}, instead."
-        )
     torch.manual_seed(spec.seed)
-    if keeps_head:
+    labels = task.labels_after(source, data.train)
+    if task.keeps_head(source, data.train):
         model = task.load(source, _weights_dtype(spec), trainable=True)
-        labels = known + [label for label in found if label not in known]
         context.warn(*_label_changes(known, found))
         if source.adapter is not None and spec.method == "full":
             lora.merge(model)
         if len(labels) > len(known):
             weights.add_labels(model.network, labels)
     else:
-        model, labels = weights.load(source, task.kind, found, _weights_dtype(spec), new_head=True), found
+        model = weights.load(source, task.kind, labels, _weights_dtype(spec), new_head=True)
 
-    if labels and data.held and not set(labels) & set(task.codec.labels_in(data.held)):
-        raise InputError(
-            f"No label in {data.held.name} is in the training data. Spell them the same way in both."
-        )
     frozen = spec.method == "lora" or bool(spec.train.freeze_layers)
     records = chain(data.train.records, data.held.records if data.held else ())
     context.warn(*task.objective.adapt(model, spec, records, frozen_embeddings=frozen))
