@@ -67,3 +67,15 @@ def test_an_answer_that_cannot_be_placed_does_not_become_unanswerable(text, reas
 def test_a_start_that_is_no_number():
     with pytest.raises(InputError, match="row 1: the answer's start is 'soon'"):
         read_dataset([ASKED | {"answer": "London", "answer_start": "soon"}])
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("answers", """"{'text': array(['is'], dtype=object), 'answer_start': array([6], dtype=int32)}\""""),
+        ("answers.text,answers.answer_start", "['is'],[6]"),
+    ],
+)
+def test_flat_squad_as_pandas_saves_it(read, header, cells):
+    data = read("a.csv", f"question,context,{header}\nWhich word,Paris is as it is,{cells}\n")
+    assert data.records[0]["answers"] == [{"text": "is", "start": 6}]

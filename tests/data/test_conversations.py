@@ -112,3 +112,35 @@ def test_preference_pairs(row):
     data = read_dataset([row])
     assert data.task == "preference"
     assert data.records == [{"prompt": [USER], "chosen": [REPLY], "rejected": [WORSE]}]
+
+
+HELLO = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", f'prompt,completion\n"{HELLO[:1]}","{HELLO[1:]}"\n'),
+        ("a.csv", "instruction,output,history\nHi,Hello,[]\n"),
+        ("a.jsonl", {"prompt": HELLO[:1], "completion": HELLO[1:]}),
+        (
+            "a.jsonl",
+            {"contents": [{"role": turn["role"], "parts": [{"text": turn["content"]}]} for turn in HELLO]},
+        ),
+    ],
+)
+def test_other_ways_to_write_an_exchange(read, name, content):
+    assert read(name, content).records == [{"messages": HELLO}]
+
+
+def test_a_question_or_context_beside_an_instruction_is_part_of_the_prompt(read):
+    asked = read("a.json", [{"instruction": "Be brief", "question": "Why", "answer": "So"}]).records[0]
+    assert asked["messages"][0]["content"] == "Be brief\n\nWhy"
+    sql = read("a.json", [{"question": "How many", "context": "CREATE TABLE a", "answer": "SELECT 1"}] * 10)
+    assert (sql.task, sql.records[0]["messages"][0]["content"]) == ("chat", "How many\n\nCREATE TABLE a")
+
+
+def test_preference_pairs_as_whole_transcripts(read):
+    row = {"chosen": "\n\nHuman: Hi\n\nAssistant: Hello", "rejected": "\n\nHuman: Hi\n\nAssistant: No"}
+    (record,) = read("a.json", [row]).records
+    assert (record["prompt"], record["chosen"]) == (HELLO[:1], HELLO[1:])

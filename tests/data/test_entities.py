@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 
 from tunery.data.reading import read_dataset
@@ -79,7 +80,7 @@ def test_a_count_of_tokens_is_not_a_list_of_them():
     [
         ({"tokens": ["a", "b"], "tags": ["O"]}, "2 tokens but 1 tag"),
         ({"tokens": ["a"], "ner_tags": [3]}, "'3' is not a tag"),
-        ({"tokens": "['a' 'b']", "labels": "['O' 'O']"}, "as NumPy prints it"),
+        ({"tokens": "['a' ... 'b']", "labels": "['O' ... 'O']"}, "cut short"),
     ],
 )
 def test_bad_rows(row, message):
@@ -107,6 +108,15 @@ def lines(layout, between="\n"):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
+        ("a.csv", "id,word,tag\n" + lines('{s},"{word}",{tag}', "")),
+        ("a.csv", "doc_id,sent_id,word,tag\n" + lines('{s},1,"{word}",{tag}', "")),
+        ("a.csv", "sentence_id,word,label\n" + re.sub("[BI]-", "", lines('{s},"{word}",{tag}', ""))),
+        ("a.tsv", "".join(f"{' '.join(row['tokens'])}\t{','.join(row['tags'])}\n" for row in TWO)),
+        (
+            "a.csv",
+            "tokens,tags\n"
+            + "".join(f'"{np.array(row["tokens"])}","{np.array(row["tags"])}"\n' for row in TWO),
+        ),
         ("a.bio", lines("{tag}\t{word}")),
         ("a.txt", lines("{tag} {word}")),
         ("a.conll", lines("doc/1 0 {n} {word} NN {tag}")),

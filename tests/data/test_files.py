@@ -180,3 +180,8 @@ def test_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[LINES], daemon=True).start()
     assert read_dataset(pipe).records == RECORDS
+
+
+def test_a_bare_label_before_each_line(read):
+    data = read("a.txt", "1 so good\n0 so bad\n" * 2)
+    assert (data.records, "first word was taken as its label" in data.warnings[0]) == (RECORDS * 2, True)

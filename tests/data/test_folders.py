@@ -52,6 +52,8 @@ def read_files(request, tmp_path):
         },
         {"part-10.csv": HEADER + GOOD, "part-9.csv": HEADER + BAD},
         {"reviews.train": "__label__neg so bad\n__label__pos so good\n", "reviews.valid": "__label__x y\n"},
+        {"reviews.csv": TABLE, "test.csv": OTHER},
+        {"1.csv": HEADER + BAD, "2.csv": HEADER.title() + GOOD},
         {"neg/1.txt": "so bad\n", "pos/test.txt": "\ufeffso good"},
         {"train/neg/1": "so bad", "train/pos/2": "so good", "test/neg/3": "other"},
     ],
@@ -71,7 +73,8 @@ def test_each_action_takes_its_part_unless_one_is_named(read_files):
 
 
 def test_a_class_may_be_called_train(read_files):
-    assert read_files({"train/1.txt": "on rails", "bus/1.txt": "on roads"}).labels == {"train": 1, "bus": 1}
+    names = ("train", "bus", "test drive")
+    assert read_files({f"{name}/1.txt": "on wheels" for name in names}).labels == dict.fromkeys(names, 1)
 
 
 def test_files_that_are_left_out_are_counted(read_files):
@@ -111,6 +114,7 @@ def test_unrelated_files_need_a_choice(read_files):
         ({"dev.csv": TABLE, "test.csv": TABLE}, r"several parts.*data\.split"),
         ({"cat/1.jpg": "x", "dog/1.jpg": "x"}, "holds images or sound"),
         ({"a.csv": zipped({"b.csv": TABLE})}, "an archive inside"),
+        ({"train_v1.csv": TABLE, "train_v2.csv": TABLE}, "several data files"),
         ({}, "holds no data file"),
     ],
 )

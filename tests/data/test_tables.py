@@ -52,6 +52,11 @@ SAVED = {
     "pandas numbers as names": table(header=("0", "1")),
     "empty rows": table([ROWS[0], [], ["", ""], *ROWS[1:], []]),
     "trailing separators": table([[*row, ""] for row in ROWS]),
+    "a note below": table([*ROWS, [], ["Exported by", "the help desk"]]),
+    "titles above unknown names": "Tickets\nMade,on Monday\n\n" + table(header=("Anfrage", "Thema")),
+    "a title like a header": "Title,Description\nSurvey,March\n\n" + table(),
+    "R's row names": "text,label\n" + table([[i, *row] for i, row in enumerate(ROWS)], header=None),
+    "backslashes": table().replace('""', '\\"'),
     "a total below": table([*ROWS, [], ["Total", "5"]]),
     "joined files": table(ROWS[:2]) + "\ufeff" + table(ROWS[2:]),
 }
@@ -183,7 +188,7 @@ def test_what_is_skipped_around_the_table_is_counted_and_is_no_example(read):
     assert data.warnings == [
         "a.csv: skipped 1 row above the table (line 1).",
         "a.csv: skipped 1 row with only empty cells (line 4).",
-        "a.csv: skipped 1 row with a total below the table (line 10).",
+        "a.csv: skipped 1 row with a total or a note below the table (line 10).",
     ]
 
 
@@ -203,3 +208,43 @@ def test_several_columns_form_the_text(read, text):
 def test_a_title_above_one_column_of_inputs(read):
     data = read("a.csv", "New tickets\n\ntext\nWhere is it\n", "text-classification", labelled=False)
     assert data.records == [{"text": "Where is it"}]
+
+
+MANY = [[f"Where is my order number {n}", "late" if n % 2 else "question"] for n in range(20)]
+
+
+@pytest.mark.parametrize("place", [1, 5])
+def test_an_example_that_looks_like_a_header_hides_no_row(read, place):
+    rows = [*MANY[:place], ["review", "question"], *MANY[place:]]
+    assert read("a.csv", table(rows, header=None)).examples == 21
+
+
+def test_the_questions_of_a_survey_are_a_header(read):
+    data = read("a.csv", table(MANY, header=("What did you think of our service?", "How would you rate it?")))
+    assert (data.examples, "was taken as the header" in data.warnings[0]) == (20, True)
+
+
+def test_a_column_of_text_that_goes_unused_is_named(read):
+    data = read(
+        "a.csv",
+        table([[f"About order {n}", *row] for n, row in enumerate(MANY)], ("subject", "body", "label")),
+    )
+    assert "the text in 'subject' goes unused" in data.warnings[0]
+
+
+def test_a_list_of_labels_in_a_cell_is_not_one_label(read):
+    with pytest.raises(InputError, match="line 2: this row has several labels"):
+        read("a.csv", table([["some text", ["a", "b"]]]))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "A transação e as configurações"),
+        ("cp1252", "Hyvää päivää, säästää pää"),
+        ("cp1252", "Grüße, die Größe ist mäßig"),
+        ("cp1250", "Proszę o zwrot za usługę"),
+    ],
+)
+def test_accents_in_old_encodings(read, encoding, text):
+    assert read("a.csv", table([[text, "a"]]).encode(encoding)).records[0]["text"] == text

@@ -10,7 +10,8 @@ from tunery.data.limits import MAX_COLUMNS
 from tunery.data.names import NAMES, plain_name
 from tunery.data.request import Request
 from tunery.data.rows import Report, Row, numbered, quoted
-from tunery.data.values import as_text, is_blank
+from tunery.data.tags import are_entity_tags
+from tunery.data.values import as_text, is_blank, unpacked
 from tunery.specs.errors import InputError, some, suggest
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1_000, 1 << 24
@@ -34,6 +35,13 @@ class Columns:
             self.names = [name for name in paths | rows.names if name not in objects][:MAX_COLUMNS]
         self._by_plain_name = nesting.short_names(self.names) if nested else {}
         self._by_plain_name |= {plain_name(name): name for name in reversed(self.names)}
+        # Files that were joined may spell a name in two ways.
+        self._spellings = {
+            name: first
+            for name in rows.names
+            if (first := self._by_plain_name.get(plain_name(name), name)) != name
+            and name.lower() == first.lower()
+        }
         self.given: dict[str, str] = {}
         self.used: dict[str, str] = {}
         """The column of each field, once a task has chosen them."""
@@ -48,9 +56,10 @@ class Columns:
 
     def view(self, row: Row) -> Row:
         """The row with a cell under each of `names`."""
-        if not (self._nested or self._paths or self._joined):
+        if not (self._nested or self._paths or self._joined or self._spellings):
             return row
-        cells = row | (nesting.flattened(row) if self._nested else {})
+        cells = {first: row[name] for name, first in self._spellings.items() if name in row}
+        cells |= row | (nesting.flattened(row) if self._nested else {})
         cells |= {path: nesting.at_path(row, path) for path in self._paths}
         for name, parts in self._joined.items():
             texts = (_joinable(cells.get(part)) for part in parts)
@@ -123,6 +132,31 @@ class Columns:
         """A sample of the column's filled cells."""
         return [row[name] for row in self._sample if not is_blank(row.get(name))]
 
+    def pairs(self, one: str, other: str) -> list[tuple[Any, Any]]:
+        return [(row.get(one), row.get(other)) for row in self._sample]
+
+    def warn_of_unused_texts(self, setting: str) -> None:
+        used = {part for name in self.used.values() for part in name.split(" + ")}
+        unused = [name for name in self.texts if self._spellings.get(name, name) not in used]
+        if unused and self.labelled and not self.given:
+            self.report.warn(
+                f"the text in {some(map(quoted, unused))} goes unused. To add it, list it in {setting}."
+            )
+
+    @cached_property
+    def tag_lists(self) -> str | None:
+        """The column, if any, whose cells are a sentence's entity tags."""
+        for name in dict.fromkeys([*self.called(*NAMES["tags"]), *self.names]):
+            cells = map(unpacked, self.values(name)[:: len(self._sample) // 50 + 1])
+            lists = [
+                cell if isinstance(cell, list) else str(cell).replace(",", " ").split() for cell in cells
+            ]
+            if any(len(tags) > 1 for tags in lists) and are_entity_tags(
+                str(tag) for tags in lists for tag in tags
+            ):
+                return name
+        return None
+
     @cached_property
     def texts(self) -> list[str]:
         """The columns whose cells look like free text."""
@@ -143,7 +177,9 @@ class Columns:
             for name in self.names
             if name not in ids
         }
-        return {name: cells for name, cells in scalars.items() if cells}
+        # A column that is nearly empty holds remarks, or what spilled over from its neighbour.
+        fullest = max(map(len, scalars.values()), default=0)
+        return {name: cells for name, cells in scalars.items() if len(cells) > fullest / 50}
 
 
 def _joinable(value: Any) -> str:

@@ -145,9 +145,13 @@ def _evident_encoding(start: bytes) -> str | None:
 
 
 def _legacy_encoding(data: bytes) -> str:
-    # Detectors mistake Western text, whose accents stand alone among ASCII letters, for its neighbours.
+    # Detectors mistake Western text, whose accents stand in ones and twos among ASCII letters, for others.
     runs = re.findall(rb"[\x80-\xff]+", data)
-    if sum(map(len, runs)) <= 1.5 * len(runs):
+    is_latin = sum(len(run) > 2 for run in runs) <= len(runs) / 10 or sum(map(len, runs)) <= 1.5 * len(runs)
+    # Inside a word these would be signs such as ³ and ¹, but they are letters in Central Europe.
+    if is_latin and len(re.findall(rb"[a-z][\xb3\xb9\xbf\x9f][a-z]", data)) > len(runs) / 20:
+        return "cp1250"
+    if is_latin:
         return "cp1252"
     from charset_normalizer import from_bytes
 

@@ -14,10 +14,10 @@ NAMES: dict[str, list[str]] = {
         "id": "id qid question_id idx index",
         "question": "question query",
         "context": "context passage paragraph",
-        "answers": "answers answer answer_text",
-        "answer_start": "answer_start start",
+        "answers": "answers answer answer_text answers_text",
+        "answer_start": "answer_start answers_answer_start start",
         "is_impossible": "is_impossible",
-        "messages": "messages conversations conversation",
+        "messages": "messages conversations conversation contents",
         "tools": "tools functions",
         "system": "system system_prompt",
         "history": "history",
@@ -42,13 +42,16 @@ TEXT_PAIRS = [
     ("question", "answer"),
     ("query", "passage"),
     ("prompt", "response"),
+    ("prompt", "completion"),
+    ("text", "hypothesis"),
 ]
 _KNOWN = {name for names in [*NAMES.values(), *TEXT_PAIRS] for name in names}
 
 
 def plain_name(name: str) -> str:
     """One spelling for "Review Text", "review-text" and "reviewText"."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"#\s*$", " no", name))
+    return re.sub(r"[\W_]+", "_", words).strip("_").casefold()
 
 
 def is_known_name(name: str) -> bool:

@@ -1,8 +1,9 @@
 """Tells the task from the columns."""
 
+import re
+
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES
-from tunery.data.tags import is_prefixed_tag
 from tunery.data.values import unpacked
 from tunery.specs import registry
 from tunery.specs.errors import InputError
@@ -42,9 +43,9 @@ def _from_names(columns: Columns) -> str | None:
         return registry.PREFERENCE
     if _holds_lists(columns, "messages"):
         return registry.CHAT
-    if (has("tags") and _holds_lists(columns, "tokens")) or _holds_tags(columns):
+    if (has("tags") and _holds_lists(columns, "tokens")) or columns.tag_lists:
         return registry.TOKEN_CLASSIFICATION
-    if has("question", "context", "answers"):
+    if has("question", "context", "answers") and _answers_are_quoted(columns):
         return registry.QUESTION_ANSWERING
     # A "category" beside prompts and responses only describes them, but a "label" is there to be learnt.
     if has("prompt", "response") and not columns.called("label"):
@@ -67,15 +68,15 @@ def _from_content(columns: Columns) -> str | None:
 
 def _holds_lists(columns: Columns, field: str) -> bool:
     name = columns.find(field)
-    return name is not None and any(
-        str(value).lstrip().startswith("[") for value in columns.values(name)[:20]
-    )
+    starts = r"\s*\[\s*([{'\"\]]|$)"
+    return name is not None and any(re.match(starts, str(value)) for value in columns.values(name)[:20])
 
 
-def _holds_tags(columns: Columns) -> bool:
-    name = columns.find("tags")
-    for value in map(unpacked, columns.values(name)[:20] if name else []):
-        tags = [str(tag) for tag in value] if isinstance(value, list) else str(value).split()
-        if len(tags) > 1 and all(tag == "O" or is_prefixed_tag(tag) for tag in tags):
-            return True
-    return False
+def _answers_are_quoted(columns: Columns) -> bool:
+    """A reply that is not taken from its context, such as SQL for a schema, has to be written."""
+    pairs = columns.pairs(columns.find("answers") or "", columns.find("context") or "")
+    plain = [
+        (answer, context) for answer, context in pairs if isinstance(unpacked(answer), str) and answer.strip()
+    ]
+    quoted = sum(answer.strip().lower() in str(context).lower() for answer, context in plain)
+    return len(plain) < 10 or quoted > len(plain) / 5

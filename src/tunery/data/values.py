@@ -14,6 +14,9 @@ from tunery.data.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 from tunery.data.rows import BadRow, quoted
 
 _LONE_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
+_NUMPY_MARKS = re.compile(
+    r"""(?P<string>'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")(?P<gap>\s++(?=['"]))?|array\(|(,\s*+dtype=[\w'<]+)?\)"""
+)
 TOO_DEEP = f"this row is nested more than {MAX_NESTING} levels deep. Flatten it or remove it."
 TOO_LONG = f"this row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Split it or remove it."
 
@@ -84,10 +87,13 @@ def unpacked(value: Any) -> Any:
 
 def _from_python(text: str) -> Any:
     """pandas saves a list in a CSV file this way."""
+    # NumPy prints a list with no commas, and inside another value as array([…], dtype=…).
+    text = _NUMPY_MARKS.sub(
+        lambda found: found["string"] + "," * bool(found["gap"]) if found["string"] else "", text.strip()
+    )
     with warnings.catch_warnings(action="ignore"):
-        value = ast.literal_eval(text.strip())
-    # NumPy prints no commas, and Python would join such strings into one.
-    if repr(value).replace(" ", "") != text.strip().replace(" ", "") or isinstance(value, set):
+        value = ast.literal_eval(text)
+    if "".join(repr(value).split()) != "".join(text.split()) or isinstance(value, set):
         raise ValueError
     return value
 

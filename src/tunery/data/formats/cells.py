@@ -97,13 +97,19 @@ def _split_loosely(line: str, separator: str) -> list[str]:
     cells: list[str] = []
     rest = line + separator
     while rest and len(cells) <= MAX_COLUMNS:
-        if rest.startswith('"') and (end := rest.find('"' + separator, 1)) > 0:
+        if rest.startswith('"') and (end := _closing_quote(rest, separator)) > 0:
             cells.append(rest[1:end].replace('""', '"').replace('\\"', '"'))
             rest = rest[end + 2 :]
         else:
             cell, _, rest = rest.partition(separator)
             cells.append(cell)
     return cells
+
+
+def _closing_quote(text: str, separator: str) -> int:
+    """Some writers put a backslash before a quote inside a cell."""
+    unescaped = text.replace('\\"', "..").find('"' + separator, 1) if '\\"' in text else -1
+    return unescaped if unescaped > 0 else text.find('"' + separator, 1)
 
 
 def _part_swallowed_rows(rows: Iterable[Line], separator: str, report: Report) -> Iterator[Line]:

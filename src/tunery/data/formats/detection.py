@@ -8,7 +8,12 @@ from tunery.data.decoding import Text, peek
 from tunery.data.formats.columnar import read_arrow, read_parquet
 from tunery.data.formats.conll import looks_like_conll, read_conll
 from tunery.data.formats.delimited import find_separator, read_delimited
-from tunery.data.formats.fasttext import looks_like_fasttext, read_fasttext
+from tunery.data.formats.fasttext import (
+    looks_label_first,
+    looks_like_fasttext,
+    read_fasttext,
+    read_label_first,
+)
 from tunery.data.formats.json_text import looks_like_json, read_json
 from tunery.data.formats.objects import add_values
 from tunery.data.formats.workbook import read_workbook
@@ -16,7 +21,7 @@ from tunery.data.names import is_known_name
 from tunery.data.request import Request
 from tunery.data.sources.files import DataFile, first_bytes
 from tunery.data.sources.layout import CONLL, JSON, TABLE
-from tunery.specs.registry import LANGUAGE_MODELING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import LANGUAGE_MODELING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 _ZIP, _OLD_OFFICE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
 _TEXT_INSTEAD = "Give a file of text examples, such as CSV or JSON Lines"
@@ -69,12 +74,15 @@ def _read_text(text: Text, suffix: str, request: Request) -> None:
         return
     head, lines = peek(text.lines(report))
     may_be_conll = task == TOKEN_CLASSIFICATION or (task is None and not request.options.separator)
-    if task != LANGUAGE_MODELING and looks_like_fasttext(head):
+    may_be_conll &= sum(map(is_known_name, re.split("[,;]", head[0][:1000]))) < 2
+    if task != LANGUAGE_MODELING and looks_like_fasttext(head, suffix in TABLE):
         read_fasttext(lines, request)
     elif suffix in CONLL or (may_be_conll and looks_like_conll(head)):
         read_conll(lines, request)
     elif suffix in TABLE or (not one_input_a_line and _looks_like_table(head, request)):
         read_delimited(head, lines, request)
+    elif request.labelled and task in (None, TEXT_CLASSIFICATION) and looks_label_first(head):
+        read_label_first(lines, request)
     else:
         request.rows.format = "text"
         placed = ((f"line {number}", line.rstrip()) for number, line in enumerate(lines, 1))

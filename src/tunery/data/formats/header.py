@@ -35,38 +35,69 @@ def find_start(rows: list[Line], unit: str, request: Request) -> tuple[int, bool
     """The index of the first row that is no title, and whether that row is a header."""
     options, labelled = request.options, request.labelled
     least = min(2, usual_width(rows))
-    top = list(enumerate(rows[:MOST_TITLE_ROWS]))
-    if options.header is not False:
-        for index, row in top:
-            if names_in(row, options) > 1 or (index == 0 and row.cells in _PANDAS_HEADERS):
-                return index, True
+    top = rows[:MOST_TITLE_ROWS]
+    is_example = [filled_cells(row) >= least and comes_again(row, rows) for row in top]
+    # An example may happen to look like a header, but by then others have come before it.
+    heads = [index for index in range(len(top)) if not is_example[index] and sum(is_example[:index]) < 2]
+    named = [index for index in sorted({0, *heads}) if names_in(top[index], options) > 1]
+    if options.header is not False and (named or rows[0].cells in _PANDAS_HEADERS):
+        return next((index for index in named if _follows_a_gap(rows, index)), min(named, default=0)), True
     # A spreadsheet pads its titles with empty cells, but then they look like inputs with no label.
-    wide = [index for index, row in top if (filled_cells(row) if labelled else len(row.cells)) >= least]
-    first = next((index for index in wide if not (labelled and rows[index].cells[0].startswith("# "))), 0)
+    wide = [
+        index for index, row in enumerate(top) if (filled_cells(row) if labelled else len(row.cells)) >= least
+    ]
+    comments = [index for index in wide if labelled and top[index].cells[0].startswith("# ")]
+    first = next((index for index in wide if index not in comments or is_example[index]), 0)
     if options.header is not None:
         return first, options.header
-    for index, row in top[first:]:
-        begins = index == first or filled_cells(row) > filled_cells(rows[index - 1])
-        after_a_gap = row.number > rows[index - 1].number + max(len(rows[index - 1].span), 1)
-        is_named = names_in(row, options) and (begins or (after_a_gap and index < 4))
-        if is_named and _looks_like_names(row) and not comes_again(row, rows):
-            return index, True
 
-    row = rows[first]
+    heads = [index for index in heads if index >= first and _looks_like_names(top[index])]
+    for index in heads:
+        begins = index == first or filled_cells(top[index]) > filled_cells(top[index - 1])
+        if names_in(top[index], options) and (begins or (_follows_a_gap(rows, index) and index < 4)):
+            return index, True
     if least == 1:
-        if len(row.cells[0].split()) == 1:
+        if len(rows[first].cells[0].split()) == 1:
             request.report.warn(
-                f"{quoted(row.cells[0])} was taken as an example. "
+                f"{quoted(rows[first].cells[0])} was taken as an example. "
                 "If it names the column, use --set data.header=true."
             )
         return first, False
-    if not (_looks_like_names(row) or names_in(row, options)) or comes_again(row, rows):
+    below_titles = (index for index in heads if _is_below_titles(rows, index) and not any(is_example[:index]))
+    header = next(below_titles, first)
+    if is_example[header] or not (header in heads or _stands_out(rows[header:], options)):
         return first, False
     request.report.warn(
-        f"{unit} {row.number} ({some(map(quoted, row.cells))}) was taken as the header. "
+        f"{unit} {rows[header].number} ({some(map(quoted, rows[header].cells))}) was taken as the header. "
         "If it is an example, use --set data.header=false."
     )
-    return first, True
+    return header, True
+
+
+def _follows_a_gap(rows: list[Line], index: int) -> bool:
+    return index > 0 and rows[index].number > rows[index - 1].number + max(len(rows[index - 1].span), 1)
+
+
+def _is_below_titles(rows: list[Line], index: int) -> bool:
+    if (
+        not 0 < index < min(len(rows) - 1, 6)
+        or filled_cells(rows[index]) < 2
+        or _looks_like_names(rows[index + 1])
+    ):
+        return False
+    return _follows_a_gap(rows, index) or all(filled_cells(row) == 1 for row in rows[:index])
+
+
+def _stands_out(rows: list[Line], options: DataOptions) -> bool:
+    """Whether a first row of long cells is a header all the same, as the questions of a survey are."""
+    first, others = rows[0].cells, rows[1:]
+    has_index = not first[0] and len(others) > 1 and all(row.cells[0].isdecimal() for row in others)
+    asks = any(
+        cell.endswith("?")
+        and len({row.cells[column] for row in others if column < len(row.cells)}) < len(others) / 5
+        for column, cell in enumerate(first)
+    )
+    return has_index or asks or bool(names_in(rows[0], options))
 
 
 def comes_again(candidate: Line, rows: list[Line]) -> bool:

@@ -71,12 +71,18 @@ def _items(value: Any, request: Request) -> list[Any] | None:
     if _is_list_of(value.get("columns"), str) and _is_list_of(value.get("data"), list):
         return [dict(zip(map(str, value["columns"]), cells, strict=False)) for cells in value["data"]]
     parts = list(value.values())
+    if any(_is_list_of(part, dict) and "role" in part[0] for part in parts):
+        return None
     if any(map(is_known_name, value)):  # stored by column, as pandas does unless told otherwise
         if all(isinstance(part, dict) for part in parts):
             return [{name: part.get(key) for name, part in value.items()} for key in parts[0]]
         if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
             return [dict(zip(value, cells, strict=True)) for cells in zip(*parts, strict=True)]
-    lists = {key: part for key, part in value.items() if _is_list_of(part, dict)}
+    lists = {
+        key: part
+        for key, part in value.items()
+        if _is_list_of(part, dict) or (_is_list_of(part, list) and split_named_in(key))
+    }
     if len(lists) > 1:
         usual = {split_named_in(key) or key: part for key, part in lists.items()}
         lists = usual if len(usual) == len(lists) else lists

@@ -15,6 +15,7 @@ from tunery.data.rows import numbered, quoted, too_many_columns
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|totale|totaal|sum|summe|gesamt|count)( rows| count)?:?", re.IGNORECASE
 )
+_NOTE = re.compile(r"(exported|generated|printed)( (by|on|at)\b|:|$)|source:", re.IGNORECASE)
 
 
 def read_table(lines: Iterable[Line], separator: str | None, request: Request) -> None:
@@ -31,6 +32,12 @@ def read_table(lines: Iterable[Line], separator: str | None, request: Request) -
     for title in filled[:first]:
         report.tally("skipped {rows} above the table", f"{unit} {title.number}")
     header = filled[first].cells if has_header else []
+    if (
+        header
+        and first + 1 < len(filled)
+        and all(_has_row_name(line, header) for line in filled[first + 1 :])
+    ):
+        header = ["", *header]
     names = _column_names(header or [""] * usual_width(filled[first:]), request)
     sample, start = filled[first + has_header :], filled[first].number + has_header
     body = _fitted((line for line in lines if line.number >= start), len(names), sample, separator, request)
@@ -43,6 +50,11 @@ def read_table(lines: Iterable[Line], separator: str | None, request: Request) -
     request.rows.has_columns = True
     for line in _examples(body, len(names), sample, unit, request):
         request.rows.add(f"{unit} {line.number}", dict(zip(names, line.cells or [""], strict=False)))
+
+
+def _has_row_name(line: Line, header: list[str]) -> bool:
+    """R numbers the rows, and gives that column no place in the header."""
+    return len(line.cells) == len(header) + 1 and line.cells[0].isdecimal() and bool(line.cells[-1])
 
 
 def _column_names(header: list[str], request: Request) -> list[str]:
@@ -102,28 +114,32 @@ def _examples(
 ) -> Iterator[Line]:
     """Among inputs to predict for, an empty row is kept, so that the rows after it keep their places."""
     empty: list[int] = []
-    total: Line | None = None
+    footer: Line | None = None
     for line in body:
         if not any(map(str.strip, line.cells)):
             if len(line.cells) > 1 or (width == 1 and not request.labelled):
                 empty.append(line.number)
             continue
-        if total:
-            yield total
+        if footer:
+            yield footer
         for number in empty:
             if request.labelled:
                 request.report.tally("skipped {rows} with only empty cells", f"{unit} {number}")
             else:
                 yield Line(number, [""] * width)
         empty.clear()
-        total = line if request.labelled and width > 1 and _is_total(line, sample) else None
-        if not total:
+        footer = line if request.labelled and width > 1 and _is_footer(line, sample) else None
+        if not footer:
             yield line
-    if total:
-        request.report.tally("skipped {rows} with a total below the table", f"{unit} {total.number}")
+    if footer:
+        request.report.tally(
+            "skipped {rows} with a total or a note below the table", f"{unit} {footer.number}"
+        )
 
 
-def _is_total(line: Line, sample: list[Line]) -> bool:
+def _is_footer(line: Line, sample: list[Line]) -> bool:
+    if _NOTE.match(line.cells[0]):
+        return not comes_again(line, sample)
     if not any(len(cell) < 20 and _TOTAL.fullmatch(cell.strip()) for cell in line.cells[:2]):
         return False
     words = [cell for cell in line.cells if re.search(r"[^\W\d]", cell)]

@@ -1,5 +1,6 @@
 """Records of `messages` and optional `tools`, from conversations or from prompts and responses."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ from tunery.data.columns import Columns
 from tunery.data.records.builder import Builder, cell
 from tunery.data.records.messages import read_messages, read_tools
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
-from tunery.data.values import as_text, is_blank
+from tunery.data.values import as_text, is_blank, unpacked
 from tunery.specs.records import Record
 from tunery.specs.registry import CHAT, PREFERENCE
 
@@ -18,6 +19,8 @@ def prepare(columns: Columns) -> Builder:
     opening = _opening(columns, conversation, prompt)
     tools = columns.find("tools")
     columns.use(response=response, tools=tools)
+    if not conversation:
+        columns.warn_of_unused_texts("data.columns.prompt")
 
     def build(row: Row, place: str) -> Record:
         messages = opening(row)
@@ -42,12 +45,16 @@ def prepare_preference(columns: Columns) -> Builder:
     def build(row: Row, place: str) -> Record:
         if any(is_blank(row.get(column)) for column in replies.values()):
             raise UnusableRow("with no chosen or no rejected reply")
-        chosen, rejected = (_turns(row[column], "assistant") for column in replies.values())
+        chosen, rejected = (
+            _transcript(row[name]) or _turns(row[name], "assistant") for name in replies.values()
+        )
         # Some files repeat the prompt at the start of both replies.
         shared = 0
         while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
             shared += 1
         prompt = chosen[:shared] or opening(row)
+        if not any(map(_says_something, prompt)):
+            raise UnusableRow("with no prompt")
         return {"prompt": prompt, "chosen": chosen[shared:], "rejected": rejected[shared:]}
 
     return build
@@ -84,14 +91,20 @@ def _opening(columns: Columns, conversation: str | None, prompt: str | None) -> 
     """Builds all the turns of a row but the one in its response column."""
     system, history = columns.find("system"), columns.find("history")
     # Alpaca calls the material that goes with an instruction "input", and Dolly "context".
-    material = [name for name in (*columns.called("input"), columns.find("context")) if name != prompt]
+    is_instruction = prompt in columns.called("instruction")
+    beside = (
+        *columns.called("input"),
+        columns.find("context"),
+        *(columns.called("question") if is_instruction else ()),
+    )
+    material = [name for name in beside if name != prompt]
     asking = " + ".join(filter(None, (prompt, *material))) if prompt else None
     columns.use(system=system, messages=conversation, prompt=asking)
 
     def build(row: Row) -> list[Record]:
         if conversation:
             messages = read_messages(row.get(conversation))
-        elif isinstance(asked := cell(row, prompt), list):
+        elif isinstance(asked := cell(row, prompt), list) or _holds_messages(asked):
             messages = read_messages(asked)
         else:
             parts = [as_text(cell(row, name), "prompt") for name in (prompt, *material)]
@@ -105,7 +118,7 @@ def _opening(columns: Columns, conversation: str | None, prompt: str | None) -> 
 
 
 def _history(pairs: Any) -> list[Record]:
-    if is_blank(pairs):
+    if is_blank(pairs := unpacked(pairs)):
         return []
     if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
         raise BadRow(f"the history is {quoted(pairs)}. Give a list of [prompt, response] pairs.")
@@ -114,10 +127,27 @@ def _history(pairs: Any) -> list[Record]:
 
 def _turns(value: Any, role: str) -> list[Record]:
     """A cell holds either messages or the content of one."""
+    return read_messages(value if _holds_messages(value) else {"role": role, "content": value})
+
+
+def _holds_messages(value: Any) -> bool:
+    # In text, only a list counts: a reply may well be one JSON object with a key called "role".
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = unpacked(value)
     first = value[0] if isinstance(value, list) and value else value
-    if isinstance(first, dict) and ("role" in first or "from" in first):
-        return read_messages(value)
-    return read_messages({"role": role, "content": value})
+    return isinstance(first, dict) and (
+        {"role", "content"} <= first.keys() or {"from", "value"} <= first.keys() or "tool_calls" in first
+    )
+
+
+def _transcript(value: Any) -> list[Record]:
+    """A whole conversation in one text, as Anthropic's preference data has it."""
+    if not isinstance(value, str) or not value.startswith("\n\nHuman:"):
+        return []
+    parts = re.split(r"\n\n(Human|Assistant): ?", value)[1:]
+    return read_messages(
+        [{"role": role, "content": text} for role, text in zip(parts[::2], parts[1::2], strict=True)]
+    )
 
 
 def _says_something(turn: Record) -> bool:

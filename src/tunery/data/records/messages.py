@@ -12,7 +12,7 @@ _ROLES = {
     for role, spellings in {
         "system": "system developer",
         "user": "user human prompter",
-        "assistant": "assistant gpt chatgpt bot model ai function_call",
+        "assistant": "assistant gpt chatgpt bing bard bot model ai function_call",
         "tool": "tool function observation function_response ipython",
     }.items()
     for spelling in spellings.split()
@@ -42,7 +42,9 @@ def _message(turn: Any) -> Record:
     if speaker not in _ROLES:
         found = f"the role {quoted(speaker)}" if speaker else "no role"
         raise BadRow(f"a message has {found}. Use system, user, assistant or tool.")
-    content = next((turn[key] for key in ("content", "value", "text") if key in turn), None)
+    content = next(
+        (turn[key] for key in ("content", "value", "text", "message", "parts") if key in turn), None
+    )
     calls = turn.get("tool_calls") or turn.get("function_call")
     if speaker == "function_call":
         content, calls = None, content
@@ -70,7 +72,9 @@ def _content(content: Any, role: str) -> str:
         return as_text(content, "content")
     is_media = any(isinstance(part, dict) and "type" in part for part in parts) and isinstance(content, list)
     if is_media and role != "tool":
-        raise BadRow("a message has a part that is not text, such as an image. Remove that part.")
+        raise BadRow(
+            "a message has a part that is not text. Remove an image, and write a call as tool_calls."
+        )
     return json.dumps(content, ensure_ascii=False)
 
 

@@ -39,6 +39,8 @@ def prepare(columns: Columns) -> Builder:
             given = _given_answers(cell(row, answers), cell(row, start), record["context"])
             # Prediction does not use the answers, so their faults are not worth a warning.
             report = columns.report if columns.labelled else Report("")
+            if isinstance(cell(row, answers), str) and is_blank(cell(row, answers)):
+                report.tally("took {rows} with an empty answer as unanswerable", place)
             return {**record, "answers": _located_answers(given, record["context"], place, report)}
         except (BadRow, UnusableRow):
             if columns.labelled:
@@ -52,8 +54,9 @@ def _given_answers(value: Any, start: Any, context: str) -> list[tuple[str, int 
     if isinstance(value, str) and value not in context:  # "[1]" may well be an answer
         value = unpacked(value)
     given = []
-    for item in value if isinstance(value, list) else [value]:
-        texts, starts = item, None if isinstance(value, list) else start
+    is_plain = not any(isinstance(item, dict) for item in _listed(value))
+    for item in [value] if is_plain else _listed(value):
+        texts, starts = item, unpacked(start) if is_plain else None
         if isinstance(item, dict):
             fields = lower_keys(item)
             if "text" not in fields:

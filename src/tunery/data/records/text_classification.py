@@ -5,7 +5,7 @@ from tunery.data.names import NAMES, TEXT_PAIRS
 from tunery.data.records.builder import Builder, cell
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
 from tunery.data.tags import is_prefixed_tag
-from tunery.data.values import as_text
+from tunery.data.values import as_text, unpacked
 from tunery.specs.errors import some
 from tunery.specs.records import Record
 from tunery.specs.registry import TEXT_CLASSIFICATION
@@ -16,6 +16,7 @@ def prepare(columns: Columns) -> Builder:
     if label and columns.labelled and "label" not in columns.given:
         _refuse_entity_tags(label, columns)
     columns.use(text=text, text_pair=pair, label=label)
+    columns.warn_of_unused_texts("data.columns.text")
 
     def build(row: Row, place: str) -> Record:
         record = {"text": as_text(row.get(text), "text")}
@@ -24,6 +25,8 @@ def prepare(columns: Columns) -> Builder:
         if columns.labelled and not "".join(record.values()).strip():
             raise UnusableRow("with no text")
         value = cell(row, label)
+        if isinstance(value, str) and value.startswith(("['", '["')):
+            value = unpacked(value)
         if isinstance(value, list) and len(value) <= 1:
             value = value[0] if value else None
         if isinstance(value, list) and columns.labelled:
@@ -69,7 +72,11 @@ def _find_columns(columns: Columns) -> tuple[str, str | None, str | None]:
         label = candidates[0]
 
     unused = columns.called(*NAMES["text"], *(NAMES["label"] if columns.labelled else []))
-    unused = [name for name in unused if name not in (text, pair, label)]
+    unused = [
+        name
+        for name in unused
+        if name not in (text, pair, label, *(columns.texts if columns.labelled else ()))
+    ]
     settled = {"text", "label"} <= columns.given.keys() or len(columns.names) == 1
     if (guessed or unused) and not settled:
         fields = {"text": text, "text_pair": pair, "label": label}

@@ -13,11 +13,15 @@ from tunery.specs.registry import TOKEN_CLASSIFICATION
 
 
 def prepare(columns: Columns) -> Builder:
-    tokens_column = columns.find("tokens") or columns.find("text")
-    if not tokens_column and len(columns.names) > 1:
+    tags_column = columns.given.get("tags") or columns.tag_lists or columns.find("tags")
+    if not tags_column and columns.labelled:
+        raise columns.missing("tags", TOKEN_CLASSIFICATION)
+    others = [name for name in columns.names if name != tags_column]
+    tokens_column = (
+        columns.find("tokens") or columns.find("text") or (others[0] if len(others) == 1 else None)
+    )
+    if not tokens_column:
         raise columns.missing("tokens", TOKEN_CLASSIFICATION)
-    tags_column = columns.require("tags", TOKEN_CLASSIFICATION) if columns.labelled else columns.find("tags")
-    tokens_column = tokens_column or columns.names[0]
     columns.use(tokens=tokens_column, tags=tags_column)
 
     def build(row: Row, place: str) -> Record:
@@ -55,5 +59,5 @@ def _words(value: Any, what: str) -> list[str]:
         return [as_text(item, what) for item in value]
     text = as_text(value, f"list of {what}s")
     if text.startswith("['") and text.endswith("']"):
-        raise BadRow(f"{quoted(text)} is a list as NumPy prints it. Save the data as JSON Lines instead.")
-    return text.split()
+        raise BadRow(f"{quoted(text)} is a list that was cut short or garbled. Save the data as JSON Lines.")
+    return text.replace(",", " ").split() if what == "tag" else text.split()

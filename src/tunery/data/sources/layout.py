@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from tunery.data.request import Request, split_named_in
+from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
 from tunery.specs.errors import count, some
@@ -22,7 +22,7 @@ _MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".w
 _CLUTTER = re.compile(
     r"(^|/)(\.[^./]|__macosx/|~\$)"
     r"|(^|/)(readme|licen[cs]e|copying|citation|notice)(\.\w+)?$"
-    r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json)$"
+    r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json|_success)$"
 )
 _CHOOSE = "Choose with --set data.files=PATTERN, as in data.files="
 
@@ -88,10 +88,15 @@ def _one_split(files: list[DataFile], request: Request) -> list[DataFile]:
     for file in files:
         groups[_split_of(file.path.parts[shared:], file.suffix)].append(file)
     others = groups.pop(None, [])
-    # Among many documents, one called "test results.txt" is no split, and a class "train" is none either.
-    documents = sum(file.suffix in _DOCUMENT for file in others)
-    if not groups or (len(groups) == 1 and documents > 0 and all(f.suffix in _DOCUMENT for f in files)):
+    # Beside other classes, "training" is a class; and beside other documents, "test.txt" is a document.
+    documents = [file for file in others if file.suffix in _DOCUMENT]
+    has_classes = any(len(file.path.parts) > shared + 1 for file in documents)
+    if not groups or (
+        all(f.suffix in _DOCUMENT for f in files) and (has_classes or (documents and len(groups) == 1))
+    ):
         return files
+    if others and TRAIN not in groups:  # as in reviews.csv and test.csv
+        groups[TRAIN], others = others, []
     chosen = groups[request.choose_split([str(split) for split in groups])]
     return _leaving_out([*chosen, *others], chosen, request)
 
@@ -108,9 +113,13 @@ def _documents(files: list[DataFile], request: Request) -> Layout:
         return Layout(files)
     depth = Counter(len(file.path.parts) for file in files).most_common(1)[0][0]
     deep = [file for file in files if len(file.path.parts) >= depth]
-    folders = [file.path.parts[depth - 2] if depth > 1 else "" for file in deep]
-    if len(set(folders)) > 1:
-        return Layout(_leaving_out(files, deep, request), True, folders)
+    levels = [[file.path.parts[level] for file in deep] for level in range(depth - 1)]
+    if varied := [folders for folders in levels if len(set(folders)) > 1]:
+        if len(varied) > 1 and request.labelled:
+            request.report.warn(
+                f"the outer folders ({some(dict.fromkeys(varied[0]))}) were taken as the labels."
+            )
+        return Layout(_leaving_out(files, deep, request), True, varied[0])
     if request.task == TEXT_CLASSIFICATION and request.labelled:
         request.report.warn("each file was taken as a class, with one example a line.")
         return Layout(files, False, [file.path.stem for file in files])
@@ -131,7 +140,9 @@ def _leaving_out(files: list[DataFile], kept: list[DataFile], request: Request) 
 
 def _stem(file: DataFile) -> PurePosixPath:
     """The same for the numbered pieces of one large file."""
-    return file.path.with_name(re.sub(r"(-of-\d+-[0-9a-f]{16}|\d+)", "0", file.path.name).replace("-of-", ""))
+    # Not any number will do: train_v1 and train_v2 are versions, and would repeat each other.
+    piece = r"(?:(?<=part)|(?<=shard)|(?<=chunk)|^)[-_ ]?\d+|(?<!\d)0\d\d+(-of-\d+(-[0-9a-f]{16})?)?"
+    return file.path.with_name(re.sub(piece, "0", file.path.name.lower()))
 
 
 def _natural_order(file: DataFile) -> str:

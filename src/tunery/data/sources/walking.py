@@ -41,7 +41,7 @@ def _read_many(files: list[DataFile], request: Request) -> None:
     for number, file in enumerate(layout.files):
         report.file = file.name if len(layout.files) > 1 else ""
         label = layout.labels[number] if layout.labels else None
-        known = set(rows.names)
+        known = set(map(str.lower, rows.names))
         with unpacked(file, request) as stream:
             if layout.one_text_a_file:
                 documents.read_whole(file, stream, label, request)
@@ -49,9 +49,13 @@ def _read_many(files: list[DataFile], request: Request) -> None:
                 documents.read_class_lines(stream, label, request)
             else:
                 read_file(file, stream, request)
-        if known and rows.format not in ("json", "jsonl") and (new := rows.names.keys() - known):
+        if (
+            known
+            and rows.format not in ("json", "jsonl")
+            and (new := [name for name in rows.names if name.lower() not in known])
+        ):
             raise report.error(
-                f"it has other columns ({some(map(quoted, sorted(new)))}) than {layout.files[0].name}. "
+                f"it has other columns ({some(map(quoted, new))}) than {layout.files[0].name}. "
                 "Name them the same way, or choose the files with --set data.files=PATTERN."
             )
     report.file = ""
