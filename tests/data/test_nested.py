@@ -55,3 +55,9 @@ def test_preference_pairs_as_openai_writes_them(read):
         [{"input": {"messages": [asked]}, "preferred_output": [good], "non_preferred_output": [bad]}],
     )
     assert data.records == [{"prompt": [asked], "chosen": [good], "rejected": [bad]}]
+
+
+def test_a_faulty_row_is_reported_and_does_not_turn_metadata_into_the_task(read):
+    rows = [{"prompt": "Hi", "response": "Yo", "history": history, "meta": {"label": "a"}} for history in ([], 7)]
+    with pytest.raises(InputError, match="item 2: the history is"):
+        read("a.json", rows)

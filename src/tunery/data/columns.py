@@ -1,6 +1,7 @@
 """Finds the column that holds a field: by the user's setting, by its name, or by its content."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -66,8 +67,9 @@ class Columns:
             cells[name] = "\n\n".join(text for text in texts if text.strip())
         return cells
 
-    def has_objects(self) -> bool:
-        return any(row.keys() != nesting.flattened(row).keys() for row in self._sample)
+    def has_objects(self, among: Iterable[str] | None = None) -> bool:
+        objects = {name for row in self._sample for name in row.keys() - nesting.flattened(row).keys()}
+        return bool(objects if among is None else objects & set(among))
 
     def use(self, **columns: str | None) -> None:
         self.used |= {field: name for field, name in columns.items() if name}

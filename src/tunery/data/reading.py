@@ -85,7 +85,8 @@ def _as_records(request: Request) -> Dataset:
         if not (has_objects and is_bare_text):
             return _build(request, plain)
     except InputError:
-        if plain and not plain.has_objects():
+        # Once plain columns have been chosen, a fault is in a row, and other columns would only hide it.
+        if plain and not plain.has_objects(list(plain.used.values()) or None):
             raise
     nested = Columns(request, request.report, nested=True)
     data = _build(request, nested)

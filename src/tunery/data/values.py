@@ -14,9 +14,8 @@ from tunery.data.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 from tunery.data.rows import BadRow, quoted
 
 _LONE_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
-_NUMPY_MARKS = re.compile(
-    r"""(?P<string>'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")(?P<gap>\s++(?=['"]))?|array\(|(,\s*+dtype=[\w'<]+)?\)"""
-)
+_STRING = r"""(?<!\\)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")"""
+_NUMPY_MARKS = re.compile(rf"""(?P<string>{_STRING})(?P<gap>\s++(?=['"]))?|array\(|(,\s*+dtype=[\w'<]+)?\)""")
 TOO_DEEP = f"this row is nested more than {MAX_NESTING} levels deep. Flatten it or remove it."
 TOO_LONG = f"this row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Split it or remove it."
 
