@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, Precision
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.tracking import TrackingOptions
 
 _MOST_STEPS = 1_000_000_000
 _Weight = Annotated[float, Field(gt=0, le=1e6)]
@@ -141,6 +142,7 @@ class TrainSpec(ActionSpec):
     lora: LoraOptions = LoraOptions()
     eval: HoldoutOptions = HoldoutOptions()
     hardware: HardwareOptions = HardwareOptions()
+    tracking: TrackingOptions = TrackingOptions()
 
 
 class PlanSpec(TrainSpec):

@@ -2,12 +2,15 @@
 
 import shutil
 import tempfile
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from tunery.specs.errors import InputError, some
 from tunery.storage import files
@@ -19,6 +22,7 @@ from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
 _LOCK_FILE = ".tunery.lock"
+_TENSORBOARD_FILE = "tensorboard/events.out.tfevents.{}.tunery"
 # Left over from an earlier model, any of these would be loaded together with the new one.
 _MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS)
 
@@ -33,6 +37,8 @@ class RunRecord(Document):
     warnings: list[str]
     diverged: bool = False
     resumed_from: str | None = None
+    run_id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
+    """What trackers know the run by. Unlike the identity, it differs each time that a run starts anew."""
 
 
 class RunFolder:
@@ -128,7 +134,18 @@ class RunFolder:
         files.remove_leftovers(self.checkpoints.folder)
         if not keep_checkpoints:
             self.checkpoints.keep(0)
+            for file in self._tensorboard_files():
+                with suppress(OSError):  # Windows will not remove a file that TensorBoard has open.
+                    file.unlink()
         record.write(self._record)
+
+    def new_tensorboard_file(self) -> Path:
+        """Empties the earlier ones: an open TensorBoard may get stuck on a file that is gone."""
+        for file in self._tensorboard_files():
+            files.write_text(file, "")
+        path = self.path / _TENSORBOARD_FILE.format(f"{time.time():.6f}")
+        path.parent.mkdir(exist_ok=True)
+        return path
 
     def mark_diverged(self) -> None:
         """Lets a run with other settings take the folder, as the advice on divergence says to."""
@@ -157,3 +174,6 @@ class RunFolder:
         staged.rmdir()
         info.write(self.path / INFO_FILE)
         self._record.unlink()
+
+    def _tensorboard_files(self) -> list[Path]:
+        return list(self.path.glob(_TENSORBOARD_FILE.format("*")))

@@ -13,11 +13,13 @@ from tunery.specs.results import TrainResult
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import STATE_FILE
 from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
+from tunery.tracking.trackers import require_installed
 
 
 def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
     if context.out is None:
         raise InputError("train needs a folder for the model. Name one with --out.")
+    require_installed(spec.tracking)
     folder = RunFolder(context.out)
     with folder.locked():
         unfinished = _unfinished_run(folder, context.overwrite)

@@ -12,6 +12,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Metric
 from tunery.specs.errors import some
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.tracking import TrackingOptions
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import model_identity
 from tunery.storage.run_folder import RunRecord
@@ -24,6 +25,7 @@ MAY_CHANGE = (
     "train.micro_batch_tokens",
     "train.activation_checkpointing",
     *(f"hardware.{name}" for name in HardwareOptions.model_fields),
+    *(f"tracking.{name}" for name in TrackingOptions.model_fields),
 )
 
 

@@ -34,6 +34,7 @@ from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
 from tunery.storage.run_folder import RunFolder, RunRecord
 from tunery.tasks.assembly import Runner, Task
+from tunery.tracking.listener import tracked
 
 
 class Session:
@@ -69,7 +70,8 @@ class Session:
                 machine = hardware.detect(device).capped(asked.hardware)
                 loop = self._resume(asked, checkpoint, machine) if checkpoint else self._begin(asked, machine)
                 self.context.stage("Training")
-                loop.run()
+                with tracked(self.spec, self.record.run_id, self.folder.path, loop.state, self.context):
+                    loop.run()
         except Diverged:
             self.folder.mark_diverged()
             raise
@@ -116,6 +118,8 @@ class Session:
         context = self.context
         context.warn(*self.record.warnings)
         changes = {key: value for key, value in parsing.given(asked).items() if key in MAY_CHANGE}
+        # A checkpoint from elsewhere must not decide which server is sent this user's token.
+        changes["tracking"] = asked.tracking.model_dump()
         self.spec = parsing.changed(parsing.from_stored(TrainSpec, self.record.spec), changes)
         try:
             state = LoopState.read(checkpoint / STATE_FILE)
