@@ -3,8 +3,9 @@
 import json
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -43,9 +44,11 @@ def scaling(scratch: Path, _: Runner) -> Iterator[Verdict]:
             sentences = islice(cycle(corpora.wnut17("train")), count // 4)
             rows = sentences if ending == ".conll" else islice(many_rows(), count)
             source = tunery.convert(rows, out=scratch / f"{count}{ending}").out
-            began = time.perf_counter()
-            read = tunery.convert(source, out=scratch / "read.jsonl", overwrite=True).examples
-            seconds.append(time.perf_counter() - began)
+            convert = partial(tunery.convert, source, out=scratch / "read.jsonl", overwrite=True)
+            read = count // 4 if ending == ".conll" else count
+            # The small file is read ten times, so that both timings meet as much of the machine's noise.
+            times = 10 * FEW_ROWS // count
+            seconds.append(min(timeit.repeat(convert, "gc.enable()", number=times, repeat=2)) / times)
         growth = seconds[1] / seconds[0]
         figures = f"{growth:.1f} times as long; {read / seconds[1]:,.0f} rows/s"
         yield Verdict(

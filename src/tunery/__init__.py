@@ -3,8 +3,10 @@
 The names in `__all__` are the public API. Every submodule is internal, and may change.
 """
 
+from typing import TYPE_CHECKING
+
 from tunery._api import convert, evaluate, inspect, plan, predict, spec, split, train
-from tunery.specs.errors import InputError, Interrupted, StopTraining, TuneryError
+from tunery.specs.errors import InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.results import (
     EvaluateResult,
@@ -15,7 +17,11 @@ from tunery.specs.results import (
     WriteResult,
 )
 
+if TYPE_CHECKING:
+    from tunery.client import Client
+
 __all__ = [
+    "Client",
     "EvaluateResult",
     "Event",
     "InputError",
@@ -23,6 +29,7 @@ __all__ = [
     "Interrupted",
     "PlanResult",
     "PredictResult",
+    "RequestError",
     "StopTraining",
     "TrainResult",
     "TuneryError",
@@ -36,3 +43,12 @@ __all__ = [
     "split",
     "train",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """The client's libraries load only for those who use it."""
+    if name != "Client":
+        raise AttributeError(f"module 'tunery' has no attribute {name!r}")
+    from tunery.client import Client
+
+    return Client

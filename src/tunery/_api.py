@@ -1,12 +1,13 @@
 """The public functions. Import them from `tunery`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from tunery import actions
-from tunery.actions.reporting import shown
+from tunery.actions.reporting import described
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
@@ -24,6 +25,10 @@ from tunery.specs.results import (
 from tunery.specs.train import PlanSpec, TrainSpec
 from tunery.storage.spec_files import read_spec_file
 
+if TYPE_CHECKING:
+    from tunery.client import Client
+
+Remote: TypeAlias = "bool | Client"
 PathLike = str | os.PathLike[str]
 # A DataFrame and a datasets.Dataset are both iterable.
 Source = PathLike | Iterable[Any]
@@ -43,6 +48,7 @@ def train(
     metric: Metric | None = None,
     resume: PathLike | None = None,
     overwrite: bool = False,
+    remote: Remote = False,
 ) -> TrainResult:
     """Tune a model on `data` and save it in the folder `out`. After a crash, the same call resumes.
 
@@ -50,14 +56,15 @@ def train(
     nested or with dotted keys. Each callback gets every `Event`, and may raise `StopTraining`.
     `metric(records, predictions)` returns a number or a dict of numbers, and picks the best model.
     `resume` names a checkpoint to go on from, if not the latest in `out`.
+    With `remote`, it runs on the server that you are logged in to, or on that of a `Client`.
     """
     if metric is not None and not callable(metric):
         raise InputError(
             "metric must be a function of (records, predictions). To name one, set train.best_metric."
         )
     inputs = Inputs(data, eval, None if resume is None else _path(resume), metric)
-    context = _context(out, overwrite, callbacks)
-    return cast(TrainResult, actions.run("train", _build(TrainSpec, spec, model, task), inputs, context))
+    built = _build(TrainSpec, spec, model, task)
+    return cast(TrainResult, _run("train", built, inputs, callbacks, remote, out, overwrite))
 
 
 def evaluate(
@@ -67,12 +74,11 @@ def evaluate(
     task: str | None = None,
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
+    remote: Remote = False,
 ) -> EvaluateResult:
     """Score a model on labelled data."""
     built = _build(EvaluateSpec, spec, model, task)
-    return cast(
-        EvaluateResult, actions.run("evaluate", built, Inputs(data), _context(None, False, callbacks))
-    )
+    return cast(EvaluateResult, _run("evaluate", built, Inputs(data), callbacks, remote))
 
 
 def predict(
@@ -85,6 +91,7 @@ def predict(
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
     overwrite: bool = False,
+    remote: Remote = False,
 ) -> PredictResult:
     """Predict for each row of `data`, or for `text`.
 
@@ -98,10 +105,8 @@ def predict(
     ):
         raise InputError("text must be a string or a list of strings. Give anything else as data.")
     inputs = Inputs(data if texts is None else list(texts))
-    context = _context(out, overwrite, callbacks)
-    return cast(
-        PredictResult, actions.run("predict", _build(PredictSpec, spec, model, task), inputs, context)
-    )
+    built = _build(PredictSpec, spec, model, task)
+    return cast(PredictResult, _run("predict", built, inputs, callbacks, remote, out, overwrite))
 
 
 def plan(
@@ -112,10 +117,11 @@ def plan(
     task: str | None = None,
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
+    remote: Remote = False,
 ) -> PlanResult:
     """What `train` would choose for the same arguments, and why; and the memory and time it would take."""
     built = _build(PlanSpec, spec, model, task)
-    return cast(PlanResult, actions.run("plan", built, Inputs(data, eval), _context(None, False, callbacks)))
+    return cast(PlanResult, _run("plan", built, Inputs(data, eval), callbacks, remote))
 
 
 def inspect(
@@ -126,10 +132,11 @@ def inspect(
     task: str | None = None,
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
+    remote: Remote = False,
 ) -> InspectResult:
     """What is understood of `data`, and what is wrong with it. Lengths are in `model`'s tokens."""
-    built, context = _build(InspectSpec, spec, model, task), _context(None, False, callbacks)
-    return cast(InspectResult, actions.run("inspect", built, Inputs(data, eval), context))
+    built = _build(InspectSpec, spec, model, task)
+    return cast(InspectResult, _run("inspect", built, Inputs(data, eval), callbacks, remote))
 
 
 def convert(
@@ -140,10 +147,11 @@ def convert(
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
     overwrite: bool = False,
+    remote: Remote = False,
 ) -> WriteResult:
     """Write `data` as the records of its task, in the format that the ending of `out` names."""
-    built, context = _build(ConvertSpec, spec, None, task), _context(out, overwrite, callbacks)
-    return cast(WriteResult, actions.run("convert", built, Inputs(data), context))
+    built = _build(ConvertSpec, spec, None, task)
+    return cast(WriteResult, _run("convert", built, Inputs(data), callbacks, remote, out, overwrite))
 
 
 def split(
@@ -154,16 +162,16 @@ def split(
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
     overwrite: bool = False,
+    remote: Remote = False,
 ) -> WriteResult:
     """Divide `data` into training, validation and test files in the folder `out`."""
-    built, context = _build(SplitSpec, spec, None, task), _context(out, overwrite, callbacks)
-    return cast(WriteResult, actions.run("split", built, Inputs(data), context))
+    built = _build(SplitSpec, spec, None, task)
+    return cast(WriteResult, _run("split", built, Inputs(data), callbacks, remote, out, overwrite))
 
 
 def spec(action: str, *, task: str | None = None) -> dict[str, Any]:
     """An action's `defaults` and its JSON `schema`. A default of None is chosen when the action runs."""
-    kind = parsing.spec_class(action)
-    return {"defaults": shown(parsing.build(kind, {"task": task})), "schema": kind.model_json_schema()}
+    return described(action, task)
 
 
 def _build(kind: type[_Spec], settings: Settings, model: PathLike | None, task: str | None) -> _Spec:
@@ -177,10 +185,31 @@ def _build(kind: type[_Spec], settings: Settings, model: PathLike | None, task: 
     )
 
 
-def _context(out: PathLike | None, overwrite: bool, callbacks: Iterable[Callback]) -> Context:
+def _run(
+    action: str,
+    spec: DataSpec,
+    inputs: Inputs,
+    callbacks: Iterable[Callback],
+    remote: Remote,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> Any:
     if callable(callbacks):
         raise InputError("callbacks must be a list of functions, such as [print].")
-    return Context(None if out is None else _path(out), overwrite, list(callbacks))
+    run: Callable[[DataSpec, Inputs, Context], Any] = partial(actions.run, action)
+    places = (inputs.data, inputs.eval, getattr(spec, "model", None), out)
+    has_address = any(isinstance(place, str) and "://" in place for place in places)
+    if has_address:
+        from tunery.actions import staging
+
+        run = staging.with_local_inputs(run)
+    if remote:
+        from tunery.client import Client, remote_run
+
+        run = partial(remote_run.run, Client() if remote is True else remote, action)
+    if isinstance(out, str) and "://" in out:
+        run, out = staging.into_bucket(run, action, out), None
+    return run(spec, inputs, Context(None if out is None else _path(out), overwrite, list(callbacks)))
 
 
 def _path(path: PathLike) -> Path:

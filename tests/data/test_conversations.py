@@ -144,3 +144,11 @@ def test_preference_pairs_as_whole_transcripts(read):
     row = {"chosen": "\n\nHuman: Hi\n\nAssistant: Hello", "rejected": "\n\nHuman: Hi\n\nAssistant: No"}
     (record,) = read("a.json", [row]).records
     assert (record["prompt"], record["chosen"]) == (HELLO[:1], HELLO[1:])
+
+
+def test_reasoning_that_is_left_out_is_counted(read):
+    turns = [
+        {"role": "user", "content": "2+2?"},
+        {"role": "assistant", "content": "4", "reasoning_content": "Add."},
+    ]
+    assert "separate reasoning of the replies in 1 row" in read("a.json", [{"messages": turns}]).warnings[0]

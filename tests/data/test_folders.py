@@ -158,3 +158,10 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     assert not any(map(hub_address, ["data/tickets", "dta/train.csv", "tickets", "./a/b", "/a/b", "a/b/c"]))
     assert hub_address("acme/reviews@v2")["revision"] == "v2"
+
+
+def test_a_document_called_notice_is_not_left_out_in_silence(tmp_path):
+    for name in ("README.md", "a/1.txt", "a/2.txt", "a/notice.txt", "b/1.txt", "b/2.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"the text of {name}")
+    assert "left out 1 file (a/notice.txt)" in read_dataset(tmp_path).warnings[0]

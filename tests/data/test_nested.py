@@ -58,6 +58,8 @@ def test_preference_pairs_as_openai_writes_them(read):
 
 
 def test_a_faulty_row_is_reported_and_does_not_turn_metadata_into_the_task(read):
-    rows = [{"prompt": "Hi", "response": "Yo", "history": history, "meta": {"label": "a"}} for history in ([], 7)]
+    rows = [
+        {"prompt": "Hi", "response": "Yo", "history": history, "meta": {"label": "a"}} for history in ([], 7)
+    ]
     with pytest.raises(InputError, match="item 2: the history is"):
         read("a.json", rows)

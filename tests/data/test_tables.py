@@ -5,6 +5,7 @@ import io
 import pytest
 from pydantic import ValidationError
 
+import tunery
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 
@@ -248,3 +249,25 @@ def test_a_list_of_labels_in_a_cell_is_not_one_label(read):
 )
 def test_accents_in_old_encodings(read, encoding, text):
     assert read("a.csv", table([[text, "a"]]).encode(encoding)).records[0]["text"] == text
+
+
+def test_cells_that_were_guarded_against_formulas_are_read_as_they_were(read, tmp_path):
+    rows = [
+        {"text": f"{start} some words", "label": label} for start in ("-", "'=", "@a", "'a") for label in "+-"
+    ]
+    for name in ("a.csv", "a.tsv"):
+        tunery.convert(rows, out=tmp_path / name)
+        assert read(name, (tmp_path / name).read_bytes()).records == rows
+    tweets = read("b.csv", "text,label\n@you hello,a\n'@me' she said,b\n")
+    assert tweets.records[1]["text"] == "'@me' she said"
+
+
+def test_quotes_that_are_words_and_tags_in_lower_case(read):
+    data = read("a.tsv", 'word\ttag\n"\to\nOslo\tb-loc\n"\to\n\nHi\to\nAl\tb-per\n')
+    assert data.records[0] == {"tokens": ['"', "Oslo", '"'], "tags": ["O", "B-loc", "O"]}
+
+
+def test_a_first_line_that_may_name_the_only_column_is_reported(read):
+    lines = ["Customer remark", *(f"This is the whole of remark number {number}." for number in range(9))]
+    data = read("a.csv", "\n".join(lines), "text-classification", labelled=False)
+    assert "data.header=true" in data.warnings[0]

@@ -9,6 +9,7 @@ from tunery.data.dataset import Dataset
 from tunery.data.reading import TO_TEST
 from tunery.presets import recipes
 from tunery.presets.catalogue import preset_for
+from tunery.presets.memory_use import scoring_bytes
 from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.context import Context
@@ -87,6 +88,7 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
         spec, {"device": str(device), "max_length": max_length, "precision": precision, **choices}
     )
 
+    context.reserve(scoring_bytes(source.architecture, max_length))
     dtype = hardware.DTYPES[spec.precision or "fp32"]
     # An adapter is merged at full precision: its changes are smaller than 16 bits can hold.
     model = task.load(source, hardware.DTYPES["fp32"] if source.adapter else dtype, trainable=False)

@@ -3,13 +3,18 @@
 from typing import Any
 
 from tunery.specs.common import DataSpec
-from tunery.specs.parsing import given
+from tunery.specs.parsing import build, given, spec_class
 from tunery.specs.registry import foreign_sections
 
 
 def shown(spec: DataSpec) -> dict[str, Any]:
     """Without the sections of other tasks."""
     return spec.model_dump(mode="json", exclude=foreign_sections(spec.task) if spec.task else None)
+
+
+def described(action: str, task: str | None) -> dict[str, Any]:
+    kind = spec_class(action)
+    return {"defaults": shown(build(kind, {"task": task})), "schema": kind.model_json_schema()}
 
 
 def without_effect(spec: DataSpec, task: str) -> list[str]:

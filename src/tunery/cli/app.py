@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tunery import _api
-from tunery.cli import data_commands, model_commands, summaries, terminal
+from tunery.cli import data_commands, model_commands, operator_commands, summaries, terminal
 from tunery.cli.options import (
     AsJson,
     Assignments,
@@ -18,6 +18,7 @@ from tunery.cli.options import (
     EvalData,
     Model,
     Overwrite,
+    Remote,
     SpecFile,
     Task,
     command_group,
@@ -25,6 +26,7 @@ from tunery.cli.options import (
     settings_from,
 )
 from tunery.cli.progress import ProgressView
+from tunery.cli.remote import admin_commands, asset_commands, credential_commands, job_commands, sign_in
 from tunery.cli.spec_text import explained_yaml
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, TuneryError
@@ -34,6 +36,10 @@ app = command_group()
 app.add_typer(data_commands.app, name="data")
 app.add_typer(model_commands.presets, name="presets")
 app.add_typer(model_commands.models, name="models")
+app.add_typer(job_commands.app, name="jobs")
+app.add_typer(asset_commands.datasets, name="datasets")
+app.add_typer(credential_commands.app, name="credentials")
+app.add_typer(admin_commands.app, name="admin")
 
 
 def _show_version(asked: bool) -> None:
@@ -64,6 +70,7 @@ def train(
         str | None, typer.Option(metavar="CHECKPOINT", help="Go on from this checkpoint, not the latest.")
     ] = None,
     overwrite: Overwrite = False,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Tune a model on a file of examples. Repeat the command to resume a run."""
@@ -77,6 +84,7 @@ def train(
             task=task,
             spec=settings,
             callbacks=[view],
+            remote=remote,
             resume=resume,
             overwrite=overwrite,
         )
@@ -93,12 +101,13 @@ def evaluate(
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled examples."""
     settings = settings_from("evaluate", spec, assignments)
     with ProgressView() as view:
-        result = _api.evaluate(model, data, task=task, spec=settings, callbacks=[view])
+        result = _api.evaluate(model, data, task=task, spec=settings, callbacks=[view], remote=remote)
     if as_json:
         print_json(result.model_dump())
     else:
@@ -126,6 +135,7 @@ def predict(
     spec: SpecFile = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a model on new inputs. Gives one line of JSON for each, in order."""
@@ -142,6 +152,7 @@ def predict(
             task=task,
             spec=settings,
             callbacks=[view],
+            remote=remote,
             overwrite=overwrite,
         )
     if as_json:
@@ -161,6 +172,7 @@ def plan(
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Say what train would choose and why, and the memory and time it would take.
@@ -169,7 +181,9 @@ def plan(
     """
     settings = settings_from("plan", spec, assignments)
     with ProgressView() as view:
-        result = _api.plan(data, model, eval=eval_data, task=task, spec=settings, callbacks=[view])
+        result = _api.plan(
+            data, model, eval=eval_data, task=task, spec=settings, callbacks=[view], remote=remote
+        )
     if as_json:
         print_json(result.model_dump())
     else:
@@ -188,6 +202,10 @@ def show_spec(
         print_json(described)
     else:
         print(explained_yaml(parsing.spec_class(action), described["defaults"]))
+
+
+for command in (operator_commands.server, sign_in.login, sign_in.logout):
+    app.command()(command)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from tunery.cli.options import (
     Assignments,
     Data,
     Overwrite,
+    Remote,
     SpecFile,
     command_group,
     print_json,
@@ -36,12 +37,15 @@ def inspect(
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what is understood of some data, and what is wrong with it."""
     settings = settings_from("inspect", spec, assignments)
     with ProgressView(show_warnings=as_json) as view:
-        result = _api.inspect(data, model, eval=eval_data, task=task, spec=settings, callbacks=[view])
+        result = _api.inspect(
+            data, model, eval=eval_data, task=task, spec=settings, callbacks=[view], remote=remote
+        )
     if as_json:
         print_json(result.model_dump())
     else:
@@ -59,12 +63,15 @@ def convert(
     spec: SpecFile = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Write data as the records of its task, in one file."""
     settings = settings_from("convert", spec, assignments)
     with ProgressView() as view:
-        result = _api.convert(data, out=out, task=task, spec=settings, callbacks=[view], overwrite=overwrite)
+        result = _api.convert(
+            data, out=out, task=task, spec=settings, callbacks=[view], remote=remote, overwrite=overwrite
+        )
     if as_json:
         print_json(result.model_dump())
     else:
@@ -79,6 +86,7 @@ def split(
     spec: SpecFile = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
+    remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
     """Divide data into train, validation and test files that share no input.
@@ -87,7 +95,9 @@ def split(
     """
     settings = settings_from("split", spec, assignments)
     with ProgressView() as view:
-        result = _api.split(data, out=out, task=task, spec=settings, callbacks=[view], overwrite=overwrite)
+        result = _api.split(
+            data, out=out, task=task, spec=settings, callbacks=[view], remote=remote, overwrite=overwrite
+        )
     if as_json:
         print_json(result.model_dump())
     else:

@@ -16,7 +16,7 @@ from tunery.specs.errors import InputError
 from tunery.specs.results import ModelFacts, StoredModel
 
 presets = command_group("Well-known models, and what any model needs.")
-models = command_group("Fetch models for use without a network, and convert old ones.")
+models = command_group("Fetch and convert models here, and manage those on a server.")
 
 
 @presets.command("list")

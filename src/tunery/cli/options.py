@@ -18,7 +18,7 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="Examples: a file, a folder, a zip archive or a data set on the hub."
+        metavar="DATA", help="Examples: a file, a folder, a zip archive, an address or a data set on the hub."
     ),
 ]
 Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
@@ -28,6 +28,7 @@ Assignments = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="One setting; can be repeated. See `tunery spec`."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Remote = Annotated[bool, typer.Option("--remote", help="Run on the server that you are logged in to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 BaseModel = Annotated[
     str | None, typer.Option("--model", help=f"{_MODEL_HELP} By default one that suits the task.")
@@ -60,4 +61,4 @@ def settings_from(action: str, file: Path | None, assignments: list[str] | None)
 def print_json(value: object) -> None:
     # People read a terminal; programs get ASCII, which survives any encoding.
     text = json.dumps(value, ensure_ascii=not sys.stdout.isatty())
-    print(terminal.escaped_json(text))
+    print(terminal.escaped_json(text), flush=True)

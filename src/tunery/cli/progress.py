@@ -45,9 +45,11 @@ class ProgressView:
             self._console.print(f"Warning: {terminal.visible(event.message or '')}", style="yellow")
         elif event.kind == "stage":
             self._bar.remove_task(self._task)
-            self._task = self._bar.add_task(event.message or "", total=None, details="")
+            self._task = self._bar.add_task(terminal.visible(event.message or ""), total=None, details="")
             self._stage_began = time.monotonic()
-            self._line(event.message or "", always=True)
+            self._line(terminal.visible(event.message or ""), always=True)
+        elif event.kind == "status" and event.message and event.status != "failed":
+            self._console.print(terminal.visible(f"The job is {event.status}. {event.message}"))
         elif event.kind == "plan":
             self._console.print(
                 f"Plan: {terminal.visible(event.message or '')}, {event.total_steps:,} steps, about "

@@ -140,7 +140,7 @@ class Columns:
     def warn_of_unused_texts(self, setting: str) -> None:
         used = {part for name in self.used.values() for part in name.split(" + ")}
         unused = [name for name in self.texts if self._spellings.get(name, name) not in used]
-        if unused and self.labelled and not self.given:
+        if unused and self.labelled and setting.removeprefix("data.columns.") not in self.given:
             self.report.warn(
                 f"the text in {some(map(quoted, unused))} goes unused. To add it, list it in {setting}."
             )

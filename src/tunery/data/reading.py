@@ -51,6 +51,17 @@ def read_dataset(
 
     With `labelled=False` the rows are inputs to predict for: they need no answers, and all are kept.
     """
+    return records_of(read_rows(source, task=task, options=options, labelled=labelled, splits=splits))
+
+
+def read_rows(
+    source: str | os.PathLike[str] | Iterable[Any],
+    *,
+    task: str | None = None,
+    options: DataOptions | None = None,
+    labelled: bool = True,
+    splits: Sequence[str] = TO_TRAIN,
+) -> Request:
     if task is not None and task not in _PREPARE:
         raise InputError(f"There is no task called '{task}'. {suggest(task, _PREPARE)}")
     request = Request(task, options or DataOptions(), labelled, splits, Report("the data"))
@@ -64,7 +75,7 @@ def read_dataset(
     if not request.rows.names:
         raise request.report.error("there are no examples in it.")
     _note_idle_settings(request)
-    return _as_records(request)
+    return request
 
 
 def _note_idle_settings(request: Request) -> None:
@@ -75,7 +86,7 @@ def _note_idle_settings(request: Request) -> None:
         request.report.warn("data.sheet has no effect, as this is no workbook.")
 
 
-def _as_records(request: Request) -> Dataset:
+def records_of(request: Request) -> Dataset:
     """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
     plain = None
     try:

@@ -15,6 +15,8 @@ def is_prefixed_tag(tag: str) -> bool:
 
 def are_entity_tags(cells: Iterable[str]) -> bool:
     tags = set(cells) - {""}
+    if "o" in tags:
+        tags = set(map(str.upper, tags))
     return "O" in tags and len(tags) > 1 and all(tag == "O" or is_prefixed_tag(tag) for tag in tags)
 
 

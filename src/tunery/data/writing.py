@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from tunery.data import formulas
 from tunery.specs.errors import InputError, count, suggest
 from tunery.specs.records import Record
 from tunery.storage.files import new_file
@@ -19,8 +20,6 @@ TABLES = (".csv", ".tsv", ".xlsx")
 FORMATS = (".jsonl", ".jsonl.gz", ".json", *TABLES, ".parquet", ".conll")
 
 _EXCEL_ROWS, _EXCEL_CELL_CHARACTERS = 1_048_576, 32_767
-_RUNS_IN_A_SPREADSHEET = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
 _ROWS_IN_A_BATCH = 4096
 
 
@@ -59,7 +58,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
             _write_workbook(file, chain([header], rows), path.name)
             return []
         guarded = _write_delimited(file, chain([header], rows), "," if format == ".csv" else "\t")
-    advice = "so that no spreadsheet runs them as formulas. An .xlsx or .jsonl file keeps them exactly."
+    advice = "so that no spreadsheet runs them as formulas. tunery reads them back as they were."
     return [f"{path.name}: put an apostrophe before {count(guarded, 'cell')}, {advice}"] if guarded else []
 
 
@@ -105,9 +104,9 @@ def _write_delimited(file: IO[bytes], rows: Iterable[Sequence[Any]], separator: 
     guarded, is_ascii = 0, True
     for row in rows:
         cells = [str(_cell(value)) for value in row]
-        risky = [bool(_RUNS_IN_A_SPREADSHEET.match(cell)) and not _NUMBER.fullmatch(cell) for cell in cells]
-        safe.append(["'" * guard + cell for guard, cell in zip(risky, cells, strict=True)])
-        guarded, is_ascii = guarded + sum(risky), is_ascii and all(map(str.isascii, cells))
+        safe.append(written := list(map(formulas.guarded, cells)))
+        guarded += sum(map(str.__ne__, cells, written))
+        is_ascii = is_ascii and all(map(str.isascii, cells))
     # Without a byte-order mark, Excel garbles every accent.
     text = io.TextIOWrapper(file, encoding="utf-8" if is_ascii else "utf-8-sig", newline="")
     csv.writer(text, delimiter=separator).writerows(safe)

@@ -51,6 +51,7 @@ def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) ->
         model.peft = peft.PeftModel.from_pretrained(
             model.network, source.name, is_trainable=trainable, torch_device="cpu"
         )
+    model.peft.peft_config["default"].base_model_name_or_path = source.base  # It may have been bundled.
     model.untrained = []
     if model.network.can_generate() and (Path(source.name) / "generation_config.json").is_file():
         model.network.generation_config = type(model.network.generation_config).from_pretrained(source.name)

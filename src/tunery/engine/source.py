@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from tunery.presets import hub
 from tunery.presets.architecture import Architecture
 from tunery.presets.models import locate
 from tunery.specs.errors import InputError
+from tunery.storage import confinement, screening
+from tunery.storage.model_files import BUNDLED_BASE
 from tunery.storage.model_info import ModelInfo, model_identity, read_info
 
 
@@ -62,6 +64,7 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
     name = locate(model)
     with hub.explained(name):
         own_revision = hub.revision_of(model, warn, "weights")
+        _screen(name, own_revision)
         adapter = _adapter_config(name, own_revision)
         base = name if adapter is None else _base_of(name, adapter)
         revision = (
@@ -69,6 +72,8 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
             if adapter is None
             else hub.revision_of(base, warn, "weights", adapter.get("revision"))
         )
+        if adapter is not None:
+            _screen(base, revision, is_base=True)
         config = transformers.AutoConfig.from_pretrained(base, revision=revision, trust_remote_code=False)
     if not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder:
         raise InputError(
@@ -86,6 +91,19 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
     return ModelSource(name, base, revision, adapter, config, tokenizer, info)
 
 
+def _screen(name: str, revision: str | None, *, is_base: bool = False) -> None:
+    """Anyone can publish on the hub, so a job trusts its models no more than an upload."""
+    if not confinement.is_confined():
+        return
+    find = partial(hub.find_file, name, revision=revision)
+    screening.screen(name, find)
+    # PEFT would fall back on a pickle, and transformers would follow a second adapter to any path.
+    if find("adapter_config.json") and (is_base or not find("adapter_model.safetensors")):
+        raise InputError(
+            f"{name} is an adapter with no safetensors weights, or on another adapter. Merge it."
+        )
+
+
 def _adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
     path = transformers.utils.find_adapter_config_file(name, revision=revision)
     if path is None:
@@ -97,8 +115,9 @@ def _adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
 
 
 def _base_of(name: str, adapter: dict[str, Any]) -> str:
+    base = adapter["base_model_name_or_path"]
     try:
-        return locate(adapter["base_model_name_or_path"])
+        return locate(str(Path(name, base)) if base == BUNDLED_BASE else base)
     except InputError:
         raise InputError(
             f"{name} is a LoRA adapter for {adapter['base_model_name_or_path']}, which is not there. "

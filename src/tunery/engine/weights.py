@@ -11,6 +11,7 @@ from torch import nn
 from tunery.engine.source import ModelSource
 from tunery.presets.hub import explained
 from tunery.specs.errors import InputError, some
+from tunery.storage.confinement import is_confined
 
 
 @dataclass
@@ -48,6 +49,7 @@ def load(
             revision=source.revision,
             dtype=dtype,
             trust_remote_code=False,
+            use_safetensors=is_confined() or None,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **_head_settings(kind, labels),
@@ -62,6 +64,7 @@ def load(
                 source.base,
                 revision=source.revision,
                 config=network.config,
+                use_safetensors=is_confined() or None,
                 dtype=dtype,
                 output_loading_info=True,
             )

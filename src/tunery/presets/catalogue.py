@@ -118,10 +118,15 @@ def preset_for(model: str) -> Preset | None:
     return known.get(model) or next((preset for preset in built_in if preset.repository == model), None)
 
 
-def _files() -> Iterator[Path]:
+def added_places() -> list[Path]:
+    """The files and folders that hold the user's own presets."""
     own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "tunery", "presets")  # noqa: PTH111
     named = [Path(path) for path in os.environ.get("TUNERY_PRESETS", "").split(os.pathsep) if path]
-    for place in (_BUILT_IN, *([own] if os.path.isdir(own) else []), *named):  # noqa: PTH112
+    return [*([own] if os.path.isdir(own) else []), *named]  # noqa: PTH112
+
+
+def _files() -> Iterator[Path]:
+    for place in (_BUILT_IN, *added_places()):
         if place.is_dir():
             yield from sorted(
                 file for file in place.glob("[!.]*") if file.suffix in (".yaml", ".yml", ".json")

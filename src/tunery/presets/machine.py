@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from tunery.storage.confinement import granted_memory
+
 _ROOT = Path("/")
 
 
@@ -26,12 +28,20 @@ def usable_cores(root: Path = _ROOT) -> int:
 
 def free_memory(root: Path = _ROOT) -> int:
     free, own = psutil.virtual_memory().available, psutil.Process().memory_info()
+    if (granted := granted_memory()) is not None:
+        return max(granted - own.rss, 0)
     for group in _control_groups(root, "memory"):
         for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
             free = min(free, limit - max(own.rss, _unreclaimable(group)))
     if hasattr(psutil, "RLIMIT_AS") and (address_space := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free = min(free, address_space - own.vms)
     return max(free, 0)
+
+
+def total_memory(root: Path = _ROOT) -> int:
+    groups = _control_groups(root, "memory")
+    limits = (_numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes") for group in groups)
+    return min([psutil.virtual_memory().total, *(limit for found in limits for limit in found)])
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -59,6 +59,14 @@ def inference_bytes(model: Architecture, tokens: int) -> int:
     return int(_RUNTIME_BYTES["cuda"] + value_bytes * (model.parameters + tokens * (cache + working)))
 
 
+def scoring_bytes(model: Architecture, max_length: int) -> int:
+    """A rough bound for `evaluate` and `predict` on a CPU, in fp32 and with the stored weights mapped."""
+    tokens = max(min(max_length, 8192), 4096)
+    return int(
+        _RUNTIME_BYTES["cpu"] + model.stored_bytes + (1 + model.causal) * inference_bytes(model, tokens)
+    )
+
+
 def checkpoint_bytes(run: Run) -> tuple[int, int]:
     """Of a checkpoint's model, and of its optimizer."""
     saved = run.trained_weights if run.method == "lora" else run.model.parameters

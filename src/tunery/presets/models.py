@@ -1,12 +1,13 @@
 """What the name of a model stands for, and the default models of each task."""
 
-import re
 from pathlib import Path
 
 from tunery.presets.catalogue import preset_for, presets
 from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.storage import confinement
+from tunery.storage.model_files import HUB_NAME
 
 # Each with the GPU memory in GB that makes it worth its time, from the largest model down.
 _ENGLISH = {
@@ -17,7 +18,6 @@ _ENGLISH = {
 }
 _MULTILINGUAL_ENCODERS = ((8, "xlm-roberta"), (0, "minilm-multilingual"))
 _MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
@@ -40,6 +40,10 @@ def locate(model: str) -> str:
     """The absolute path of a model folder, or a name to look up on the hub."""
     try:
         path = Path(model).expanduser()
+        if not confinement.may_read(path) and not is_folder_of_preset(path):
+            raise InputError(
+                "A job cannot read the server's folders. Upload the model, or name one on the hub."
+            )
         is_folder, is_file = path.is_dir(), path.is_file()
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot open the model '{model[:200]}': {error}. Check the path.") from None
@@ -48,7 +52,7 @@ def locate(model: str) -> str:
     )
     if holds_model:
         refuse_foreign_checkpoint(path, model)
-        return str(path.resolve())
+        return confinement.lasting_name(path)
     if preset := presets().get(model):
         return locate(preset.repository) if Path(preset.repository).is_absolute() else preset.repository
     if is_folder and (path / "checkpoints").is_dir():
@@ -65,6 +69,11 @@ def locate(model: str) -> str:
         )
     if is_file:
         raise InputError(f"{model} is a file. A model is a folder, a name on the hub or a preset.")
-    if not _HUB_NAME.fullmatch(model):
+    if not HUB_NAME.fullmatch(model):
         raise InputError(f"There is no model folder {model}. Check the path, or give a name on the hub.")
     return model
+
+
+def is_folder_of_preset(path: Path) -> bool:
+    folders = (Path(preset.repository) for preset in presets().values())
+    return any(folder.is_absolute() and folder.resolve() == path.resolve() for folder in folders)

@@ -29,6 +29,8 @@ class Context:
     should_stop: Callable[[], bool] = lambda: False
     warnings: list[str] = field(default_factory=list)
     finish_early: bool = False
+    reserve: Callable[[int], None] = lambda _: None
+    """Told the bytes of memory that the work needs, before it takes them. A server may end the attempt."""
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

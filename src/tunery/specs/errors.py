@@ -12,6 +12,14 @@ class InputError(TuneryError):
     """The data, the model, a setting or the output folder cannot be used as given."""
 
 
+class RequestError(InputError):
+    """A server refused a request. `status` is the HTTP status."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Interrupted(TuneryError):
     """Training was stopped from outside. A checkpoint was saved, so the same call resumes it."""
 

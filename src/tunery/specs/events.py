@@ -12,7 +12,19 @@ class Event(BaseModel):
     """One piece of news. Fields that do not belong to its kind are None."""
 
     version: int = EVENTS_VERSION
-    kind: Literal["stage", "progress", "warning", "plan", "step", "evaluation", "checkpoint", "finished"]
+    kind: Literal[
+        "stage",
+        "progress",
+        "warning",
+        "plan",
+        "step",
+        "evaluation",
+        "checkpoint",
+        "finished",
+        "status",
+        "log",
+    ]
+    """The last two come only from a server."""
     time: float = Field(default_factory=time.time)
     message: str | None = None
 
@@ -34,3 +46,4 @@ class Event(BaseModel):
 
     metrics: dict[str, float] | None = None
     path: str | None = None
+    status: str | None = None

@@ -17,7 +17,7 @@ def _in_gigabytes(size: object) -> object:
     return float(found[1]) * _UNITS[found[2]] if found else size
 
 
-_Gigabytes = Annotated[float | None, BeforeValidator(_in_gigabytes)]
+Gigabytes = Annotated[float | None, BeforeValidator(_in_gigabytes)]
 
 
 class HardwareOptions(Section):
@@ -26,6 +26,6 @@ class HardwareOptions(Section):
     gpu: str | None = Field(
         None, min_length=1, max_length=100, description="A GPU's name, such as T4 or A100-80GB; or 'none'."
     )
-    gpu_memory: _Gigabytes = Field(None, gt=0, le=1e5, description="In GB, or with a unit, as in 24GiB.")
-    memory: _Gigabytes = Field(None, gt=0, le=1e6, description="Main memory, in GB or with a unit.")
+    gpu_memory: Gigabytes = Field(None, gt=0, le=1e5, description="In GB, or with a unit, as in 24GiB.")
+    memory: Gigabytes = Field(None, gt=0, le=1e6, description="Main memory, in GB or with a unit.")
     cores: int | None = Field(None, ge=1, le=4096, description="Physical CPU cores.")

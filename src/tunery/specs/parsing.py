@@ -1,7 +1,6 @@
 """Turns what people write into specs, and says plainly what is wrong with it."""
 
 import pkgutil
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
@@ -9,16 +8,13 @@ from pydantic import BaseModel, ValidationError
 
 from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError, suggest
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import ACTIONS, action_name
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def spec_class(action: str) -> type[DataSpec]:
-    action = re.sub(r"^data[ ._-]", "", action)
-    if action not in ACTIONS:
-        raise InputError(f"There is no action '{action}'. {suggest(action, ACTIONS)}")
-    found: type[DataSpec] = pkgutil.resolve_name(ACTIONS[action])
+    found: type[DataSpec] = pkgutil.resolve_name(f"tunery.specs.{ACTIONS[action_name(action)].spec}")
     return found
 
 

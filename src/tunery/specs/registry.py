@@ -1,6 +1,9 @@
 """The names of the tasks and actions. Their code is loaded by name, only when they run."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from tunery.specs.errors import InputError, suggest
 
@@ -38,15 +41,42 @@ TASKS = {
 READABLE_TASKS = (*TASKS, PREFERENCE, LANGUAGE_MODELING)
 """Their data can be inspected, converted and split, though not all of them can be trained."""
 
+
+@dataclass(frozen=True)
+class ActionFacts:
+    """All that the server and the client know of an action."""
+
+    spec: str
+    result: str
+    gives: Literal["model", "data", "predictions"] | None = None
+    file: str | None = None
+    """The usual name of the one file that it writes. Without one, it gives a folder."""
+    needs_model: bool = False
+    takes_eval: bool = False
+    job_defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
 ACTIONS = {
-    "train": "tunery.specs.train:TrainSpec",
-    "evaluate": "tunery.specs.inference:EvaluateSpec",
-    "predict": "tunery.specs.inference:PredictSpec",
-    "plan": "tunery.specs.train:PlanSpec",
-    "inspect": "tunery.specs.data_actions:InspectSpec",
-    "convert": "tunery.specs.data_actions:ConvertSpec",
-    "split": "tunery.specs.data_actions:SplitSpec",
+    # The server keeps the latest checkpoint itself, and more would only use up the quota.
+    "train": ActionFacts(
+        "train:TrainSpec", "TrainResult", "model", takes_eval=True, job_defaults={"train.keep_checkpoints": 0}
+    ),
+    "evaluate": ActionFacts("inference:EvaluateSpec", "EvaluateResult", needs_model=True),
+    "predict": ActionFacts(
+        "inference:PredictSpec", "PredictResult", "predictions", "predictions.jsonl", needs_model=True
+    ),
+    "plan": ActionFacts("train:PlanSpec", "PlanResult", takes_eval=True),
+    "inspect": ActionFacts("data_actions:InspectSpec", "InspectResult", takes_eval=True),
+    "convert": ActionFacts("data_actions:ConvertSpec", "WriteResult", "data", "data.jsonl"),
+    "split": ActionFacts("data_actions:SplitSpec", "WriteResult", "data"),
 }
+
+
+def action_name(action: str) -> str:
+    name = "predict" if action == "inference" else re.sub(r"^data[ ._-]", "", action)
+    if name not in ACTIONS:
+        raise InputError(f"There is no action '{name}'. {suggest(name, ACTIONS)}")
+    return name
 
 
 def find_task(name: str) -> TaskFacts:

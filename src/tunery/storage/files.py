@@ -1,5 +1,6 @@
 """Writes that are either complete or invisible, whenever the process dies."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -17,10 +18,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[IO[bytes]]:
+def new_file(path: Path, *, private: bool = False) -> Iterator[IO[bytes]]:
     """Gives a file to fill, which takes the name `path` once all of it is on disk."""
     aside = path.with_name(f".{path.name}{_ASIDE}")
     try:
+        if private:
+            aside.unlink(missing_ok=True)
+            aside.touch(mode=0o600)
         with aside.open("wb") as file:
             yield file
         _sync_file(aside)
@@ -67,6 +71,32 @@ def remove_leftovers(folder: Path) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
         else:
             leftover.unlink()
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For files that never change."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def visible_files(folder: Path) -> dict[str, Path]:
+    """By their paths inside the folder. Hidden ones are locks, and what is half written."""
+    found = {
+        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
+    }
+    return {name: path for name, path in found.items() if "/." not in f"/{name}"}
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sync(path: Path) -> None:
+    _sync_file(path)
+    _sync_folder(path.parent)
 
 
 def _sync_file(path: Path) -> None:

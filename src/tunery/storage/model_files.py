@@ -1,7 +1,13 @@
 """The names of the files that make up a model, as transformers and PEFT write them."""
 
+import json
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tunery.specs.errors import InputError
+from tunery.storage.files import write_text
 
 SAFE_WEIGHTS = (
     "model.safetensors",
@@ -31,7 +37,34 @@ VOCABULARIES = (
     "spm.model",
 )
 NOTICES = ("LICENSE*", "NOTICE*")
+RECORDS = ("tunery.json", "trained_rows.npy", "README.md", "events.jsonl")
+
+HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+BUNDLED_BASE = "./base"
+"""An adapter that names this as its base has that model inside its own folder."""
+_ADAPTER_CONFIG, _BASE_KEY = "adapter_config.json", "base_model_name_or_path"
 
 
 def matching(names: Iterable[str], *patterns: str) -> list[str]:
     return [name for name in names if "/" not in name and any(fnmatchcase(name, one) for one in patterns)]
+
+
+def safe_part(names: Iterable[str]) -> list[str]:
+    """The files of a model, and of a bundled base, that are worth copying and cannot hold code."""
+    patterns = (*SAFE_WEIGHTS, *SETTINGS, *VOCABULARIES, *NOTICES, *RECORDS)
+    return [name for name in names if matching([name.removeprefix("base/")], *patterns)]
+
+
+def base_of_adapter(folder: Path) -> str | None:
+    if not (path := folder / _ADAPTER_CONFIG).is_file():
+        return None
+    try:
+        return str(json.loads(path.read_bytes())[_BASE_KEY])
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{path.name} is damaged, or lacks {_BASE_KEY}. Restore it from a copy.") from None
+
+
+def write_adapter_config(source: Path, target: Path, base: str) -> None:
+    """The config of the adapter in `source`, with another name for its base."""
+    config = json.loads((source / _ADAPTER_CONFIG).read_bytes()) | {_BASE_KEY: base}
+    write_text(target / _ADAPTER_CONFIG, json.dumps(config, indent=2) + "\n")

@@ -31,6 +31,7 @@ def plan_and_announce(
         raise planned.source
     context.warn(*overruled(asked, planned.plan.spec))
     likely = forecast(planned.plan, data, machine, _PROBE_SECONDS)
+    context.reserve(likely.memory_bytes)
     context.emit(
         Event(
             kind="plan",

@@ -129,8 +129,10 @@ def _part_swallowed_rows(rows: Iterable[Line], separator: str, report: Report) -
         parts = [
             Line(number, line.split(separator)) for number, line in enumerate(row.span, row.number) if line
         ]
+        quotes_are_words = '"' in parts[0].cells and '"' in parts[-1].cells
         if all(
-            len(part.cells) == len(row.cells) and not ordinary.isdisjoint(enumerate(part.cells))
+            len(part.cells) == len(row.cells)
+            and (quotes_are_words or not ordinary.isdisjoint(enumerate(part.cells)))
             for part in parts
         ):
             report.tally(_STRAY_QUOTES, f"line {parts[0].number}")

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from tunery.data.formats.cells import split_cells
+from tunery.data import formulas
+from tunery.data.decoding import peek
+from tunery.data.formats.cells import Line, split_cells
 from tunery.data.formats.header import MOST_TITLE_ROWS, names_in, usual_width
 from tunery.data.formats.table import read_table
 from tunery.data.request import Request
@@ -22,7 +24,21 @@ def read_delimited(head: list[str], lines: Iterator[str], request: Request) -> N
         separator, lines = separator or hint[1], chain([""], islice(lines, 1, None))
     separator = separator or find_separator(head, request.options) or _NO_SEPARATOR
     request.rows.format = "tsv" if separator == "\t" else "csv"
-    read_table(split_cells(lines, separator, request.report), separator, request)
+    rows = _unguarded(split_cells(lines, separator, request.report), request.report)
+    read_table(rows, separator, request)
+
+
+def _unguarded(rows: Iterator[Line], report: Report) -> Iterator[Line]:
+    """In a file that leaves some formulas bare, an apostrophe before one is the writer's own."""
+    head, rows = peek(rows)
+    is_guarded = not any(formulas.would_run(cell) for row in head for cell in row.cells)
+    for row in rows:
+        if is_guarded and (cells := list(map(formulas.unguarded, row.cells))) != row.cells:
+            report.tally(
+                "removed the apostrophe that guards against formulas in {rows}", f"line {row.number}"
+            )
+            row = row._replace(cells=cells)
+        yield row
 
 
 def find_separator(head: list[str], options: DataOptions) -> str | None:

@@ -57,7 +57,8 @@ def find_start(rows: list[Line], unit: str, request: Request) -> tuple[int, bool
         if names_in(top[index], options) and (begins or (_follows_a_gap(rows, index) and index < 4)):
             return index, True
     if least == 1:
-        if len(rows[first].cells[0].split()) == 1:
+        is_terse = [_looks_like_names(row) for row in rows[first : first + 6]]
+        if len(rows[first].cells[0].split()) == 1 or is_terse == [True] + [False] * 5:
             request.report.warn(
                 f"{quoted(rows[first].cells[0])} was taken as an example. "
                 "If it names the column, use --set data.header=true."

@@ -30,6 +30,8 @@ def prepare(columns: Columns) -> Builder:
             _require_exchange(messages)
             if not all(_says_something(turn) for turn in messages if turn["role"] in ("user", "assistant")):
                 columns.report.tally("kept {rows} with an empty message", place)
+            if _has_reasoning(cell(row, conversation)):
+                columns.report.tally("left out the separate reasoning of the replies in {rows}", place)
         offered = read_tools(cell(row, tools))
         return {"messages": messages, "tools": offered} if offered else {"messages": messages}
 
@@ -147,6 +149,12 @@ def _transcript(value: Any) -> list[Record]:
     parts = re.split(r"\n\n(Human|Assistant): ?", value)[1:]
     return read_messages(
         [{"role": role, "content": text} for role, text in zip(parts[::2], parts[1::2], strict=True)]
+    )
+
+
+def _has_reasoning(turns: Any) -> bool:
+    return isinstance(turns, list) and any(
+        turn.get(key) for turn in turns for key in ("reasoning_content", "reasoning", "thinking")
     )
 
 

@@ -21,9 +21,9 @@ DATA_SUFFIXES = (*JSON, *CONLL, *TABLE, *WORKBOOK, ".parquet", ".arrow", ".txt")
 _MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".wav", ".mp3", ".flac", ".ogg")
 _CLUTTER = re.compile(
     r"(^|/)(\.[^./]|__macosx/|~\$)"
-    r"|(^|/)(readme|licen[cs]e|copying|citation|notice)(\.\w+)?$"
     r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json|_success)$"
 )
+_NOTE = re.compile(r"(readme|licen[cs]e|copying|citation|notice)(\.\w+)?", re.IGNORECASE)
 _CHOOSE = "Choose with --set data.files=PATTERN, as in data.files="
 
 
@@ -55,6 +55,7 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
 
 def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
     files = sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
+    files = _without_notes(files, request)
     if pattern := request.options.files:
         patterns = [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
         matching = [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
@@ -69,6 +70,14 @@ def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
         found = f", only {some(file.name for file in files)}. {_CHOOSE}'*.dat'" if files else ""
         raise request.report.error(f"it holds no data file{found}.")
     return _leaving_out(files, data, request)
+
+
+def _without_notes(files: list[DataFile], request: Request) -> list[DataFile]:
+    """Among a class's documents, notice.txt may be one of them, so leaving it out is counted."""
+    others = [file for file in files if not _NOTE.fullmatch(file.path.name)]
+    classes = {file.path.parent for file in others if file.suffix in _DOCUMENT}
+    doubtful = [file for file in files if file.path.parent in classes and len(classes) > 1]
+    return _leaving_out(doubtful, others, request)
 
 
 def _may_hold_text(file: DataFile) -> bool:

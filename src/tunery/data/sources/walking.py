@@ -68,5 +68,5 @@ def _not_found(source: str, path: Path) -> InputError:
         close = []
     advice = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."
     if "://" in source:
-        advice = "Download it first. Only data sets on the hub are fetched, as hf://datasets/OWNER/NAME."
+        advice = "An address begins with s3://, gs://, az://, https:// or hf://datasets/."
     return InputError(f"There is no file at {source[:300]}. {advice}")

@@ -8,6 +8,7 @@ from jinja2 import TemplateError
 
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.records import Record
+from tunery.storage.confinement import is_confined
 
 PLAIN = """\
 {{- bos_token if bos_token and bos_token != eos_token else '' -}}
@@ -62,6 +63,10 @@ GREETING = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content
 def named(choice: str) -> str:
     if choice in _NAMED or "{{" in choice or "{%" in choice:
         return _NAMED.get(choice, choice)
+    if is_confined():
+        raise InputError(
+            f"On a server, chat.template is the template's text or a name. {suggest(choice, _NAMED)}"
+        )
     try:
         return Path(choice).read_text(encoding="utf-8-sig")
     except (OSError, ValueError):

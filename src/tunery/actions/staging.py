@@ -1,0 +1,122 @@
+"""Lets a local action read from and write to remote addresses, with this machine's own identity."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tunery.specs import parsing
+from tunery.specs.common import DataSpec
+from tunery.specs.context import Context, Inputs
+from tunery.specs.errors import InputError, some
+from tunery.specs.registry import ACTIONS
+from tunery.storage import model_files, remote
+from tunery.storage.addresses import without_secrets
+from tunery.storage.files import new_folder, visible_files
+from tunery.storage.model_info import INFO_FILE
+from tunery.storage.remote.access import Access
+
+Run = Callable[[DataSpec, Inputs, Context], Any]
+
+
+def with_local_inputs(run: Run) -> Run:
+    def staged(spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+        with ExitStack() as stack:
+            data, held = (_local_data(source, stack, context) for source in (inputs.data, inputs.eval))
+            if remote.is_remote(model := getattr(spec, "model", None)):
+                local = {"model": str(_local_model(str(model), context))}
+                spec = parsing.build(type(spec), spec.model_dump(exclude_unset=True), local)
+            return run(spec, replace(inputs, data=data, eval=held), context)
+
+    return staged
+
+
+def into_bucket(run: Run, action: str, url: str) -> Run:
+    """The work is kept here under a name made from the address, so that a repeated command resumes."""
+
+    def staged(spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+        from tunery.storage.remote.buckets import Bucket
+
+        if not remote.is_bucket(url):
+            raise InputError(
+                f"Cannot write to {without_secrets(url)}. --out takes s3://, gs:// and az:// addresses."
+            )
+        bucket, is_file, kept = Bucket(url, Access()), bool(ACTIONS[action].file), _cache("outputs", url)
+        earlier = ([url] if bucket.holds("") else []) if is_file else bucket.names()
+        if earlier and not context.overwrite and not (kept / ".sending").exists():
+            raise InputError(
+                f"There is already {some(earlier, 3)} at {url}. Choose another --out, or add --overwrite."
+            )
+        context.out = local = kept / (url.rstrip("/").rpartition("/")[2] if is_file else "out")
+        kept.mkdir(parents=True, exist_ok=True)
+        context.overwrite |= ACTIONS[action].gives != "model"
+        result = run(spec, inputs, context)
+
+        context.stage("Uploading")
+        (kept / ".sending").touch()
+        found = {"": local} if is_file else visible_files(local)
+        files = {name: path for name, path in found.items() if not name.startswith("checkpoints/")}
+        if ACTIONS[action].gives == "model":
+            for name in set(model_files.safe_part(earlier)) - files.keys():
+                bucket.remove(name)
+        for name in sorted(files, key=lambda name: name == INFO_FILE):
+            bucket.write(name, files[name])
+        shutil.rmtree(kept)
+        return _renamed(result, str(local), url.rstrip("/"))
+
+    return staged
+
+
+def _local_data(source: Any, stack: ExitStack, context: Context) -> Any:
+    if not remote.is_remote(source):
+        return source
+    context.stage(f"Downloading {without_secrets(source)}")
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    folder = scratch / (without_secrets(source).rstrip("/").rpartition("/")[2].strip(".")[:100] or "data")
+    paths = remote.fetch(source, folder, Access(), shutil.disk_usage(scratch).free)
+    return paths[0] if len(paths) == 1 else folder
+
+
+def _local_model(url: str, context: Context) -> Path:
+    """It stays, at a path that its content decides, because an adapter goes on needing its base."""
+    if not remote.is_bucket(url):
+        raise InputError(
+            "A model is a folder, a folder in a bucket, a name on the hub or a preset. Download it first."
+        )
+    from tunery.storage.remote.buckets import Bucket
+
+    folder = _cache("models", url.rstrip("/") + Bucket(url, Access()).version())
+    if not folder.is_dir():
+        context.stage(f"Downloading {url}")
+        with new_folder(folder) as partial:
+            remote.fetch(
+                f"{url.rstrip('/')}/",
+                partial,
+                Access(),
+                shutil.disk_usage(partial).free,
+                model_files.safe_part,
+            )
+            if not model_files.matching(os.listdir(partial), *model_files.CONFIGS):  # noqa: PTH208
+                raise InputError(
+                    f"{url} holds no model: it has no config.json. Name the folder that has one."
+                )
+    return folder
+
+
+def _cache(kind: str, identity: str) -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(root, "tunery", kind, hashlib.sha256(identity.encode()).hexdigest()[:24])
+
+
+def _renamed(result: Any, local: str, url: str) -> Any:
+    changes: dict[str, Any] = {name: url for name in ("model", "out") if getattr(result, name, None) == local}
+    if files := getattr(result, "files", None):
+        changes["files"] = {
+            url + name.removeprefix(local).replace(os.sep, "/"): rows for name, rows in files.items()
+        }
+    return result.model_copy(update=changes)

@@ -1,0 +1,30 @@
+"""The environment of a tenant's process: a list of what it gets, so that no new secret can slip through."""
+
+import os
+import site
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tunery.storage.confinement import CONFINED_VARIABLE
+
+SERVER_VARIABLE, TOKEN_VARIABLE, CACHE_VARIABLE = "TUNERY_SERVER", "TUNERY_ATTEMPT_TOKEN", "TUNERY_CACHES"
+
+_PASSED = (
+    *("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_*", "TZ"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+    *("HF_ENDPOINT", "HF_HUB_OFFLINE", "HF_HUB_DISABLE_*", "HF_HUB_*_TIMEOUT"),
+    *("OMP_*", "GOMP_*", "MKL_*", "CUDA_HOME", "CUDA_MODULE_LOADING", "NCCL_*", "PYTORCH_*_CONF"),
+)
+
+
+def job_environment(folder: Path) -> dict[str, str]:
+    """Its home is its own folder, so libraries find none of the operator's tokens and settings."""
+    passed = {
+        name: value
+        for name, value in os.environ.items()
+        if any(fnmatchcase(name.upper(), one) for one in _PASSED)
+    }
+    own = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(folder))
+    # Without its real home, Python would no longer find packages that were installed with --user.
+    user_base = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
+    return passed | own | user_base | {CONFINED_VARIABLE: "1", "PYTHONUTF8": "1"}

@@ -1,0 +1,129 @@
+"""Runs each attempt as a process on the server's own machine. It outlives the server, and is found again."""
+
+import logging
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from tunery.backends import environment, processes
+from tunery.backends.interface import Capacity, Launch
+from tunery.storage.confinement import MEMORY_VARIABLE
+from tunery.storage.files import write_text
+
+_PID_FILE, _OUTPUT_FILE = "pid", "output"
+_EXIT_SECONDS = 3
+
+
+class LocalBackend:
+    def __init__(
+        self, home: Path, server_url: str, capacity: Capacity, min_free_bytes: int, variables: dict[str, str]
+    ) -> None:
+        self._root, self._capacity, self._min_free_bytes = home / "attempts", capacity, min_free_bytes
+        self._root.mkdir(mode=0o700, exist_ok=True)
+        if not (home / "pool").exists():
+            write_text(home / "pool", f"local-{secrets.token_hex(8)}")
+        self.pool = (home / "pool").read_text()
+        self._variables = variables | {
+            environment.SERVER_VARIABLE: server_url,
+            environment.CACHE_VARIABLE: str(home / "caches"),
+            MEMORY_VARIABLE: str(capacity.memory_bytes),
+        }
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._failed_starts: dict[str, str] = {}
+
+    def capacity(self) -> Capacity:
+        if shutil.disk_usage(self._root).free < self._min_free_bytes:
+            return replace(self._capacity, trouble="The server's disk is nearly full.")
+        return self._capacity
+
+    def launch(self, launch: Launch) -> None:
+        folder = self._root / launch.attempt_id
+        own = {environment.TOKEN_VARIABLE: launch.token, "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus)}
+        try:
+            (folder / "work").mkdir(parents=True)
+            # Not the server's own streams: whoever reads those would wait for the job to end.
+            with (folder / _OUTPUT_FILE).open("wb") as output:
+                child = self._children[launch.attempt_id] = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "tunery.worker"],
+                    cwd=folder / "work",
+                    env=self._variables | environment.job_environment(folder / "work") | own,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            (folder / _PID_FILE).write_text(str(child.pid))
+        except OSError as error:
+            self._failed_starts[launch.attempt_id] = f"The job's worker could not start: {error.strerror}."
+
+    def poll(self, attempt_id: str) -> str | None:
+        if attempt_id in self._failed_starts:
+            return self._failed_starts[attempt_id]
+        if child := self._children.get(attempt_id):
+            return None if child.poll() is None else f"The job's worker ended with status {child.returncode}."
+        return None if self._adopted(attempt_id) else "The job's worker is gone."
+
+    def stop(self, attempt_id: str) -> None:
+        child = self._children.pop(attempt_id, None)
+        self._failed_starts.pop(attempt_id, None)
+        worker = self._adopted(attempt_id) or (
+            psutil.Process(child.pid) if child and child.poll() is None else None
+        )
+        if worker:
+            with suppress(psutil.Error):
+                worker.suspend()  # Or it would report its child's death as a fault.
+                doomed = [worker, *worker.children(recursive=True)]
+                processes.kill_descendants(worker)
+                processes.kill_group(worker.pid)
+                worker.kill()
+                _await_death(doomed)
+        if child:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_EXIT_SECONDS)
+        with suppress(OSError):
+            if output := (self._root / attempt_id / _OUTPUT_FILE).read_text(errors="replace")[-8000:]:
+                logging.getLogger("tunery").error(
+                    "worker failed", extra={"attempt": attempt_id, "output": output}
+                )
+        shutil.rmtree(self._root / attempt_id, ignore_errors=True)
+
+    def list(self) -> Sequence[str]:
+        return [*{*os.listdir(self._root), *self._children}]  # noqa: PTH208
+
+    def _adopted(self, attempt_id: str) -> psutil.Process | None:
+        """Process ids are reused, but no other process works in this attempt's folder."""
+        folder = self._root / attempt_id
+        with suppress(OSError, ValueError, psutil.Error):
+            process = psutil.Process(int((folder / _PID_FILE).read_text()))
+            if Path(process.cwd()) == folder / "work":
+                return process
+        return None
+
+
+def _await_death(doomed: Sequence[psutil.Process]) -> None:
+    """A zombie has given its memory back, and may never be collected."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for process in doomed:
+        with suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+
+
+def present_gpus() -> list[str]:
+    """By the ids that CUDA_VISIBLE_DEVICES takes. Asking torch would load it into the server."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in visible.replace(" ", "").split(",") if gpu not in ("", "-1")]
+    try:
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        return []

@@ -1,0 +1,167 @@
+"""`tunery jobs …`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tunery.cli import terminal
+from tunery.cli.options import (
+    AsJson,
+    Assignments,
+    Overwrite,
+    SpecFile,
+    command_group,
+    print_json,
+    settings_from,
+)
+from tunery.cli.progress import ProgressView
+from tunery.cli.remote.showing import Limit, client, show_done, show_many, show_one, size
+from tunery.specs.registry import ACTIONS
+
+if TYPE_CHECKING:
+    from tunery.specs.service.jobs import Job
+
+app = command_group("Submit jobs to a server, and follow and steer them.")
+
+JobId = Annotated[str, typer.Argument(metavar="JOB")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")]
+
+
+@app.command()
+def submit(
+    action: Annotated[str, typer.Argument(metavar="ACTION", help=f"One of {', '.join(ACTIONS)}.")],
+    dataset: Annotated[
+        str | None, typer.Argument(metavar="[DATASET]", help="Its name or id. Unset: the parent's.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A registered model, a preset or a name on the hub.")
+    ] = None,
+    eval_dataset: Annotated[
+        str | None, typer.Option("--eval", metavar="DATASET", help="Examples to score on.")
+    ] = None,
+    parent: Annotated[
+        str | None, typer.Option(metavar="JOB", help="Wait for this job, and take its model.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="Usually recognised.")] = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    name: Annotated[str | None, typer.Option(help="For people.")] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The name of the file that it writes.")
+    ] = None,
+    priority: Annotated[int | None, typer.Option(help="From -100 to 100; higher goes first.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The most time that it may run.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a job on data that the server has, and print its id."""
+    named = {key: value for key, value in (("model", model), ("task", task)) if value}
+    job = client().jobs.create(
+        action,
+        dataset,
+        eval_dataset=eval_dataset,
+        parent=parent,
+        spec=settings_from(action, spec, assignments) | named,
+        name=name,
+        output=output,
+        priority=priority,
+        timeout_seconds=timeout,
+    )
+    show_one(job, as_json, job.id)
+
+
+@app.command("list")
+def list_jobs(
+    status: Annotated[str | None, typer.Option(help="Such as queued, running or failed.")] = None,
+    action: str | None = None,
+    name: str | None = None,
+    parent: Annotated[str | None, typer.Option(metavar="JOB")] = None,
+    limit: Limit = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs."""
+    found = client().jobs.list(status=status, action=action, name=name, parent=parent)
+    show_many(found, limit, as_json, "id", "action", "status", "name", "created_at", now=_latest)
+
+
+@app.command()
+def show(job: JobId, as_json: AsJson = False) -> None:
+    """Show a job's status, progress and metrics."""
+    show_one(client().jobs.get(job), as_json)
+
+
+@app.command()
+def wait(job: JobId, as_json: AsJson = False) -> None:
+    """Show a job's progress until it ends. With --json, print its whole result."""
+    jobs = client().jobs
+    with ProgressView("Asking the server") as view:
+        result = jobs.result(job, callbacks=[view])
+    if as_json:
+        print_json(result)
+    else:
+        print(terminal.visible(f"{job} succeeded. {_latest(jobs.get(job))}".strip()))
+
+
+@app.command()
+def logs(job: JobId, follow: Follow = False) -> None:
+    """Print a job's log."""
+    for line in client().jobs.logs(job, follow=follow):
+        print(terminal.visible(line), end="", flush=True)
+
+
+@app.command()
+def events(job: JobId, follow: Follow = False) -> None:
+    """Print a job's events, as one line of JSON each."""
+    for event in client().jobs.events(job, follow=follow):
+        print_json(event.model_dump(exclude_none=True))
+
+
+def _add_command(command: str, description: str) -> None:
+    @app.command(command, help=description)
+    def apply(job: JobId, as_json: AsJson = False) -> None:
+        changed = getattr(client().jobs, command)(job)
+        show_one(changed, as_json, f"{changed.id} is {changed.status}.")
+
+
+_add_command("cancel", "End a job. Its last checkpoint stays, for a retry.")
+_add_command("pause", "Save after the current step, and free the device.")
+_add_command("resume", "Queue a paused job again.")
+_add_command("retry", "Queue a failed or cancelled job again, from its last checkpoint.")
+
+
+@app.command()
+def files(job: JobId, as_json: AsJson = False) -> None:
+    """List a job's files."""
+    found = client().jobs.files(job)
+    show_many(found, len(found), as_json, "path", size=lambda file: size(file.bytes))
+
+
+@app.command()
+def download(
+    job: JobId,
+    out: Annotated[Path, typer.Option(metavar="PATH", help="A folder; with --file, a file.")],
+    file: Annotated[str | None, typer.Option(help="Only this one.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Download a job's files."""
+    show_done(as_json, "Wrote", str(client().jobs.download(job, out, file=file, overwrite=overwrite)))
+
+
+@app.command()
+def delete(job: JobId, as_json: AsJson = False) -> None:
+    """Delete an ended job and its files. A model that was registered from it stays."""
+    client().jobs.delete(job)
+    show_done(as_json, "Deleted", job)
+
+
+def _latest(job: "Job") -> str:
+    progress = job.progress
+    if job.error or job.waiting_for:
+        return job.error or f"{job.queue_position}. {job.waiting_for}"
+    if job.status != "succeeded" and progress.step:
+        left = f", {terminal.duration(progress.eta_seconds)} left" if progress.eta_seconds else ""
+        return f"step {progress.step}/{progress.total_steps}, loss {progress.loss or 0:.3f}{left}"
+    return progress.stage or ", ".join(f"{name} {value:.3f}" for name, value in job.metrics.items())

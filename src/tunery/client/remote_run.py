@@ -1,0 +1,206 @@
+"""Runs an action on a server as if it ran here: uploads, follows and downloads."""
+
+import hashlib
+import json
+import os
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from tunery.client import Client, folders, packing
+from tunery.specs import parsing
+from tunery.specs.common import DataSpec
+from tunery.specs.context import Context, Inputs
+from tunery.specs.errors import InputError, Interrupted, RequestError, some
+from tunery.specs.events import Event
+from tunery.specs.references import files_in
+from tunery.specs.registry import ACTIONS
+from tunery.specs.service.jobs import Job
+from tunery.storage import model_files
+from tunery.storage.model_info import INFO_FILE
+from tunery.storage.outputs import require_new_file
+from tunery.storage.remote import is_remote
+
+_OUT = "out"
+"""What a job calls its output folder."""
+_RECEIPT = ".tunery-request"
+"""Holds the idempotency key of the job whose model the folder gets."""
+
+
+def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+    if inputs.metric or inputs.checkpoint:
+        raise InputError(
+            "A metric of your own, and --resume, work only locally. Leave them out, or --remote."
+        )
+    out, facts = context.out, ACTIONS[action]
+    _check_output(action, out, inputs.data, context.overwrite)
+    context.stage("Uploading")
+    settings = {key: _text_of(key, path) for key, path in files_in(spec).items()}
+    model, folder = _model(client, getattr(spec, "model", None))
+    request = {
+        "dataset": _dataset(client, inputs.data, _reading_settings(spec, for_eval=False)),
+        "eval_dataset": None
+        if inputs.eval is None
+        else _dataset(client, inputs.eval, _reading_settings(spec, for_eval=True)),
+        "spec": _job_spec(spec, inputs, settings | ({"model": model} if model else {})),
+        "output": f"{Path(facts.file).stem}{_ending(out)}" if facts.file and out else None,
+    }
+    job = _submit(client, action, request, out if facts.gives == "model" and not context.overwrite else None)
+    context.stage(f"Running {job.id} on {client.url}")
+    result = _followed(client, job, context)
+    if out is not None:
+        context.stage("Downloading")
+        if facts.file:
+            client.jobs.download(job.id, out, file=str(request["output"]), overwrite=context.overwrite)
+        else:
+            base = folder and (packing.local_base(folder) or folder)
+            folders.download(client._transport, ("jobs", job.id), out, context.overwrite, base)
+    kind = pkgutil.resolve_name(f"tunery.specs.results:{facts.result}")
+    return kind.model_validate(_with_local_names(result, action, out, getattr(spec, "model", None)))
+
+
+def _check_output(action: str, out: Path | None, source: object, overwrite: bool) -> None:
+    if out is None:
+        return
+    if ACTIONS[action].file:
+        require_new_file(out, source, overwrite)
+        return
+    folders.require_folder(out)
+    names = sorted(path.name for path in out.glob("[!.]*"))
+    # A model in it may be this very job's, which `_submit` can tell.
+    if names and not overwrite and not (INFO_FILE in names and (out / _RECEIPT).is_file()):
+        raise InputError(
+            f"{out} is not empty: it holds {some(names, 3)}. Choose another --out, or add --overwrite."
+        )
+
+
+def _ending(out: Path) -> str:
+    return "".join(out.suffixes[-2:] if out.suffix.lower() == ".gz" else out.suffixes[-1:])
+
+
+def _text_of(key: str, path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, ValueError):
+        raise InputError(f"{key} '{path[:100]}' is no template, file or name. Check it.") from None
+
+
+def _model(client: Client, model: str | None) -> tuple[str | None, Path | None]:
+    """What the server calls it, and its folder here if it has one."""
+    if is_remote(model):
+        return client.models.upload(str(model), credential=_credential_for(client, str(model))).id, None
+    folder = Path(os.path.expanduser(model or ""))  # noqa: PTH111
+    if model and any(os.path.isfile(folder / name) for name in model_files.CONFIGS):  # noqa: PTH113
+        return client.models.upload(folder, reuse=True).id, folder
+    if model and model.startswith((".", "/", "~")):
+        raise InputError(f"There is no model folder {model}. Check the path, or give a name on the hub.")
+    return model, None
+
+
+def _dataset(client: Client, source: Any, settings: dict[str, Any]) -> str:
+    if is_remote(source):
+        return client.datasets.upload(source, spec=settings, credential=_credential_for(client, source)).id
+    if isinstance(source, str) and source and "/" not in source and not os.path.exists(source):  # noqa: PTH110
+        try:
+            return source if source.startswith("job_") else client.datasets.get(source).id
+        except RequestError as error:
+            if error.status != 404:
+                raise
+            raise InputError(
+                f"There is no file at {source[:300]}, and the server has no dataset of that name."
+            ) from None
+    return client.datasets.upload(source, spec=settings, reuse=True).id
+
+
+def _credential_for(client: Client, url: str) -> str | None:
+    """The organisation's one credential that suits the address."""
+    from tunery.storage.remote.access import BUCKET_KINDS
+
+    kind = BUCKET_KINDS.get(url.partition("://")[0], "https")
+    fitting = [
+        one.name
+        for one in client.credentials.list()
+        if one.kind == kind and url.startswith(one.settings.get("url", ""))
+    ]
+    if len(fitting) > 1:
+        raise InputError(
+            f"The server has several credentials for {kind}: {some(fitting)}. Add the data first, with "
+            "`tunery datasets upload ADDRESS --credential NAME`, and then give its name."
+        )
+    return next(iter(fitting), None)
+
+
+def _reading_settings(spec: DataSpec, *, for_eval: bool) -> dict[str, Any]:
+    """What the check on arrival needs."""
+    own = () if for_eval else ("data.files", "data.sheet", "data.split")
+    names = ("task", "data.header", "data.separator", "data.encoding", "data.columns", *own)
+    settings = {key: value for key, value in parsing.given(spec).items() if key in names}
+    return settings | (
+        {"data.split": split} if for_eval and (split := parsing.flatten(spec).get("eval.split")) else {}
+    )
+
+
+def _job_spec(spec: DataSpec, inputs: Inputs, changes: dict[str, Any]) -> dict[str, Any]:
+    # Of data in memory, only the chosen split is sent.
+    for key, source in (("data.split", inputs.data), ("eval.split", inputs.eval)):
+        if source is not None and not isinstance(source, str | os.PathLike) and key in parsing.given(spec):
+            changes[key] = None
+    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), changes).model_dump(
+        mode="json", exclude_unset=True
+    )
+
+
+def _submit(client: Client, action: str, request: dict[str, Any], resumed_in: Path | None) -> Job:
+    """As with a local run, the same command finds its job again, and makes it go on."""
+    if resumed_in is None:
+        return client.jobs.create(action, **request)
+    key = hashlib.sha256(
+        json.dumps([action, request, str(resumed_in.resolve())], sort_keys=True).encode()
+    ).hexdigest()
+    receipt = resumed_in / _RECEIPT
+    if (resumed_in / INFO_FILE).is_file() and receipt.read_text() != key:
+        raise InputError(
+            f"{resumed_in} holds another run. Choose another --out, or add --overwrite to replace it."
+        )
+    job = client.jobs.create(action, **request, idempotency_key=key)
+    resumed_in.mkdir(parents=True, exist_ok=True)
+    receipt.write_text(key)
+    if job.status == "paused":
+        return client.jobs.resume(job.id)
+    return client.jobs.retry(job.id) if job.status in ("failed", "cancelled") else job
+
+
+def _followed(client: Client, job: Job, context: Context) -> dict[str, Any]:
+    def show(event: Event) -> None:
+        if event.kind == "warning":
+            context.warn(event.message or "")
+        else:
+            context.emit(event)
+        if context.finish_early:
+            raise InputError(f"StopTraining works only locally. {job.id} goes on; pause or cancel it.")
+
+    try:
+        return client.jobs.result(job.id, callbacks=[show])
+    except KeyboardInterrupt:
+        raise Interrupted(
+            f"The job goes on. Follow it with `tunery jobs wait {job.id}`, or end it with `tunery "
+            f"jobs cancel {job.id}`."
+        ) from None
+
+
+def _with_local_names(
+    result: dict[str, Any], action: str, out: Path | None, model: str | None
+) -> dict[str, Any]:
+    if model and "model" in result:
+        result["model"] = result["spec"]["model"] = model
+    if ACTIONS[action].gives == "model":
+        result["model"] = str(out)
+    if "out" in result:
+        result["out"] = out and str(out)
+    if "files" in result and out:
+        names = {
+            name: out if ACTIONS[action].file else out / Path(name).relative_to(_OUT)
+            for name in result["files"]
+        }
+        result["files"] = {str(names[name]): records for name, records in result["files"].items()}
+    return result

@@ -1,0 +1,1 @@
+"""Internal. The service: its API, accounts, store and scheduler. It never imports torch."""

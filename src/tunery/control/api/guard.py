@@ -1,0 +1,139 @@
+"""Stands before every route of /api: checks the caller, and bounds the request, before anything is parsed."""
+
+import json
+import re
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+
+from tunery.backends.interface import Backend
+from tunery.control.accounts.authentication import ORG_HEADER, Gate
+from tunery.control.accounts.callers import Caller
+from tunery.control.errors import Malformed, TooLarge, Unauthenticated
+from tunery.control.jobs import attempts
+from tunery.control.logs import request_id
+from tunery.control.state import State
+from tunery.control.store.rows import Paging, Row
+from tunery.specs.errors import suggest
+from tunery.specs.service.accounts import Role
+
+MOST_JSON_BYTES, _MOST_NESTING = 4 << 20, 32
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass
+class Service:
+    state: State
+    backend: Backend
+    gate: Gate = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.gate = Gate(self.state)
+
+
+def needs(role: Role | Literal["worker"], *, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    """A route's `openapi_extra`. One that describes its `body` here reads it by itself, as a stream."""
+    described = {"requestBody": {"required": True, "content": body}} if body else {}
+    return {"x-role": role, "security": [{"bearer": []}], **described}
+
+
+def router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=f"/api/v1{prefix}", tags=[tag], route_class=_GuardedRoute)
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        extra = self.openapi_extra or {}
+        handle, role = super().get_route_handler(), extra["x-role"]  # No route can be made without one.
+        takes_json, filters = self.body_field is not None, _query_names(self.dependant)
+
+        async def guarded(request: Request) -> Response:
+            request.state.caller = await run_in_threadpool(_admit, request, role)
+            require_storable([request.path_params, request.query_params.multi_items()])
+            for name in request.query_params.keys() - filters:
+                hint = suggest(name, filters) if filters else "Leave it out."
+                raise Malformed(f"There is no parameter {name[:100]!r} here. {hint}")
+            if takes_json:
+                await read_json(request)
+                # `curl -d` calls JSON a form. No key comes by cookie, so no other site gains by that.
+                headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+                request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+                del request._headers
+            return await handle(request)
+
+        return guarded
+
+
+def _query_names(dependant: Any) -> set[str]:
+    return {one.alias for one in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
+
+
+def _admit(request: Request, role: Role | Literal["worker"]) -> "Caller | Row":
+    service: Service = request.app.state.service
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthenticated("This needs an API key. Send it in the header 'Authorization: Bearer KEY'.")
+    if role == "worker":
+        return attempts.holder_of(service.state, token.strip())
+    caller = service.gate.admit(token.strip(), request.headers.get(ORG_HEADER), request_id.get() or "")
+    request.state.org_id = caller.org_id
+    caller.require(role)
+    return caller
+
+
+async def read_json(request: Request) -> Any:
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MOST_JSON_BYTES:
+            raise TooLarge(f"A JSON request may have {MOST_JSON_BYTES >> 20} MB. Upload data as a file.")
+    request._body = bytes(body)
+    return parse_json(request._body, "The request")
+
+
+def parse_json(text: bytes | str, name: str) -> Any:
+    try:
+        value = json.loads(text, parse_constant=int)
+    except (ValueError, RecursionError) as error:
+        place = (
+            f" (line {error.lineno}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+        )
+        raise Malformed(f"{name} is not valid JSON{place}. Send an object, such as {{}}.") from None
+    require_storable(value)
+    return value
+
+
+def require_storable(value: Any, depth: int = 0) -> None:
+    if depth > _MOST_NESTING:
+        raise Malformed(f"The request is nested more than {_MOST_NESTING} levels deep.")
+    if isinstance(value, str) and _UNSTORABLE.search(value):
+        raise Malformed("The request holds a NUL, or half of a character. Remove it.")
+    if isinstance(value, dict | list | tuple):
+        for inner in (*value, *value.values()) if isinstance(value, dict) else value:
+            require_storable(inner, depth + 1)
+
+
+# These are coroutines so that FastAPI does not start a thread for each.
+async def _state(request: Request) -> State:
+    service: Service = request.app.state.service
+    return service.state
+
+
+async def _caller(request: Request) -> Any:
+    return request.state.caller
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=1000)] = Paging.limit,
+    after: Annotated[str | None, Query(max_length=200, description="`next` of the page before.")] = None,
+) -> Paging:
+    return Paging(limit, after)
+
+
+ServerState = Annotated[State, Depends(_state)]
+Who = Annotated[Caller, Depends(_caller)]
+LiveAttempt = Annotated[Any, Depends(_caller)]
+PageAsked = Annotated[Paging, Depends(_paging)]

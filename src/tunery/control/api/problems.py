@@ -1,0 +1,77 @@
+"""Every failure, as application/problem+json."""
+
+import errno
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from tunery.control.errors import Refusal
+from tunery.control.logs import request_id
+from tunery.control.state import log
+from tunery.control.store.blobs import StorageOutage
+from tunery.control.store.database import OUTAGES
+from tunery.specs.errors import InputError
+from tunery.specs.service.base import Problem
+from tunery.storage.remote.access import Unreachable
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_PROBLEMS = 5
+
+
+def answer(error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
+        headers |= {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+        return _problem(error.status, str(error), headers)
+    if isinstance(error, InputError):
+        return _problem(422, str(error))
+    if isinstance(error, RequestValidationError):
+        return _problem(422, explained(error.errors(), skip=1))
+    if isinstance(error, HTTPException):
+        return _problem(error.status_code, f"{error.detail}. /swagger lists the routes.", error.headers)
+    if isinstance(error, ClientDisconnect):
+        return _problem(400, "The request was cut short.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        log.error("the disk is full")
+        return _problem(507, "The server's disk is full. Try again later, and tell its operator.")
+    if isinstance(error, (Unreachable, *OUTAGES)):
+        log.error("outage", extra={"error": str(error).partition("\n")[0]})
+        part = "storage" if isinstance(error, StorageOutage) else "database"
+        is_own = isinstance(error, (StorageOutage, *OUTAGES))
+        return _problem(
+            503,
+            f"The server's {part} is not answering. Try again." if is_own else str(error),
+            {"Retry-After": "1"},
+        )
+    log.error("request failed", exc_info=error)
+    return _problem(500, "This is a fault in tunery. Its operator can find this request's id in the log.")
+
+
+def invalid(error: ValidationError) -> InputError:
+    return InputError(explained(error.errors(), skip=0))
+
+
+def explained(problems: Iterable[Mapping[str, Any]], skip: int) -> str:
+    """Never with the value, which may be a secret."""
+    sentences = []
+    for problem in list(problems)[:_MOST_PROBLEMS]:
+        place = ".".join(map(str, problem["loc"][skip:]))[:200] or "The request"
+        reason = problem["msg"].removeprefix("Value error, ")[:300]
+        sentences.append(
+            f"{place}: {'there is no such field' if problem['type'] == 'extra_forbidden' else reason}."
+        )
+    return " ".join(sentences)
+
+
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    detail = detail.encode(errors="replace").decode()
+    body = Problem(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id.get() or ""
+    )
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)

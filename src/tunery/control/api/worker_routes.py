@@ -1,0 +1,57 @@
+"""/api/v1/attempt: what a worker calls, with a token that is good for one attempt."""
+
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from tunery.control.api import downloads, uploads
+from tunery.control.api.guard import LiveAttempt, ServerState, needs, router
+from tunery.control.files import sets
+from tunery.control.jobs import attempts
+from tunery.specs.service.attempts import Assignment, Blob, Checkpoint, Ending, Heartbeat, Order, Reservation
+
+routes = router("/attempt", "Workers (internal)")
+_WORKER = needs("worker")
+
+
+@routes.get("", openapi_extra=_WORKER)
+def get_assignment(state: ServerState, attempt: LiveAttempt) -> Assignment:
+    return attempts.assignment(state, attempt)
+
+
+@routes.post("/heartbeat", openapi_extra=_WORKER)
+def send_heartbeat(beat: Heartbeat, state: ServerState, attempt: LiveAttempt) -> Order:
+    return attempts.heartbeat(state, attempt, beat)
+
+
+@routes.post("/reservation", openapi_extra=_WORKER)
+def reserve_memory(asked: Reservation, request: Request, state: ServerState, attempt: LiveAttempt) -> Order:
+    return attempts.reserve(state, attempt, asked.memory_bytes, request.app.state.service.backend.capacity())
+
+
+@routes.get("/blobs/{blob_id}", openapi_extra=_WORKER, **downloads.described(downloads.BYTES))
+def get_blob(blob_id: str, state: ServerState, attempt: LiveAttempt) -> StreamingResponse:
+    attempts.require_readable(state, attempt, blob_id)
+    return StreamingResponse(downloads.content_of(state, attempt.org_id, blob_id), media_type=downloads.BYTES)
+
+
+@routes.post(
+    "/blobs",
+    status_code=201,
+    openapi_extra=needs("worker", body={downloads.BYTES: {"schema": {"type": "string", "format": "binary"}}}),
+)
+async def store_blob(request: Request, state: ServerState, attempt: LiveAttempt) -> Blob:
+    room = await run_in_threadpool(sets.room_for, state, attempt.org_id)
+    with state.scratch() as folder:
+        arrival = await uploads.receive_file(request, folder / "blob", room)
+        return await run_in_threadpool(sets.store, state, attempt.org_id, arrival, attempt.id)
+
+
+@routes.put("/checkpoint", status_code=204, openapi_extra=_WORKER)
+def register_checkpoint(checkpoint: Checkpoint, state: ServerState, attempt: LiveAttempt) -> None:
+    attempts.register_checkpoint(state, attempt, checkpoint)
+
+
+@routes.post("/end", status_code=204, openapi_extra=_WORKER)
+def end_attempt(ending: Ending, state: ServerState, attempt: LiveAttempt) -> None:
+    attempts.end(state, attempt, ending)

@@ -1,0 +1,33 @@
+"""What refers to what, so that nothing is removed from under something else."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, delete, insert, select
+
+from tunery.control.errors import Conflict
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import jobs, links
+from tunery.specs.errors import some
+from tunery.specs.service.jobs import UNFINISHED
+
+
+def add(tx: Connection, source_id: str, targets: Iterable[str]) -> None:
+    if values := [{"source_id": source_id, "target_id": target} for target in set(targets)]:
+        tx.execute(insert(links), values)
+
+
+def remove_from(tx: Connection, source_id: str) -> None:
+    tx.execute(delete(links).where(links.c.source_id == source_id))
+
+
+def unfinished_users(tx: Connection, target_id: str) -> Sequence[Row]:
+    query = select(jobs).join(links, links.c.source_id == jobs.c.id).where(links.c.target_id == target_id)
+    return tx.execute(query.where(jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.id)).all()
+
+
+def require_unused(tx: Connection, target_id: str) -> None:
+    if users := unfinished_users(tx, target_id):
+        raise Conflict(
+            f"Unfinished jobs need {target_id}: {some(job.id for job in users)}. "
+            "Wait for them, or cancel them."
+        )

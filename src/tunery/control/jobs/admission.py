@@ -1,0 +1,127 @@
+"""Chooses the next job that fits the machine and its organisation's quota, and commits its attempt."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, exists, insert, select, update
+
+from tunery.backends.interface import Capacity, Launch
+from tunery.control import metrics
+from tunery.control.accounts import organisations
+from tunery.control.ids import digest, new_id, new_token
+from tunery.control.jobs import fair_share, lifecycle
+from tunery.control.state import State
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import attempts, jobs, orgs
+from tunery.presets.hardware import gigabytes
+from tunery.specs.errors import count
+
+POOL_LOCK = threading.Lock()
+"""A pool belongs to one server, so its capacity needs no lock in the database. Quotas do."""
+
+_PLANNING_BYTES, _BESIDE_A_GPU_BYTES = 700_000_000, 4_000_000_000
+_TOKEN_PREFIX = "attempt_"
+
+
+@dataclass(frozen=True)
+class _Wait:
+    reason: str
+    keeps_the_machine: bool = False
+    """Then no other job starts, or small ones would keep a large one waiting for ever."""
+
+
+def live_attempts(tx: Connection) -> Sequence[Row]:
+    return tx.execute(select(attempts).where(attempts.c.ended_at.is_(None))).all()
+
+
+def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
+    now = time.time()
+    with state.database.reading() as tx:
+        has_work = exists().where(jobs.c.org_id == orgs.c.id, jobs.c.status == "queued")
+        contenders = tx.execute(select(orgs).where(has_work)).all()
+        live = live_attempts(tx) if contenders else ()
+    blocked: _Wait | None = None
+    for org in sorted(contenders, key=lambda org: fair_share.claim(org, live, now)):
+        outcome = blocked or _try(state, org.id, pool, capacity)
+        if isinstance(outcome, Launch):
+            return outcome
+        reason = outcome and outcome.reason
+        if reason != org.waiting_for:
+            with state.database.writing(org.id) as tx:
+                tx.execute(update(orgs).where(orgs.c.id == org.id).values(waiting_for=reason))
+        if outcome and outcome.keeps_the_machine:
+            blocked = outcome
+    return None
+
+
+def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | _Wait | None:
+    """Looks without the lock first, so that a long queue costs no writes while it waits."""
+    with state.database.reading() as tx:
+        if not isinstance(choice := _choose(tx, org_id, pool, capacity), tuple):
+            return choice
+    with POOL_LOCK, state.database.writing(org_id) as tx:
+        if not isinstance(choice := _choose(tx, org_id, pool, capacity), tuple):
+            return choice
+        return _begin(tx, *choice, pool, state.settings.lease_seconds)
+
+
+def _choose(
+    tx: Connection, org_id: str, pool: str, capacity: Capacity
+) -> tuple[Row, list[str], int] | _Wait | None:
+    """A job that waits for a GPU lets its organisation's jobs for the CPU go by."""
+    quotas, live = organisations.quotas_of(organisations.get(tx, org_id)), live_attempts(tx)
+    own, here = [one for one in live if one.org_id == org_id], [one for one in live if one.pool == pool]
+    ready = select(jobs).where(
+        jobs.c.status == "queued",
+        jobs.c.org_id == org_id,
+        jobs.c.waits_for.is_(None),
+        jobs.c.not_before <= time.time(),
+    )
+    ready = ready.order_by(jobs.c.turn).limit(1)
+    if (job := tx.execute(ready).first()) is None:
+        return None
+    if quotas.running_jobs is not None and len(own) >= quotas.running_jobs:
+        return _Wait(f"The organisation's quota is {count(quotas.running_jobs, 'running job')}.")
+    if capacity.trouble:
+        return _Wait(capacity.trouble, keeps_the_machine=True)
+    if len(here) >= capacity.jobs:
+        return _Wait(f"The server runs {count(capacity.jobs, 'job')} at a time.", keeps_the_machine=True)
+
+    gpus: list[str] = []
+    if job.wants_gpu and capacity.gpus and quotas.gpus != 0:
+        gpus = [gpu for gpu in capacity.gpus if not any(gpu in one.gpus for one in here)][:1]
+        is_at_quota = quotas.gpus is not None and sum(len(one.gpus) for one in own) >= quotas.gpus
+        if is_at_quota or not gpus:
+            if (job := tx.execute(ready.where(~jobs.c.wants_gpu)).first()) is None:
+                quota = f"The organisation's quota is {count(quotas.gpus or 0, 'GPU')}."
+                return _Wait(quota if is_at_quota else "Every GPU is in use.")
+            gpus = []
+    memory = min(_BESIDE_A_GPU_BYTES if gpus else job.memory_bytes or _PLANNING_BYTES, capacity.memory_bytes)
+    if sum(one.memory_bytes for one in here) + memory > capacity.memory_bytes:
+        return _Wait(f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True)
+    return job, gpus, memory
+
+
+def _begin(tx: Connection, job: Row, gpus: list[str], memory: int, pool: str, lease_seconds: float) -> Launch:
+    launch, now = Launch(new_id("attempt"), new_token(_TOKEN_PREFIX), gpus), time.time()
+    tx.execute(
+        insert(attempts).values(
+            id=launch.attempt_id,
+            job_id=job.id,
+            org_id=job.org_id,
+            number=job.attempts + 1,
+            pool=pool,
+            digest=digest(launch.token),
+            gpus=gpus,
+            memory_bytes=memory,
+            started_at=now,
+            lease_until=now + lease_seconds,
+        )
+    )
+    lifecycle.move(tx, job, "starting", attempts=job.attempts + 1, started_at=job.started_at or now)
+    tx.execute(update(orgs).where(orgs.c.id == job.org_id).values(waiting_for=None))
+    if not job.attempts:
+        metrics.queue_seconds.observe(now - job.created_at)
+    return launch

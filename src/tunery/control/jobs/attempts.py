@@ -1,0 +1,174 @@
+"""The server's side of a worker's calls. Each first makes sure that the attempt is still the live one."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from tunery.backends.interface import Capacity
+from tunery.control.accounts import credentials
+from tunery.control.errors import Fenced, NotFound, Unauthenticated
+from tunery.control.files import sets
+from tunery.control.ids import digest
+from tunery.control.jobs import admission, journal, lifecycle
+from tunery.control.state import State
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import attempts, files
+from tunery.specs import parsing
+from tunery.specs.events import Event
+from tunery.specs.references import addresses_in
+from tunery.specs.service.attempts import Assignment, Checkpoint, Ending, Heartbeat, Order
+from tunery.specs.service.credentials import HubCredential, WandbCredential, WebCredential
+
+RESULT_FILE = "result.json"
+_MOST_WARNINGS = 100
+
+
+def holder_of(state: State, token: str) -> Row:
+    with state.database.reading() as tx:
+        attempt = tx.execute(select(attempts).where(attempts.c.digest == digest(token))).first()
+    if attempt is None:
+        raise Unauthenticated("This route is for workers, and takes the token of an attempt.")
+    if attempt.ended_at is not None:
+        raise Fenced
+    return attempt
+
+
+def assignment(state: State, attempt: Row) -> Assignment:
+    with state.database.reading() as tx:
+        job = lifecycle.get(tx, attempt.job_id)
+        inputs = {name: sets.listed(tx, one) for name, one in job.inputs.items() if name != "parent"}
+        checkpoint = sets.listed(tx, sets.checkpoint_of(job.id))
+        spec = parsing.from_stored(parsing.spec_class(job.action), job.spec)
+        secrets = _secrets(state, tx, job.org_id, parsing.flatten(spec))
+    calls_out = addresses_in(spec) or "WANDB_API_KEY" in secrets
+    return Assignment(
+        job=job.id,
+        action=job.action,
+        spec=job.spec,
+        output=job.output,
+        inputs=inputs,
+        model=job.inputs.get("model"),
+        checkpoint=checkpoint,
+        secrets=secrets,
+        # Only what anyone may download gets into the public cache.
+        cache=job.org_id if "HF_TOKEN" in secrets else "public",
+        allowed_addresses=state.settings.allow_address if calls_out else None,
+        heartbeat_seconds=min(state.settings.lease_seconds / 4, 1),
+    )
+
+
+def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
+    with _live(state, attempt) as (tx, attempt):
+        news = beat.events[max(attempt.sequence + 1 - beat.first_sequence, 0) :]
+        sequence = max(attempt.sequence, beat.first_sequence + len(beat.events) - 1)
+        lease_until = time.time() + state.settings.lease_seconds
+        tx.execute(
+            update(attempts)
+            .where(attempts.c.id == attempt.id)
+            .values(sequence=sequence, lease_until=lease_until)
+        )
+        job = lifecycle.get(tx, attempt.job_id)
+        if job.status == "starting":
+            job = lifecycle.move(tx, job, "running")
+        if news:
+            journal.append(tx, job.id, news)
+            lifecycle.change(tx, job.id, **_taken_from(news, job))
+        return Order(stop=job.status != "running")
+
+
+def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -> Order:
+    """If the planned memory is not free, the job waits in the queue, and is then admitted by that figure."""
+    memory_bytes = min(memory_bytes, capacity.memory_bytes)
+    with admission.POOL_LOCK, _live(state, attempt) as (tx, attempt):
+        if attempt.gpus:  # The figure is for its GPU, which it has to itself.
+            return Order(stop=False)
+        lifecycle.change(tx, attempt.job_id, memory_bytes=memory_bytes)
+        others = (
+            one for one in admission.live_attempts(tx) if one.pool == attempt.pool and one.id != attempt.id
+        )
+        fits = sum(one.memory_bytes for one in others) + memory_bytes <= capacity.memory_bytes
+        if fits:
+            tx.execute(update(attempts).where(attempts.c.id == attempt.id).values(memory_bytes=memory_bytes))
+        elif job := lifecycle.end_attempt(tx, attempt, "yielded"):
+            lifecycle.after_interruption(tx, job, None, state.settings.max_retries)
+        return Order(stop=not fits)
+
+
+def require_readable(state: State, attempt: Row, blob_id: str) -> None:
+    with state.database.reading() as tx:
+        owners = [*lifecycle.get(tx, attempt.job_id).inputs.values(), sets.checkpoint_of(attempt.job_id)]
+        if not tx.scalar(
+            select(files.c.path).where(files.c.blob_id == blob_id, files.c.owner.in_(owners)).limit(1)
+        ):
+            raise NotFound("blob", blob_id)
+
+
+def register_checkpoint(state: State, attempt: Row, checkpoint: Checkpoint) -> None:
+    with _live(state, attempt) as (tx, attempt):
+        job = lifecycle.get(tx, attempt.job_id)
+        sets.replace(tx, job.org_id, sets.checkpoint_of(job.id), checkpoint.files)
+        is_progress = checkpoint.step != job.progress.get("checkpoint_step")
+        progress = job.progress | {"checkpoint_step": checkpoint.step}
+        lifecycle.change(tx, job.id, progress=progress, faults=0 if is_progress else job.faults)
+
+
+def end(state: State, attempt: Row, ending: Ending) -> None:
+    """One transaction fences the attempt, and publishes its files."""
+    with state.database.writing(attempt.org_id) as tx:
+        if (job := lifecycle.end_attempt(tx, attempt, ending.outcome)) is None:
+            raise Fenced
+        error = ending.error or "The job's process was told to stop."
+        if job.status == "cancelling" or ending.outcome in ("stopped", "fault"):
+            lifecycle.after_interruption(tx, job, error, state.settings.max_retries)
+        elif ending.outcome != "succeeded":
+            lifecycle.fail(tx, job, error, "input" if ending.outcome == "refused" else "failure")
+        else:
+            sets.replace(tx, job.org_id, job.id, ending.files)
+            sets.replace(tx, job.org_id, sets.result_of(job.id), {RESULT_FILE: ending.result or ""})
+            sets.remove(tx, sets.checkpoint_of(job.id))
+            found: dict[str, Any] = {"metrics": ending.metrics, "warnings": ending.warnings[:_MOST_WARNINGS]}
+            progress = job.progress | {"checkpoint_step": None}
+            lifecycle.move(tx, job, "succeeded", chosen_spec=ending.spec, progress=progress, **found)
+
+
+@contextmanager
+def _live(state: State, attempt: Row) -> Iterator[tuple[Connection, Row]]:
+    with state.database.writing(attempt.org_id) as tx:
+        current = tx.execute(
+            select(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
+        ).first()
+        if current is None:
+            raise Fenced
+        yield tx, current
+
+
+def _secrets(state: State, tx: Connection, org_id: str, settings: dict[str, Any]) -> dict[str, str]:
+    """Only those that this job has a use for."""
+    found: dict[str, str | None] = {}
+    for one in credentials.reveal_kinds(state, tx, org_id, "huggingface", "wandb", "mlflow"):
+        if isinstance(one, HubCredential):
+            found["HF_TOKEN"] = one.token
+        elif isinstance(one, WandbCredential) and settings.get("tracking.wandb"):
+            found |= {"WANDB_API_KEY": one.token, "WANDB_BASE_URL": one.url}
+        elif isinstance(one, WebCredential) and one.covers(settings.get("tracking.mlflow") or ""):
+            names = ("token", "username", "password")
+            found |= {f"MLFLOW_TRACKING_{name.upper()}": getattr(one, name) for name in names}
+    return {name: value for name, value in found.items() if value}
+
+
+def _taken_from(news: Sequence[Event], job: Row) -> dict[str, Any]:
+    progress, metrics, warnings = dict(job.progress), job.metrics, dict.fromkeys(job.warnings)
+    for event in news:
+        if event.kind == "stage":
+            progress["stage"] = event.message
+        elif event.kind in ("plan", "step"):
+            names = {"epoch", "step", "total_steps", "loss", "eta_seconds"}
+            progress |= event.model_dump(include=names, exclude_none=True)
+        elif event.kind == "evaluation":
+            metrics = event.metrics or {}
+        elif event.kind == "warning" and event.message:
+            warnings[event.message] = None
+    return {"progress": progress, "metrics": metrics, "warnings": list(warnings)[:_MOST_WARNINGS]}

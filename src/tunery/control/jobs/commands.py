@@ -1,0 +1,66 @@
+"""What a member can do to a job. Asking again for what already holds is no error."""
+
+from sqlalchemy import Connection, delete
+
+from tunery.control.accounts.callers import Caller
+from tunery.control.errors import Conflict
+from tunery.control.files import links, sets
+from tunery.control.jobs import lifecycle
+from tunery.control.jobs.submitting import require_room_in_queue
+from tunery.control.store import rows
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import jobs
+from tunery.specs.service.jobs import ENDED, Status
+
+# For each command, the status that each status goes to.
+_MOVES: dict[str, dict[Status, Status]] = {
+    "cancel": {
+        **dict.fromkeys(("queued", "paused", "cancelled"), "cancelled"),
+        **dict.fromkeys(("starting", "running", "pausing", "cancelling"), "cancelling"),
+    },
+    "pause": {
+        "queued": "paused",
+        "paused": "paused",
+        "starting": "pausing",
+        "running": "pausing",
+        "pausing": "pausing",
+    },
+    "resume": {"paused": "queued", "queued": "queued", "starting": "starting", "running": "running"},
+    "retry": {"failed": "queued", "cancelled": "queued"},
+}
+_ADVICE = {
+    "cancel": "It has already ended.",
+    "pause": "Only a queued or running job can pause.",
+    "resume": "Wait until it is paused; or, if it has failed or was cancelled, retry it.",
+    "retry": "Only a failed or cancelled job can be retried.",
+}
+
+
+def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
+    job = rows.find(tx, jobs, caller.org_id, job_id)
+    if (status := _MOVES[command].get(job.status)) is None:
+        raise Conflict(f"Cannot {command} {job.id}, whose status is {job.status}. {_ADVICE[command]}")
+    if status == job.status:
+        return job
+    caller.record(tx, f"job.{command}", job.id)
+    why = f"{caller.name} asked to {command} it."
+    if command != "retry":
+        return lifecycle.move(tx, job, status, why)
+    waits_for, reason = lifecycle.unready_input(tx, job.inputs)
+    if reason:
+        raise Conflict(f"Cannot retry {job.id}. {reason}")
+    require_room_in_queue(tx, caller.org_id)
+    fresh = {"faults": 0, "run_seconds": 0, "not_before": 0, "error": None, "error_kind": None}
+    return lifecycle.move(tx, job, status, why, waits_for=waits_for, **fresh)
+
+
+def remove(tx: Connection, caller: Caller, job_id: str) -> None:
+    """A registered model keeps its files."""
+    job = rows.find(tx, jobs, caller.org_id, job_id)
+    if job.status not in ENDED:
+        raise Conflict(f"{job.id} is {job.status}. Cancel it before you delete it.")
+    links.require_unused(tx, job.id)
+    sets.remove(tx, job.id, sets.checkpoint_of(job.id), sets.result_of(job.id))
+    links.remove_from(tx, job.id)
+    tx.execute(delete(jobs).where(jobs.c.id == job.id))
+    caller.record(tx, "job.delete", job.id)

@@ -1,0 +1,114 @@
+"""Every change of a job's status. Each is one conditional UPDATE, so a late or doubled one does nothing."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from tunery.control import metrics
+from tunery.control.chores import pushes, webhooks
+from tunery.control.files import links, sets
+from tunery.control.jobs import fair_share, journal
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import assets, attempts, jobs
+from tunery.specs.errors import count
+from tunery.specs.events import Event
+from tunery.specs.service.jobs import ENDED, Status
+
+_LONGEST_BACKOFF_SECONDS = 60
+
+
+def get(tx: Connection, job_id: str) -> Row:
+    return tx.execute(select(jobs).where(jobs.c.id == job_id)).one()
+
+
+def change(tx: Connection, job_id: str, **values: Any) -> None:
+    """For anything but the status."""
+    tx.execute(update(jobs).where(jobs.c.id == job_id).values(values))
+
+
+def move(tx: Connection, job: Row, status: Status, why: str | None = None, **values: Any) -> Row:
+    """From the status that `job` was read with."""
+    moved = _move(tx, job, status, why, values)
+    if moved and status in ENDED:
+        review_users(tx, job.id)
+    return moved or get(tx, job.id)
+
+
+def fail(tx: Connection, job: Row, error: str, kind: str = "failure") -> Row:
+    return move(tx, job, "failed", error, error=error, error_kind=kind)
+
+
+def unready_input(tx: Connection, inputs: dict[str, str]) -> tuple[str | None, str | None]:
+    """An input to wait for; and, if one will never come, the reason."""
+    found = {
+        row.id: row
+        for table in (jobs, assets)
+        for row in tx.execute(
+            select(table.c.id, table.c.status, table.c.error).where(table.c.id.in_(inputs.values()))
+        )
+    }
+    for one in inputs.values():
+        if one not in found or found[one].status == "deleted":
+            return one, f"It needs {one}, which has been deleted."
+        if found[one].status == "cancelled":
+            return one, f"It needs {one}, which was cancelled. Retry that, and then this."
+        if found[one].status == "failed":
+            return one, f"It needs {one}, which failed: {found[one].error[-1000:]}"
+    return next(
+        (one for one in inputs.values() if found[one].status not in ("ready", "succeeded")), None
+    ), None
+
+
+def review_users(tx: Connection, target_id: str) -> None:
+    """Frees or fails the jobs that wait for something that has just ended, and so on down a chain."""
+    ended = [target_id]
+    while ended:
+        for job in links.unfinished_users(tx, ended.pop()):
+            waits_for, reason = unready_input(tx, job.inputs)
+            if reason is None:
+                change(tx, job.id, waits_for=waits_for)
+            elif _move(tx, job, "failed", reason, {"error": reason, "error_kind": "input"}):
+                ended.append(job.id)
+
+
+def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":
+    """Fences the attempt and frees what it held. Gives its job, unless it had ended already."""
+    now = time.time()
+    live = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
+    if not tx.execute(live.values(ended_at=now, outcome=outcome)).rowcount:
+        return None
+    metrics.attempts_ended.labels(outcome).inc()
+    sets.release(tx, attempt.id)
+    fair_share.charge(tx, attempt, now)
+    change(tx, attempt.job_id, run_seconds=jobs.c.run_seconds + (now - attempt.started_at))
+    return get(tx, attempt.job_id)
+
+
+def after_interruption(tx: Connection, job: Row, fault: str | None, max_retries: int) -> None:
+    """The attempt ended with no result: because it was asked to, or by a fault."""
+    if job.status in ("cancelling", "pausing"):
+        move(tx, job, "cancelled" if job.status == "cancelling" else "paused")
+    elif fault is None:
+        move(tx, job, "queued")
+    elif job.faults >= max_retries:
+        tries = count(job.faults + 1, "attempt")
+        fail(tx, job, f"{fault} Gave up after {tries} in a row. A retry goes on from the last checkpoint.")
+    else:
+        delay = min(2**job.faults - 1, _LONGEST_BACKOFF_SECONDS)
+        move(tx, job, "queued", fault, faults=job.faults + 1, not_before=time.time() + delay)
+
+
+def _move(tx: Connection, job: Row, status: Status, why: str | None, values: dict[str, Any]) -> "Row | None":
+    values |= {"status": status, "finished_at": time.time() if status in ENDED else None}
+    if status != "running":
+        values["progress"] = values.get("progress", job.progress) | {"stage": None, "eta_seconds": None}
+    guarded = update(jobs).where(jobs.c.id == job.id, jobs.c.status == job.status)
+    if (moved := tx.execute(guarded.values(values).returning(jobs)).first()) is None:
+        return None
+    journal.append(tx, job.id, [Event(kind="status", status=status, message=why)])
+    if status in ENDED:
+        webhooks.announce(tx, moved)
+    if status == "succeeded":
+        pushes.arrange(tx, moved)
+    return moved

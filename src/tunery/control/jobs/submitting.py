@@ -1,0 +1,166 @@
+"""Checks a request for a job, and queues it."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from tunery.control import ids
+from tunery.control.accounts import organisations
+from tunery.control.accounts.callers import Caller
+from tunery.control.errors import Conflict, NotFound, TooMany
+from tunery.control.files import assets, links
+from tunery.control.jobs import journal, lifecycle
+from tunery.control.state import State
+from tunery.control.store import rows
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import jobs
+from tunery.presets.catalogue import presets
+from tunery.specs import parsing
+from tunery.specs.common import ActionSpec, DataSpec
+from tunery.specs.errors import InputError
+from tunery.specs.events import Event
+from tunery.specs.references import addresses_in, files_in
+from tunery.specs.registry import ACTIONS, action_name
+from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
+from tunery.storage.model_files import HUB_NAME
+
+
+def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -> tuple[Row, bool]:
+    """Also says whether the job is new, or the one that this idempotency key made before."""
+    action = action_name(request.action)
+    spec = parsing.build(parsing.spec_class(action), request.spec)
+    _screen(state, spec)
+    if request.output and not ACTIONS[action].file:
+        raise InputError(
+            f"output names the one file that an action writes, and {action} has none. Leave it out."
+        )
+    digest = ids.digest(json.dumps(request.model_dump(), sort_keys=True))
+    with state.database.writing(caller.org_id) as tx:
+        if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
+            return earlier, False
+        inputs, reading = _inputs(tx, caller.org_id, action, request, getattr(spec, "model", None))
+        waits_for, reason = lifecycle.unready_input(tx, inputs)
+        if reason:
+            raise Conflict(f"This job could never run. {reason}")
+        require_room_in_queue(tx, caller.org_id)
+        job = rows.add(
+            tx,
+            jobs,
+            "job",
+            caller.org_id,
+            name=request.name,
+            action=action,
+            spec=_with_defaults(spec, reading).model_dump(mode="json", exclude_unset=True),
+            inputs=inputs,
+            output=request.output or ACTIONS[action].file,
+            priority=request.priority,
+            turn=(HIGHEST_PRIORITY - request.priority) << 53 | ids.microseconds(),
+            timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
+            wants_gpu=isinstance(spec, ActionSpec) and spec.device != "cpu",
+            created_by=caller.name,
+            idempotency_key=key,
+            request_digest=key and digest,
+            status="queued",
+            waits_for=waits_for,
+        )
+        links.add(tx, job.id, inputs.values())
+        journal.append(tx, job.id, [Event(kind="status", status="queued")])
+        caller.record(tx, "job.create", job.id)
+    return job, True
+
+
+def require_room_in_queue(tx: Connection, org_id: str) -> None:
+    most = organisations.quotas_of(organisations.get(tx, org_id)).unfinished_jobs
+    unfinished = select(func.count()).where(jobs.c.org_id == org_id, jobs.c.status.in_(UNFINISHED))
+    if most is not None and tx.execute(unfinished).scalar_one() >= most:
+        raise TooMany(f"The quota is {most:,} unfinished jobs. Wait for some, or cancel them.")
+
+
+def _screen(state: State, spec: DataSpec) -> None:
+    for key in files_in(spec):
+        raise InputError(f"{key} cannot name a file on a server. Give the file's text instead.")
+    for address in addresses_in(spec):
+        state.egress.guard.check(address)
+    if isinstance(spec, ActionSpec) and ":" in (spec.device or ""):
+        raise InputError("The server chooses the GPU. Set device to cuda or cpu, or leave it out.")
+
+
+def _made_with(tx: Connection, org_id: str, key: str, digest: str) -> "Row | None":
+    earlier = tx.execute(select(jobs).where(jobs.c.org_id == org_id, jobs.c.idempotency_key == key)).first()
+    if earlier and earlier.request_digest != digest:
+        raise Conflict(f"This Idempotency-Key made {earlier.id}, from another request. Use a new key.")
+    return earlier
+
+
+def _inputs(
+    tx: Connection, org_id: str, action: str, request: JobRequest, model: str | None
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """The id of each input, and the settings that the data is read with."""
+    facts, inputs = ACTIONS[action], {}
+    parent = rows.find(tx, jobs, org_id, request.parent) if request.parent else None
+    if parent:
+        inputs["parent"] = parent.id
+    if start := _model(tx, org_id, action, parent, model):
+        inputs["model"] = start
+    elif facts.needs_model and not model:
+        raise InputError(f"{action} needs a model. Name a parent job that has one, or set spec.model.")
+
+    if request.eval_dataset and not facts.takes_eval:
+        raise InputError(f"{action} takes no eval_dataset. Give the data as dataset.")
+    named = {"data": request.dataset, "eval": request.eval_dataset}
+    if parent and not request.dataset:
+        theirs = parent.inputs
+        if ACTIONS[parent.action].gives == "data":
+            named["data"] = parent.id
+        elif facts.takes_eval:
+            named = {"data": theirs["data"], "eval": request.eval_dataset or theirs.get("eval")}
+        else:
+            named["data"] = theirs.get("eval", theirs["data"])
+    if not named["data"]:
+        raise InputError(f"{action} needs a dataset. Upload one first, and give its id.")
+    found = {name: _data(tx, org_id, reference) for name, reference in named.items() if reference}
+    return inputs | {name: one for name, (one, _) in found.items()}, found["data"][1]
+
+
+def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model: str | None) -> str | None:
+    """None stands for a model on the hub, or the default."""
+    if "model" not in parsing.spec_class(action).model_fields:
+        return None
+    if parent and ACTIONS[parent.action].gives == "model":
+        if model:
+            raise InputError("The model comes from the parent. Leave out spec.model, or the parent.")
+        return str(parent.id)
+    if model is None:
+        return parent.inputs.get("model") if parent else None
+    if registered := assets.look_up(tx, org_id, "model", model):
+        return str(registered.id)
+    if model.startswith("job_"):
+        job = rows.find(tx, jobs, org_id, model)
+        if ACTIONS[job.action].gives != "model":
+            raise InputError(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
+        return str(job.id)
+    if model.startswith("model_") or (":" in model and "/" not in model and "\\" not in model):
+        raise NotFound("model", model)
+    if model not in presets() and not HUB_NAME.fullmatch(model):
+        raise InputError(
+            "A job cannot name a path on the server. Upload the model, or name a preset or one on the hub."
+        )
+    return None
+
+
+def _data(tx: Connection, org_id: str, reference: str) -> tuple[str, dict[str, Any]]:
+    if dataset := assets.look_up(tx, org_id, "dataset", reference):
+        return dataset.id, dataset.facts["spec"]
+    if not reference.startswith("job_"):
+        raise NotFound("dataset", reference)
+    job = rows.find(tx, jobs, org_id, reference)
+    if ACTIONS[job.action].gives != "data":
+        raise InputError(f"{job.id} ran {job.action}, which writes no data. Name a dataset.")
+    return job.id, {}
+
+
+def _with_defaults(spec: DataSpec, defaults: dict[str, Any]) -> DataSpec:
+    own = parsing.given(spec)
+    wanted = {key: value for key, value in defaults.items() if key not in own}
+    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), wanted)

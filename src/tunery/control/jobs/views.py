@@ -1,0 +1,66 @@
+"""Jobs as the API shows them. The cost must not grow with the number that are stored."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from tunery.control.store import rows
+from tunery.control.store.rows import Paging, Row
+from tunery.control.store.schema import jobs, links, orgs
+from tunery.specs.service.base import Page
+from tunery.specs.service.jobs import Job
+
+_IN_QUEUE = (jobs.c.status == "queued", jobs.c.org_id == bindparam("org"))
+_AHEAD = select(func.count()).where(*_IN_QUEUE, jobs.c.turn < bindparam("first")).scalar_subquery()
+_QUEUE = (
+    select(
+        jobs.c.turn, _AHEAD, select(orgs.c.waiting_for).where(orgs.c.id == bindparam("org")).scalar_subquery()
+    )
+    .where(*_IN_QUEUE, jobs.c.turn.between(bindparam("first"), bindparam("last")))
+    .order_by(jobs.c.turn)
+)
+_SHOWN = select(*(column for column in jobs.c if column.name != "chosen_spec"))
+
+
+def one(tx: Connection, job: Row) -> Job:
+    return _shown(tx, [job])[0]
+
+
+def listed(
+    tx: Connection, org_id: str, paging: Paging, uses: Sequence[str], **filters: str | None
+) -> Page[Job]:
+    conditions = rows.equal_to(jobs, **filters)
+    conditions += [jobs.c.id.in_(select(links.c.source_id).where(links.c.target_id == one)) for one in uses]
+    found, following = rows.page(tx, jobs, org_id, paging, *conditions, query=_SHOWN)
+    return Page[Job](data=_shown(tx, found), next=following)
+
+
+def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
+    places, hold_up = {}, None
+    if queued := [job.turn for job in found if job.status == "queued"]:
+        queue = tx.execute(_QUEUE, {"org": found[0].org_id, "first": min(queued), "last": max(queued)}).all()
+        places = {turn: ahead + place for place, (turn, ahead, _) in enumerate(queue, 1)}
+        hold_up = queue[0][2] if queue else None
+    shown = []
+    for job in found:
+        fields, is_queued = job._asdict(), job.status == "queued"
+        inputs = fields["inputs"]
+        fields.update(
+            dataset=inputs.get("data"),
+            eval_dataset=inputs.get("eval"),
+            parent=inputs.get("parent"),
+            queue_position=places.get(job.turn, 1) if is_queued else None,
+            waiting_for=_why_it_waits(job, hold_up) if is_queued else None,
+        )
+        shown.append(Job.model_validate(fields))
+    return shown
+
+
+def _why_it_waits(job: Row, hold_up: str | None) -> str:
+    if job.waits_for:
+        return f"{job.waits_for} has not {'finished' if job.waits_for.startswith('job') else 'been checked'}."
+    if (delay := job.not_before - time.time()) > 0:
+        return f"It is tried again in {math.ceil(delay)} s, after a fault."
+    return hold_up or "Its turn has not come."

@@ -1,0 +1,128 @@
+"""The server's process, from its start to a graceful stop."""
+
+import os
+import shutil
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import uvicorn
+from filelock import FileLock, Timeout
+
+from tunery.backends.interface import Capacity
+from tunery.backends.local import LocalBackend, present_gpus
+from tunery.control import logs, loops
+from tunery.control.accounts import organisations
+from tunery.control.api.app import create_app
+from tunery.control.api.guard import Service
+from tunery.control.settings import Settings
+from tunery.control.state import State, log, make_home, open_state
+from tunery.presets import machine
+from tunery.presets.catalogue import added_places, presets
+from tunery.specs.errors import InputError
+
+_DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 10, 75
+_SHARE_FOR_JOBS = 0.9
+
+
+def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> None:
+    """`announce` gets the address; and, on the very first start, the admin's key."""
+    presets()  # A broken preset file is the operator's to see now, and not a tenant's later.
+    logs.start()
+    with _own_home(settings), _listening(settings) as listener, open_state(settings) as state:
+        host, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        backend = _local_backend(settings, url)
+        server = _Server(state, Service(state, backend))
+        announce(url, organisations.create_first(state.database))
+        capacity = backend.capacity()
+        log.info(
+            "started",
+            extra={
+                "url": url,
+                "jobs": capacity.jobs,
+                "memory_bytes": capacity.memory_bytes,
+                "gpus": len(capacity.gpus),
+            },
+        )
+        with loops.running(state, backend):
+            server.run([listener])
+        log.info("stopped", extra={"jobs_left_running": sum(not backend.poll(one) for one in backend.list())})
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, state: State, service: Service) -> None:
+        config = uvicorn.Config(
+            create_app(service),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+        self._stopping = state.stopping
+        # uvicorn raises a signal again once it has drained; then this takes it, and the exit is clean.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._stopping.set()
+        super().handle_exit(sig, frame)
+
+
+@contextmanager
+def _own_home(settings: Settings) -> Iterator[None]:
+    make_home(settings)
+    try:
+        lock = FileLock(settings.home / "server.lock").acquire(timeout=2)
+    except Timeout:
+        raise InputError(
+            f"Another server is using {settings.home}. Stop it, or choose another --home."
+        ) from None
+    with lock:
+        shutil.rmtree(settings.home / "scratch", ignore_errors=True)
+        (settings.home / "scratch").mkdir(exist_ok=True)
+        yield
+
+
+def _listening(settings: Settings) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0]
+        raise InputError(
+            f"Cannot listen on {settings.host}:{settings.port}: {reason}. Choose another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _local_backend(settings: Settings, url: str) -> LocalBackend:
+    cores = machine.usable_cores()
+    gpus = (
+        present_gpus()
+        if settings.gpus is None
+        else [gpu for gpu in dict.fromkeys(settings.gpus) if gpu != "none"]
+    )
+    jobs = max(2, len(gpus) + 1, cores // 8) if settings.max_jobs is None else settings.max_jobs
+    # Not from what is free now: after a restart, adopted jobs hold some of it.
+    memory = settings.memory * 1e9 if settings.memory else _SHARE_FOR_JOBS * machine.total_memory()
+    variables = {
+        # Each core serves two jobs, so a lone job is not left with a small part of the machine.
+        "OMP_NUM_THREADS": str(max(min(cores, 2 * cores // max(jobs, 1)), 1)),
+        "GOMP_SPINCOUNT": "30000",  # Threads that wait long for each other would starve the other job's.
+        "TUNERY_PRESETS": os.pathsep.join(str(place.resolve()) for place in added_places()),
+    }
+    from huggingface_hub import constants
+
+    if constants.HF_HUB_OFFLINE:
+        variables["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
+    capacity = Capacity(jobs, int(memory), gpus)
+    return LocalBackend(settings.home, url, capacity, int((settings.min_free_disk or 0) * 1e9), variables)

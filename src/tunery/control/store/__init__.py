@@ -1,0 +1,1 @@
+"""Where things are kept, with no rule about what they mean."""

@@ -1,0 +1,225 @@
+"""The tables. A change needs a migration, and a test holds the two equal. Times are Unix seconds."""
+
+from typing import Any, get_args
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    column,
+)
+
+from tunery.specs.service.jobs import Status
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def _required(name: str, kind: Any = Text, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, default=default)
+
+
+def _owned(name: str, *parts: Any) -> Table:
+    """A table whose rows belong to an organisation, and are listed newest first."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Text, primary_key=True),
+        Column("org_id", ForeignKey("orgs.id"), nullable=False),
+        _required("created_at", Double),
+        *parts,
+        Index(None, "org_id", "id"),
+    )
+
+
+def _partial_index(name: str, *columns: str, where: Any, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+installation = Table("installation", metadata, Column("id", Text, primary_key=True), _required("key_check"))
+
+orgs = Table(
+    "orgs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    _required("created_at", Double),
+    _required("quotas", JSON),
+    _required("settings", JSON),
+    _required("stored_bytes", BigInteger, 0),
+    _required("usage", Double, 0),  # running seconds, faded to `usage_at`
+    _required("usage_at", Double, 0),
+    Column("waiting_for", Text),  # what holds up the head of its queue
+)
+
+members = _owned("members", _required("name"), _required("role"), UniqueConstraint("name", "org_id"))
+
+keys = _owned(
+    "keys",
+    Column("member_id", ForeignKey("members.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("name", Text),
+    Column("role", Text),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("hint"),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+)
+
+credentials = _owned(
+    "credentials",
+    _required("name"),
+    _required("kind"),
+    _required("settings", JSON),
+    _required("sealed"),
+    UniqueConstraint("org_id", "name"),
+)
+
+webhooks = _owned("webhooks", _required("url"), _required("sealed"), Column("last_error", Text))
+
+audit = _owned(
+    "audit", _required("actor"), _required("action"), Column("target", Text), Column("request_id", Text)
+)
+
+# Datasets and models. A deleted one keeps its row, so that its version is never given again.
+assets = _owned(
+    "assets",
+    _required("kind"),
+    _required("name"),
+    _required("version", Integer),
+    _required("status"),
+    Column("error", Text),
+    Column("source", Text),
+    _required("bytes", BigInteger, 0),
+    Column("sha256", Text),
+    _required("facts", JSON),
+    _required("created_by"),
+    UniqueConstraint("org_id", "kind", "name", "version"),
+    Index(None, "org_id", "sha256"),
+)
+
+jobs = _owned(
+    "jobs",
+    Column("name", Text),
+    _required("action"),
+    _required("spec", JSON),
+    _required("inputs", JSON),
+    Column("output", Text),
+    _required("priority", Integer),
+    _required("turn", BigInteger),  # lowest first: by priority, then by age
+    _required("timeout_seconds", Double),
+    _required("wants_gpu", Boolean),
+    _required("created_by"),
+    Column("idempotency_key", Text),
+    Column("request_digest", Text),
+    _required("status"),
+    Column("waits_for", Text),  # an input that is not ready
+    _required("not_before", Double, 0),
+    Column("memory_bytes", BigInteger),
+    _required("attempts", Integer, 0),
+    _required("faults", Integer, 0),  # since the last checkpoint
+    _required("run_seconds", Double, 0),
+    _required("events", Integer, 0),
+    _required("progress", JSON, {}),
+    _required("metrics", JSON, {}),
+    _required("warnings", JSON, []),
+    Column("chosen_spec", JSON),
+    Column("error", Text),
+    Column("error_kind", Text),
+    Column("push", JSON),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    CheckConstraint(column("status").in_(get_args(Status)), name="status"),
+    UniqueConstraint("org_id", "idempotency_key"),
+    Index(None, "status", "org_id", "turn"),
+    Index(None, "org_id", "status", "id"),
+    Index(None, "org_id", "action", "id"),
+    Index(None, "org_id", "name", "id"),
+)
+
+# Which job or model refers to which job, dataset or model.
+links = Table(
+    "links",
+    metadata,
+    Column("source_id", Text, primary_key=True),
+    Column("target_id", Text, primary_key=True, index=True),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    Column("org_id", ForeignKey("orgs.id"), nullable=False),
+    _required("number", Integer),
+    _required("pool"),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("gpus", JSON),
+    _required("memory_bytes", BigInteger),
+    _required("sequence", Integer, 0),  # of the last event that arrived
+    _required("started_at", Double),
+    _required("lease_until", Double),
+    Column("ended_at", Double),
+    Column("outcome", Text),
+    UniqueConstraint("job_id", "number"),
+    _partial_index("one_live_attempt", "job_id", where=column("ended_at").is_(None), unique=True),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _required("attempt", Integer),
+    _required("body", JSON),
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("org_id", ForeignKey("orgs.id"), nullable=False),
+    _required("state"),  # writing, stored or doomed
+    _required("bytes", BigInteger),
+    _required("sha256"),
+    Column("attempt_id", Text),  # which keeps it while it runs
+    Column("review_at", Double),  # when to see whether anything still refers to it
+    _partial_index("blobs_to_review", "review_at", where=column("review_at").is_not(None)),
+    _partial_index("blobs_held", "attempt_id", where=column("attempt_id").is_not(None)),
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("blob_id", ForeignKey("blobs.id"), nullable=False, index=True),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("org_id", ForeignKey("orgs.id"), nullable=False),
+    _required("created_at", Double),
+    _required("kind"),
+    _required("payload", JSON),
+    Column("due_at", Double, nullable=False, index=True),  # while claimed, the end of the lease
+    _required("tries", Integer, 0),  # also the claim's fencing token
+)

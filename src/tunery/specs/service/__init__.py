@@ -1,0 +1,1 @@
+"""What the REST API takes and gives. The server, its workers and the client all use these."""

@@ -1,0 +1,127 @@
+"""One attempt, from its inputs to its report."""
+
+import os
+import signal
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NoReturn
+
+from tunery.backends.environment import CACHE_VARIABLE
+from tunery.specs.errors import InputError
+from tunery.specs.events import Event
+from tunery.specs.service.attempts import Assignment, Ending, Order, Reservation
+from tunery.storage.addresses import AddressGuard, host_and_port
+from tunery.storage.egress import Egress
+from tunery.worker.child import Child
+from tunery.worker.link import Link
+from tunery.worker.masking import Mask
+from tunery.worker.reporter import Reporter
+from tunery.worker.running import OUT, RESULT_FILE
+from tunery.worker.transfers import CheckpointSender, Transfers
+
+_SECONDS_TO_SAVE = 600
+
+
+class Attempt:
+    def __init__(self, url: str, token: str, folder: Path, child: Child) -> None:
+        self._folder, self._child = folder, child
+        self._link = Link(url, token, folder, leave=child.exit_together)
+        self._job = Assignment(**self._link.call("GET", ""))
+        self._caches = Path(os.environ[CACHE_VARIABLE])
+        hidden = dict.fromkeys(self._job.secrets.values(), "***")
+        self._mask = Mask(hidden | {f"{folder}{os.sep}": "", str(folder): ".", str(self._caches): "(cache)"})
+        self._transfers = Transfers(self._link)
+        self._reporter = Reporter(self._link, self._job.heartbeat_seconds, self._stop)
+        self._stopping = False
+
+    def run(self) -> NoReturn:
+        signal.signal(signal.SIGTERM, lambda *_: self._stop())
+        threading.Thread(target=self._reporter.run, daemon=True).start()
+        try:
+            with ExitStack() as stack:
+                ending = self._work(self._variables(stack))
+        except InputError as refusal:
+            ending = Ending(outcome="failed", error=str(refusal))
+        except OSError as error:
+            ending = Ending(outcome="fault", error=f"The job's worker failed: {error.strerror}.")
+        self._reporter.flush()
+        self._link.call("POST", "/end", ending)
+        self._child.exit_together()
+
+    def _work(self, variables: dict[str, str]) -> Ending:
+        job, child = self._job, self._child
+        child.send({"action": job.action, "variables": variables})
+        printing = threading.Thread(target=self._pass_output_on, daemon=True)
+        printing.start()
+        child.send({"spec": job.spec, "output": job.output, "inputs": self._fetch_inputs()})
+        checkpoints = CheckpointSender(
+            self._transfers, lambda message: self._tell(kind="warning", message=message)
+        )
+        report = self._follow(checkpoints)
+        child.end()
+        printing.join(1)
+        if report is None:
+            report = (
+                {"outcome": "stopped"}
+                if self._stopping
+                else {"outcome": "fault", "error": child.cause_of_death()}
+            )
+        ending = Ending(**self._mask(report))
+        checkpoints.close(send_last=ending.outcome != "succeeded")
+        if ending.outcome == "succeeded":
+            ending.files = self._transfers.send(self._folder / OUT)
+            ending.result = self._link.upload(self._folder / RESULT_FILE).id
+        return ending
+
+    def _fetch_inputs(self) -> dict[str, str]:
+        """Gives the path of each. It is the same in every attempt, because checkpoints record it."""
+        paths = {}
+        for name, files in self._job.inputs.items():
+            folder = f"./models/{self._job.model}" if name == "model" else f"./inputs/{name}"
+            self._transfers.fetch_input(files, self._folder / folder)
+            paths[name] = f"{folder}/{files[0].path}" if len(files) == 1 else folder
+        self._transfers.fetch_checkpoint(self._job.checkpoint, self._folder / OUT)
+        return paths
+
+    def _follow(self, checkpoints: CheckpointSender) -> dict[str, Any] | None:
+        for message in self._child.messages():
+            if "event" in message:
+                self._tell(**message["event"])
+            elif "snapshot" in message:
+                checkpoints.offer(message["step"], self._folder / message["snapshot"])
+            elif "reserve" in message:
+                self._reporter.flush()
+                reply = self._link.call("POST", "/reservation", Reservation(memory_bytes=message["reserve"]))
+                if Order(**reply).stop:
+                    self._child.exit_together()
+                self._child.send({})
+            else:
+                return message
+        return None
+
+    def _variables(self, stack: ExitStack) -> dict[str, str]:
+        cache = str(self._caches / self._job.cache)
+        # A server with no network has only the models that its operator has pulled.
+        variables = {"HF_HOME": cache, "HF_HUB_CACHE": os.environ.get("HF_HUB_CACHE", f"{cache}/hub")}
+        if (allowed := self._job.allowed_addresses) is not None:
+            hub = host_and_port(os.environ.get("HF_ENDPOINT") or "https://huggingface.co")
+            proxy = stack.enter_context(Egress(AddressGuard([*allowed, "{}:{}".format(*hub)]))).url
+            routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ""}
+            variables |= routes | {name.upper(): value for name, value in routes.items()}
+        return variables | self._job.secrets
+
+    def _pass_output_on(self) -> None:
+        for line in self._child.output():
+            self._tell(kind="log", message=line)
+
+    def _tell(self, **fields: Any) -> None:
+        self._reporter.add(Event(**self._mask(fields)))
+
+    def _stop(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self._child.ask_to_stop()
+            deadline = threading.Timer(_SECONDS_TO_SAVE, self._child.end)
+            deadline.daemon = True
+            deadline.start()

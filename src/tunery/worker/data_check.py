@@ -1,0 +1,66 @@
+"""Checks a dataset as it arrives, and prints what it found as JSON.
+
+It refuses only what no job could use: inputs with no labels, and unclear columns, may be just what is meant.
+"""
+
+import json
+import sys
+from typing import Any
+
+from tunery.data.checks import warnings_about
+from tunery.data.columns import Columns
+from tunery.data.dataset import Dataset
+from tunery.data.reading import TO_TEST, TO_TRAIN, read_dataset, read_rows, records_of
+from tunery.data.recognition import recognise_task
+from tunery.data.request import Request
+from tunery.data.rows import Report
+from tunery.specs import parsing
+from tunery.specs.common import DataSpec
+from tunery.specs.errors import InputError
+from tunery.specs.registry import TASKS
+
+_MOST_LABELS = 1000
+
+
+def check(path: str, spec: DataSpec) -> dict[str, Any]:
+    splits = (*TO_TRAIN, *TO_TEST)
+    try:
+        return _facts(read_dataset(path, task=spec.task, options=spec.data, splits=splits))
+    except InputError as problem:
+        request = read_rows(path, task=spec.task, options=spec.data, labelled=False, splits=splits)
+        if _fits_no_task(request):
+            raise
+        warning = f"As it is read now, it can serve only as inputs to predict for. {problem}"
+        return {"format": request.rows.format, "examples": len(request.rows.items), "warnings": [warning]}
+
+
+def _fits_no_task(request: Request) -> bool:
+    """Whether its task is plain, and its rows are wrong even as inputs."""
+    task = request.task or recognise_task(Columns(request, Report(""), nested=False))
+    try:
+        records_of(request)
+    except InputError:
+        return task is not None
+    return False
+
+
+def _facts(data: Dataset) -> dict[str, Any]:
+    has_labels = data.task in TASKS and TASKS[data.task].has_labels
+    return {
+        "task": data.task,
+        "format": data.format,
+        "examples": data.examples,
+        "labels": dict(data.labels.most_common(_MOST_LABELS)) if has_labels else None,
+        "warnings": [*data.warnings, *warnings_about(data, None)],
+    }
+
+
+def main() -> None:
+    try:
+        print(json.dumps(check(sys.argv[1], parsing.build(DataSpec, json.loads(sys.argv[2])))))
+    except InputError as error:
+        print(json.dumps({"error": str(error).replace("\0", "")}))
+
+
+if __name__ == "__main__":
+    main()

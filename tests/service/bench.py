@@ -1,0 +1,187 @@
+"""The whole control plane in this process. The test runs the scheduler, and plays the workers."""
+
+import json
+from dataclasses import replace
+
+from fastapi.testclient import TestClient
+from sqlalchemy import text
+
+from tests.services import eventually
+from tests.toy_data import TEXT, records
+from tunery.backends.interface import Capacity
+from tunery.control.accounts import organisations
+from tunery.control.api.app import create_app
+from tunery.control.api.guard import Service
+from tunery.control.chores.runner import ChoreRunner
+from tunery.control.files import sets
+from tunery.control.jobs.scheduler import Scheduler
+
+GB = 10**9
+EXAMPLES = "".join(json.dumps(record) + "\n" for record in records(TEXT)).encode()
+
+
+class PretendBackend:
+    def __init__(self, pool="here"):
+        self.pool, self.running, self.launched, self.room = (
+            pool,
+            {},
+            [],
+            Capacity(jobs=8, memory_bytes=100 * GB),
+        )
+
+    def resize(self, **changes):
+        self.room = replace(self.room, **changes)
+
+    def capacity(self):
+        return self.room
+
+    def launch(self, launch):
+        self.running[launch.attempt_id] = launch
+        self.launched.append(launch)
+
+    def poll(self, attempt_id):
+        return None if attempt_id in self.running else "The worker is gone."
+
+    def stop(self, attempt_id):
+        self.running.pop(attempt_id, None)
+
+    def list(self):
+        return list(self.running)
+
+
+class Bench:
+    def __init__(self, state, pool="here"):
+        self.state, self.backend = state, PretendBackend(pool)
+        self.app = create_app(Service(state, self.backend))
+        self.http = TestClient(self.app)
+        self.scheduler, self._chores = Scheduler(state, self.backend), ChoreRunner(state)
+
+    def org(self, name, **quotas):
+        return Tenant(self, organisations.create(self.state.database, name, quotas))
+
+    def schedule(self):
+        """One pass. Gives the workers that it launched."""
+        before = len(self.backend.launched)
+        self.scheduler.run_once()
+        return [Worker(self, launch) for launch in self.backend.launched[before:]]
+
+    def do_chores(self):
+        """Each that is waiting, once, without its backoff."""
+        self.sql("UPDATE outbox SET due_at = 0")
+
+        def are_done():
+            self._chores.run_once()
+            return not self._chores._running and not self.sql("SELECT id FROM outbox WHERE due_at = 0")
+
+        eventually(are_done, pause=0.005)
+
+    def collect(self):
+        while sets.collect(self.state):
+            pass
+
+    def sql(self, statement, **values):
+        with self.state.database.writing_alone() as tx:
+            result = tx.execute(text(statement), values)
+            return result.all() if result.returns_rows else None
+
+    def stored_files(self):
+        return list((self.state.settings.home / "files").rglob("blob_*"))
+
+
+class Caller:
+    def __init__(self, bench, key):
+        self.bench, self.key = bench, key
+
+    def send(self, method, path, body=None, headers=None, **options):
+        headers = {"Authorization": f"Bearer {self.key}"} | (headers or {})
+        return self.bench.http.request(method, f"/api/v1{path}", json=body, headers=headers, **options)
+
+    def call(self, method, path, body=None, **options):
+        response = self.send(method, path, body, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def get(self, path, **query):
+        return self.call("GET", path, params=query)
+
+    def post(self, path, body=None, **options):
+        return self.call("POST", path, body, **options)
+
+    def refusal(self, method, path, body=None, **options):
+        response = self.send(method, path, body, **options)
+        assert response.headers["content-type"] == "application/problem+json", response.text
+        return response.status_code, response.json()["detail"]
+
+
+class Tenant(Caller):
+    _dataset = None
+
+    def member(self, name, role):
+        self.post("/members", {"name": name, "role": role})
+        return Tenant(self.bench, self.post("/keys", {"member": name})["api_key"])
+
+    def upload(self, content=EXAMPLES, file="data.jsonl", **fields):
+        return self.checked(self.post("/datasets?wait=0", files={"file": (file, content)}, data=fields))
+
+    def checked(self, asset):
+        self.bench.do_chores()
+        return self.get(f"/{asset['id'].partition('_')[0]}s/{asset['id']}")
+
+    @property
+    def dataset(self):
+        self._dataset = self._dataset or self.upload()["id"]
+        return self._dataset
+
+    def submit(self, action="train", **fields):
+        data = {} if fields.keys() & {"parent", "dataset"} else {"dataset": self.dataset}
+        return self.post("/jobs", {"action": action} | data | fields)["id"]
+
+    def job(self, job_id):
+        return self.get(f"/jobs/{job_id}")
+
+    def status(self, job_id):
+        return self.job(job_id)["status"]
+
+    def finished_job(self, files=None, **fields):
+        job_id = self.submit(**fields)
+        (worker,) = self.bench.schedule()
+        worker.succeed(files or {"model.safetensors": b"weights", "config.json": b"{}"})
+        return job_id
+
+
+class Worker(Caller):
+    def __init__(self, bench, launch):
+        super().__init__(bench, launch.token)
+        self.launch, self.sent = launch, 0
+        self.assignment = self.get("/attempt")
+        self.job = self.assignment["job"]
+
+    def tell(self, *events):
+        order = self.post("/attempt/heartbeat", {"first_sequence": self.sent + 1, "events": list(events)})
+        self.sent += len(events)
+        return order["stop"]
+
+    def store(self, files):
+        return {path: self.post("/attempt/blobs", content=content)["id"] for path, content in files.items()}
+
+    def checkpoint(self, step, files):
+        self.call("PUT", "/attempt/checkpoint", {"step": step, "files": self.store(files)})
+
+    def reserve(self, memory_bytes):
+        return not self.post("/attempt/reservation", {"memory_bytes": memory_bytes})["stop"]
+
+    def succeed(self, files=None):
+        result = self.store({"result": b'{"steps": 4}'})["result"]
+        self.end(
+            "succeeded",
+            files=self.store(files or {}),
+            result=result,
+            metrics={"accuracy": 0.5},
+            spec={"task": TEXT},
+        )
+
+    def end(self, outcome, **fields):
+        self.post("/attempt/end", {"outcome": outcome, **fields})
+
+    def die(self):
+        self.bench.backend.stop(self.launch.attempt_id)

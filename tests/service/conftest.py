@@ -1,0 +1,90 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests import services
+from tests.conftest import skip_outside_ci
+from tests.live_server import LiveServer
+from tests.service.bench import Bench
+from tests.service.web import Site
+from tunery.control.files import intake
+from tunery.control.settings import Settings
+from tunery.control.state import open_state
+from tunery.specs import parsing
+from tunery.specs.common import DataSpec
+from tunery.storage.remote.access import CLOUD_VARIABLES
+from tunery.worker import data_check
+
+
+def installed(kind):
+    if not kind.is_installed():
+        skip_outside_ci(f"needs {kind.__name__}; run .ci/install-services")
+    return kind
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with installed(services.Postgres)() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with installed(services.Minio)() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def azurite():
+    with installed(services.Azurite)() as running:
+        yield running
+
+
+@pytest.fixture
+def site():
+    with Site() as running:
+        yield running
+
+
+@pytest.fixture
+def make_bench(tmp_path, monkeypatch):
+    """Keywords are the server's settings. Data is checked in this process, which is quicker."""
+    for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
+        monkeypatch.delenv(name)  # A server removes them, and this puts them back afterwards.
+    monkeypatch.setattr(
+        intake, "_check", lambda path, spec, _: data_check.check(str(path), parsing.build(DataSpec, spec))
+    )
+    with ExitStack() as stack:
+
+        def make(pool="here", **settings):
+            bench = Bench(
+                stack.enter_context(open_state(Settings(**{"home": tmp_path / "home"} | settings))), pool
+            )
+            stack.enter_context(bench.http)
+            return bench
+
+        yield make
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def bench(make_bench, database):
+    return make_bench(database=database)
+
+
+@pytest.fixture
+def acme(bench):
+    return bench.org("acme")
+
+
+@pytest.fixture
+def make_server(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *flags, name="server", **options: stack.enter_context(
+            LiveServer(tmp_path / name, *flags, **options)
+        )
