@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading constraints
+.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading bench-service constraints
 
 setup: $(STAMP)
 
@@ -36,6 +36,9 @@ bench-planning: setup
 
 bench-reading: setup
 	$(BIN)/python -m benchmarks.reading $(ARGS)
+
+bench-service: setup
+	$(BIN)/python -m benchmarks.service $(ARGS)
 
 # Records what .venv holds now, so upgrade there first. A local suffix such as +cpu would tie the pin to one build.
 constraints:
