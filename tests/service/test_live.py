@@ -5,9 +5,11 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -277,3 +279,19 @@ def test_the_notebooks_run(hub, make_server, tmp_path, monkeypatch):
         "predict",
         "train",
     ]
+
+
+def test_a_lost_file_never_leaves_a_job_stuck(server, tiny_model):
+    client = server.client()
+    job = training(client, tiny_model("bert"), LONG | {"train.max_steps": 400})
+    client.jobs.pause(job)
+    eventually(lambda: client.jobs.get(job).status == "paused")
+    dataset = client.datasets.upload(records(TEXT, seed=7))
+    with closing(sqlite3.connect(server.home / "tunery.db")) as database:
+        query = "SELECT blob_id FROM files WHERE owner = ? OR (owner = ? AND path LIKE '%state.json')"
+        for (blob,) in database.execute(query, [dataset.id, f"{job}/checkpoint"]):
+            next(server.home.glob(f"files/*/*/{blob}")).unlink()
+    client.jobs.resume(job)
+    assert "no longer has this file" in client.jobs.wait(client.jobs.create("convert", dataset.id).id).error
+    assert client.jobs.result(job)["steps"] == 400
+    assert "The checkpoint is lost, so the job starts over" in "".join(client.jobs.logs(job))

@@ -50,8 +50,18 @@ class _Catalogue(Generic[Kind]):
     def delete(self, reference: str) -> None:
         self._transport.call("DELETE", self._route, reference)
 
-    def _from_address(self, **fields: Any) -> Kind:
-        return self._checked(self._kind(**self._transport.call("POST", self._route, json=given(**fields))))
+    def _from_address(self, reuse: bool, **fields: Any) -> Kind:
+        """Only a copy can tell whether the content has changed."""
+        new = self._checked(self._kind(**self._transport.call("POST", self._route, json=given(**fields))))
+        for old in self.list(name=new.name, sha256=new.sha256) if reuse else ():
+            if (
+                old.id < new.id
+                and old.status == "ready"
+                and getattr(old, "spec", {}) == fields.get("spec", {})
+            ):
+                self.delete(new.id)
+                return old
+        return new
 
     def _from_files(self, files: dict[str, Path], fields: dict[str, str]) -> Kind:
         with ExitStack() as stack:
@@ -98,7 +108,7 @@ class Datasets(_Catalogue[Dataset]):
         """
         settings = parsing.given(parsing.build(DataSpec, spec or {}))
         if is_remote(source):
-            return self._from_address(url=source, name=name, spec=settings, credential=credential)
+            return self._from_address(reuse, url=source, name=name, spec=settings, credential=credential)
         if credential:
             raise InputError(
                 "A credential goes with an address, such as s3://BUCKET/PATH, and not with a file."
@@ -126,7 +136,7 @@ class Models(_Catalogue[Model]):
         """Add a model's folder, a zip of it, or an address."""
         if is_remote(source):
             name = name or name_from(str(source).partition("?")[0].rstrip("/").rpartition("/")[2])
-            return self._from_address(url=source, name=name, credential=credential)
+            return self._from_address(reuse, url=source, name=name, credential=credential)
         folder = Path(os.path.expanduser(source)).resolve()  # noqa: PTH111
         with tempfile.TemporaryDirectory() as scratch:
             files = packing.model_files_in(folder, Path(scratch))

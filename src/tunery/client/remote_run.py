@@ -17,7 +17,6 @@ from tunery.specs.references import files_in
 from tunery.specs.registry import ACTIONS
 from tunery.specs.service.jobs import Job
 from tunery.storage import model_files
-from tunery.storage.model_info import INFO_FILE
 from tunery.storage.outputs import require_new_file
 from tunery.storage.remote import is_remote
 
@@ -45,7 +44,8 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         "spec": _job_spec(spec, inputs, settings | ({"model": model} if model else {})),
         "output": f"{Path(facts.file).stem}{_ending(out)}" if facts.file and out else None,
     }
-    job = _submit(client, action, request, out if facts.gives == "model" and not context.overwrite else None)
+    key = _key(action, request, out) if out and facts.gives == "model" and not context.overwrite else None
+    job = _submit(client, action, request, key)
     context.stage(f"Running {job.id} on {client.url}")
     result = _followed(client, job, context)
     if out is not None:
@@ -53,6 +53,9 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         if facts.file:
             client.jobs.download(job.id, out, file=str(request["output"]), overwrite=context.overwrite)
         else:
+            out.mkdir(parents=True, exist_ok=True)
+            if facts.gives == "model":
+                (out / _RECEIPT).write_text(key or job.id)
             base = folder and (packing.local_base(folder) or folder)
             folders.download(client._transport, ("jobs", job.id), out, context.overwrite, base)
     kind = pkgutil.resolve_name(f"tunery.specs.results:{facts.result}")
@@ -67,8 +70,8 @@ def _check_output(action: str, out: Path | None, source: object, overwrite: bool
         return
     folders.require_folder(out)
     names = sorted(path.name for path in out.glob("[!.]*"))
-    # A model in it may be this very job's, which `_submit` can tell.
-    if names and not overwrite and not (INFO_FILE in names and (out / _RECEIPT).is_file()):
+    # A model in it may be this very job's, which `_key` can tell.
+    if names and not overwrite and not (ACTIONS[action].gives == "model" and (out / _RECEIPT).is_file()):
         raise InputError(
             f"{out} is not empty: it holds {some(names, 3)}. Choose another --out, or add --overwrite."
         )
@@ -88,7 +91,9 @@ def _text_of(key: str, path: str) -> str:
 def _model(client: Client, model: str | None) -> tuple[str | None, Path | None]:
     """What the server calls it, and its folder here if it has one."""
     if is_remote(model):
-        return client.models.upload(str(model), credential=_credential_for(client, str(model))).id, None
+        return client.models.upload(
+            str(model), credential=_credential_for(client, str(model)), reuse=True
+        ).id, None
     folder = Path(os.path.expanduser(model or ""))  # noqa: PTH111
     if model and any(os.path.isfile(folder / name) for name in model_files.CONFIGS):  # noqa: PTH113
         return client.models.upload(folder, reuse=True).id, folder
@@ -99,7 +104,9 @@ def _model(client: Client, model: str | None) -> tuple[str | None, Path | None]:
 
 def _dataset(client: Client, source: Any, settings: dict[str, Any]) -> str:
     if is_remote(source):
-        return client.datasets.upload(source, spec=settings, credential=_credential_for(client, source)).id
+        return client.datasets.upload(
+            source, spec=settings, credential=_credential_for(client, source), reuse=True
+        ).id
     if isinstance(source, str) and source and "/" not in source and not os.path.exists(source):  # noqa: PTH110
         try:
             return source if source.startswith("job_") else client.datasets.get(source).id
@@ -150,21 +157,18 @@ def _job_spec(spec: DataSpec, inputs: Inputs, changes: dict[str, Any]) -> dict[s
     )
 
 
-def _submit(client: Client, action: str, request: dict[str, Any], resumed_in: Path | None) -> Job:
-    """As with a local run, the same command finds its job again, and makes it go on."""
-    if resumed_in is None:
-        return client.jobs.create(action, **request)
+def _key(action: str, request: dict[str, Any], out: Path) -> str:
     key = hashlib.sha256(
-        json.dumps([action, request, str(resumed_in.resolve())], sort_keys=True).encode()
+        json.dumps([action, request, str(out.resolve())], sort_keys=True).encode()
     ).hexdigest()
-    receipt = resumed_in / _RECEIPT
-    if (resumed_in / INFO_FILE).is_file() and receipt.read_text() != key:
-        raise InputError(
-            f"{resumed_in} holds another run. Choose another --out, or add --overwrite to replace it."
-        )
+    if (out / _RECEIPT).is_file() and (out / _RECEIPT).read_text() != key and any(out.glob("[!.]*")):
+        raise InputError(f"{out} holds another run. Choose another --out, or add --overwrite to replace it.")
+    return key
+
+
+def _submit(client: Client, action: str, request: dict[str, Any], key: str | None) -> Job:
+    """As with a local run, the same command finds its job again, and makes it go on."""
     job = client.jobs.create(action, **request, idempotency_key=key)
-    resumed_in.mkdir(parents=True, exist_ok=True)
-    receipt.write_text(key)
     if job.status == "paused":
         return client.jobs.resume(job.id)
     return client.jobs.retry(job.id) if job.status in ("failed", "cancelled") else job

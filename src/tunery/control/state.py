@@ -13,7 +13,7 @@ from sqlalchemy import insert, select
 
 from tunery.control.ids import new_id
 from tunery.control.settings import Settings
-from tunery.control.store.blobs import Blobs, open_blobs
+from tunery.control.store.blobs import MARK, Blobs, open_blobs
 from tunery.control.store.database import Database
 from tunery.control.store.schema import installation
 from tunery.control.store.vault import Vault, key_in
@@ -87,7 +87,9 @@ def _require_parts_to_match(state: State) -> None:
             identity = new_id("installation")
             with state.scratch() as folder:
                 (folder / "mark").write_text(identity)
-                state.blobs.put(identity, folder / "mark")
+                for key in (identity, MARK):
+                    state.blobs.remove(key)
+                    state.blobs.put(key, folder / "mark")
             tx.execute(insert(installation).values(id=identity, key_check=state.vault.seal("", identity)))
             return
     if not state.vault.can_open(known.key_check, known.id):

@@ -1,6 +1,7 @@
 """One attempt, from its inputs to its report."""
 
 import os
+import shutil
 import signal
 import threading
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from tunery.specs.service.attempts import Assignment, Ending, Order, Reservation
 from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
-from tunery.worker.link import Link
+from tunery.worker.link import Link, ServerFault
 from tunery.worker.masking import Mask
 from tunery.worker.reporter import Reporter
 from tunery.worker.running import OUT, RESULT_FILE
@@ -43,6 +44,8 @@ class Attempt:
                 ending = self._work(self._variables(stack))
         except InputError as refusal:
             ending = Ending(outcome="failed", error=str(refusal))
+        except ServerFault as fault:
+            ending = Ending(outcome="fault", error=str(fault))
         except OSError as error:
             ending = Ending(outcome="fault", error=f"The job's worker failed: {error.strerror}.")
         self._reporter.flush()
@@ -81,7 +84,11 @@ class Attempt:
             folder = f"./models/{self._job.model}" if name == "model" else f"./inputs/{name}"
             self._transfers.fetch_input(files, self._folder / folder)
             paths[name] = f"{folder}/{files[0].path}" if len(files) == 1 else folder
-        self._transfers.fetch_checkpoint(self._job.checkpoint, self._folder / OUT)
+        try:
+            self._transfers.fetch_checkpoint(self._job.checkpoint, self._folder / OUT)
+        except InputError as loss:
+            shutil.rmtree(self._folder / OUT)
+            self._tell(kind="warning", message=f"The checkpoint is lost, so the job starts over. {loss}")
         return paths
 
     def _follow(self, checkpoints: CheckpointSender) -> dict[str, Any] | None:

@@ -9,12 +9,16 @@ from typing import Any, NoReturn, TypeVar
 import httpx
 from pydantic import BaseModel
 
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.service.attempts import Blob, StoredFile
 
 Outcome = TypeVar("Outcome")
 _PATIENCE_SECONDS, _LONGEST_PAUSE_SECONDS = 86_400, 2
 _CHUNK_BYTES = 1 << 20
+
+
+class ServerFault(TuneryError):
+    """Not an outage: the same call would fail for ever."""
 
 
 class _TryAgain(Exception):
@@ -72,7 +76,9 @@ class Link:
     def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (401, 410):
             self._leave()
-        if response.status_code >= 500 or response.status_code == 429:
+        if response.status_code == 500:
+            raise ServerFault(f"The server failed on request {response.headers.get('x-request-id')}.")
+        if response.status_code > 500 or response.status_code == 429:
             raise _TryAgain
         if not response.is_success:
             response.read()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from tunery.specs.errors import InputError
+from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
 from tunery.specs.service.attempts import Heartbeat, Order
 from tunery.worker.link import Link
@@ -44,7 +44,7 @@ class Reporter:
     def _send_batch(self) -> bool:
         with self._adding:
             batch = list(islice(self._waiting, _BATCH))
-        with suppress(InputError):  # A batch that is refused must not hold up the rest, or cost the lease.
+        with suppress(TuneryError):  # A batch that is refused must not hold up the rest, or cost the lease.
             beat = Heartbeat(first_sequence=self._sequence, events=batch)
             if Order(**self._link.call("POST", "/heartbeat", beat)).stop:
                 self._on_stop()

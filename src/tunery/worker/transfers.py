@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tunery.specs.errors import InputError
+from tunery.specs.errors import TuneryError
 from tunery.specs.service.attempts import Checkpoint, StoredFile
 from tunery.storage.files import sha256_of, visible_files
 from tunery.worker.link import Link
@@ -78,6 +78,6 @@ class CheckpointSender:
                 return
             try:
                 self._transfers.send_checkpoint(*taken)
-            except (InputError, OSError) as error:
+            except (TuneryError, OSError) as error:
                 self._warn(f"A checkpoint was not kept, so a pause or a fault would cost more steps. {error}")
             shutil.rmtree(taken[1], ignore_errors=True)

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from tunery.control import metrics
 from tunery.control.api import downloads
 from tunery.control.api.guard import ServerState
-from tunery.control.store.blobs import StorageOutage
+from tunery.control.store.blobs import MARK, StorageOutage
 from tunery.control.store.schema import installation
 from tunery.storage.remote.access import Unreachable
 
@@ -32,8 +32,8 @@ def check_readiness(state: ServerState) -> dict[str, str]:
     if state.stopping.is_set():
         raise Unreachable("The server is stopping.")
     with state.database.reading() as tx:
-        mark = tx.execute(select(installation.c.id)).scalar_one()
-    if not state.blobs.holds(mark):
+        tx.execute(select(installation.c.id)).one()
+    if not state.blobs.holds(MARK):
         raise StorageOutage("The storage has lost this installation's files.")
     return {"status": "ok"}
 

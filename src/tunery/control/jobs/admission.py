@@ -30,6 +30,7 @@ class _Wait:
     reason: str
     keeps_the_machine: bool = False
     """Then no other job starts, or small ones would keep a large one waiting for ever."""
+    is_private: bool = False
 
 
 def live_attempts(tx: Connection) -> Sequence[Row]:
@@ -52,7 +53,7 @@ def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
             with state.database.writing(org.id) as tx:
                 tx.execute(update(orgs).where(orgs.c.id == org.id).values(waiting_for=reason))
         if outcome and outcome.keeps_the_machine:
-            blocked = outcome
+            blocked = _Wait("Another organisation's job is next.", True) if outcome.is_private else outcome
     return None
 
 
@@ -100,7 +101,9 @@ def _choose(
             gpus = []
     memory = min(_BESIDE_A_GPU_BYTES if gpus else job.memory_bytes or _PLANNING_BYTES, capacity.memory_bytes)
     if sum(one.memory_bytes for one in here) + memory > capacity.memory_bytes:
-        return _Wait(f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True)
+        return _Wait(
+            f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True, True
+        )
     return job, gpus, memory
 
 

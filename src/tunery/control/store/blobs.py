@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from tunery.control.errors import Conflict
 from tunery.specs.errors import InputError
 from tunery.storage import files
 from tunery.storage.remote import is_bucket
 from tunery.storage.remote.access import Access, Unreachable
 from tunery.storage.remote.buckets import Bucket
 
+MARK = "installation"
+"""Always there. Beside it, a blob named by each database's id shows that its files are here."""
 _CHUNK_BYTES = 1 << 20
 
 
@@ -42,12 +45,13 @@ class FolderBlobs:
         files.sync(self._path(key))
 
     def read(self, key: str) -> Iterator[bytes]:
-        with self._path(key).open("rb") as file:
+        with _unless_lost(self, key), self._path(key).open("rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
     def copy_to(self, key: str, path: Path) -> None:
-        files.link_or_copy(self._path(key), path)
+        with _unless_lost(self, key):
+            files.link_or_copy(self._path(key), path)
 
     def holds(self, key: str) -> bool:
         return self._path(key).is_file()
@@ -69,7 +73,7 @@ class BucketBlobs:
             self._bucket.write(key, path)
 
     def read(self, key: str) -> Iterator[bytes]:
-        with _as_outage():
+        with _unless_lost(self, key), _as_outage():
             yield from self._bucket.read(key)
 
     def copy_to(self, key: str, path: Path) -> None:
@@ -87,6 +91,21 @@ class BucketBlobs:
 
 class StorageOutage(Unreachable):
     """Its message is for the operator."""
+
+
+@contextmanager
+def _unless_lost(blobs: Blobs, key: str) -> Iterator[None]:
+    """Trying again would not bring one file back. Without the mark, though, the whole store is away."""
+    try:
+        yield
+    except (FileNotFoundError, StorageOutage) as error:
+        if not blobs.holds(MARK):
+            raise StorageOutage("The storage does not hold this installation's files.") from error
+        if blobs.holds(key):
+            raise
+        raise Conflict(
+            "The server no longer has this file. If nobody deleted it, tell the operator."
+        ) from None
 
 
 @contextmanager
