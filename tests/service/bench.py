@@ -89,11 +89,11 @@ class Bench:
 
 
 class Caller:
-    def __init__(self, bench, key):
-        self.bench, self.key = bench, key
+    def __init__(self, bench, key, headers=None):
+        self.bench, self.key, self.headers = bench, key, headers or {}
 
     def send(self, method, path, body=None, headers=None, **options):
-        headers = {"Authorization": f"Bearer {self.key}"} | (headers or {})
+        headers = {"Authorization": f"Bearer {self.key}"} | self.headers | (headers or {})
         return self.bench.http.request(method, f"/api/v1{path}", json=body, headers=headers, **options)
 
     def call(self, method, path, body=None, **options):

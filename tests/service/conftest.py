@@ -8,13 +8,11 @@ from tests.conftest import skip_outside_ci
 from tests.live_server import LiveServer
 from tests.service.bench import Bench
 from tests.service.web import Site
-from tunery.control.files import intake
+from tunery.control.files import checking
 from tunery.control.settings import Settings
 from tunery.control.state import open_state
-from tunery.specs import parsing
-from tunery.specs.common import DataSpec
 from tunery.storage.remote.access import CLOUD_VARIABLES
-from tunery.worker import data_check
+from tunery.worker import checks
 
 
 def installed(kind):
@@ -52,9 +50,7 @@ def make_bench(tmp_path, monkeypatch):
     """Keywords are the server's settings. Data is checked in this process, which is quicker."""
     for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
         monkeypatch.delenv(name)  # A server removes them, and this puts them back afterwards.
-    monkeypatch.setattr(
-        intake, "_check", lambda path, spec, _: data_check.check(str(path), parsing.build(DataSpec, spec))
-    )
+    monkeypatch.setattr(checking, "_run", lambda request, _: checks.check(request))
     with ExitStack() as stack:
 
         def make(pool="here", **settings):

@@ -93,10 +93,10 @@ def sign_in(make_bench, site):
     def caller(signer=key, algorithm="ES256", **changes):
         claims = {"iss": site.url, "aud": "tunery", "sub": "123", "exp": time.time() + 600}
         claims |= {"email": "someone@Example.com", "email_verified": True} | changes
-        return Tenant(
-            bench,
-            jwt.encode({k: v for k, v in claims.items() if v is not None}, signer, algorithm, {"kid": "1"}),
+        token = jwt.encode(
+            {k: v for k, v in claims.items() if v is not None}, signer, algorithm, {"kid": "1"}
         )
+        return Tenant(bench, token, {"Tunery-Organisation": "acme"})
 
     return acme, caller
 
@@ -104,8 +104,9 @@ def sign_in(make_bench, site):
 def test_a_sign_in_token_has_its_members_role(sign_in):
     acme, caller = sign_in
     assert caller().get("/me") == {"org": "acme", "member": "someone@example.com", "role": "viewer"}
-    acme.bench.org("other").post("/members", {"name": "123", "role": "admin"})
-    assert "Name one in the header" in caller().refusal("GET", "/me")[1]
+    acme.bench.org("other").post("/members", {"name": "sub:123", "role": "admin"})
+    assert "name the organisation" in caller().refusal("GET", "/me", headers={"Tunery-Organisation": ""})[1]
+    assert caller(sub="admin", email="admin").refusal("GET", "/me")[0] == 403
     assert caller().call("GET", "/me", headers={"Tunery-Organisation": "other"})["role"] == "admin"
 
 

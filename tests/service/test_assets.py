@@ -42,6 +42,8 @@ def test_a_dataset_is_checked_named_and_versioned(acme):
         first["id"],
     ]
     assert acme.send("GET", "/datasets/My-tickets:2/files/data.jsonl").content == EXAMPLES
+    assert "has the versions 2, 1" in acme.refusal("DELETE", "/datasets/My-tickets")[1]
+    assert "Did you mean 'My-tickets'?" in acme.refusal("GET", "/datasets/My-tickets.csv")[1]
     acme.call("DELETE", "/datasets/My-tickets:2")
     assert acme.upload(name="My-tickets")["version"] == 3
     assert [one["id"] for one in acme.get("/datasets", sha256=first["sha256"])["data"]] == [first["id"]]
@@ -198,11 +200,12 @@ def test_the_storage_quota_holds_with_or_without_a_stated_length(bench):
         ({"files": [("file", ("a", b"x")), ("file", ("a/b", b"x"))]}, "cannot be a file's name"),
         (
             {
-                "content": b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nhalf',
+                "content": b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\nhalf',
                 "headers": {"Content-Type": "multipart/form-data; boundary=b"},
             },
             "cut short",
         ),
+        ({"files": {"file": (None, "data.csv")}}, "write an @"),
         ({"content": b"text,label\n"}, "not valid JSON"),
     ],
 )
@@ -210,3 +213,22 @@ def test_a_bad_upload_leaves_nothing(make_bench, options, words):
     acme = (bench := make_bench()).org("acme")
     assert words in acme.refusal("POST", "/datasets", **options)[1]
     assert (acme.get("/datasets")["data"], bench.stored_files()) == ([], [])
+
+
+def test_half_a_checkpoint_does_not_take_the_room_of_the_model(bench):
+    tight = bench.org("tight", storage_bytes=len(EXAMPLES) + 400)
+    job = tight.submit()
+    (worker,) = bench.schedule()
+    for _ in range(3):
+        worker.store({"weights": bytes(150)})
+        assert worker.refusal("POST", "/attempt/blobs", content=bytes(300))[0] == 413
+    worker.succeed({"weights": bytes(150)})
+    assert tight.status(job) == "succeeded"
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_or_odd_zip_of_a_model_is_no_server_error(make_bench, tiny_model, compression):
+    acme, files = make_bench().org("acme"), files_of(tiny_model("bert"))
+    whole = zipped(files | dict.fromkeys(["LICENSE" + "x" * 300, "LICENSE\\x"], b"x"), compression)
+    assert "is damaged" in send_model(acme, {"m.zip": whole[:60] + bytes(200) + whole[260:]}).text
+    assert send_model(acme, {"m.zip": whole}).json()["warnings"][0].startswith("Left out 2 files")

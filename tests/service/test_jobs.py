@@ -209,3 +209,12 @@ def test_a_spec_that_a_later_version_stored_still_runs(bench, acme):
     job = acme.submit()
     bench.sql("UPDATE jobs SET spec = :spec", spec=json.dumps({"seed": 3, "train": {"novelty": 1}}))
     assert bench.schedule()[0].job == job
+
+
+def test_a_child_takes_the_preset_that_its_parent_used(acme):
+    parent = acme.submit("evaluate", spec={"model": "minilm"})
+    models = [
+        acme.job(acme.submit(action, parent=parent))["spec"].get("model")
+        for action in ("train", "predict", "split")
+    ]
+    assert models == ["minilm", "minilm", None]

@@ -101,7 +101,9 @@ def test_a_remote_run_gives_the_local_runs_model_and_finds_it_again(server, trai
     def everything():
         return [[one.id for one in part.list()] for part in (client.jobs, client.datasets, client.models)]
 
+    client.datasets.upload(server.folder / "text.jsonl", name="again")
     before = everything()
+    assert [*client.datasets.list(name="text"), *client.models.list(name=Path(tiny_model("bert")).name)] == []
     assert (server.ok(*words), everything()) == (result, before)
     status, error, _ = server.run(*words, "--set", "seed=1")
     assert (status, "holds another run" in error["error"], everything()) == (2, True, before)
@@ -161,6 +163,7 @@ def test_data_actions_and_bad_input_behave_as_they_do_locally(server, tmp_path):
     (server.folder / "bad.jsonl").write_text('{"text": "a", "label": "b"}\n{oops\n')
     for words in (
         ["data", "convert", "bad.jsonl", "--out", "x.csv"],
+        ["data", "convert", "text.jsonl", "--out", "x.csv", "--set", "data.columns.text=zz"],
         ["train", "text.jsonl", "--task", "chat", "--out", "x"],
     ):
         assert server.run(*words, "--remote")[:2] == server.run(*words)[:2]

@@ -65,6 +65,10 @@ def test_data_comes_from_a_tenants_bucket_and_files_go_to_it(make_bench, cloud, 
     refused = acme.finished_job()
     assert "refused access" in fetched("datasets", "parts")["error"]
     assert (acme.status(refused), acme.job(refused)["push"]["status"]) == ("succeeded", "failed")
+    acme.post("/credentials", {"name": "own", "kind": kind, **service.credential})
+    acme.post(f"/jobs/{refused}/push")
+    bench.do_chores()
+    assert f"models/{refused}/config.json" in contents(store, "models")
 
 
 def test_the_local_commands_read_and_write_buckets(cloud, tiny_model, monkeypatch, tmp_path):
@@ -110,7 +114,7 @@ def test_a_web_address_gets_its_credential_and_a_redirect_elsewhere_does_not(mak
             "Bearer secret",
             None,
         ]
-        for url in (f"{other.url}/a.jsonl", f"{site.url}/private2", f"{site.url}/private/../a"):
+        for url in (f"{other.url}/a.jsonl", f"{site.url}/private2", f"{site.url}/private/%2e%2e/a"):
             assert "is only for" in acme.refusal("POST", "/datasets", {"url": url, "credential": "web"})[1]
         assert (
             "is a web page"
@@ -145,8 +149,19 @@ def test_a_webhook_is_signed_and_repeated_until_it_is_taken(make_bench, database
 def test_a_chore_whose_lease_ran_out_belongs_to_its_next_claimant(bench, acme):
     acme.post("/datasets?wait=0", files={"file": ("a.jsonl", EXAMPLES)})
     database = bench.state.database
-    stale = outbox.claim(database, "intake", -1, [])
-    current = outbox.claim(database, "intake", 60, [])
-    assert outbox.claim(database, "intake", 60, []) is None
+    stale = outbox.claim(database, "check", -1, [])
+    current = outbox.claim(database, "check", 60, [])
+    assert outbox.claim(database, "check", 60, []) is None
     with database.writing(stale.org_id) as tx:
         assert (outbox.finish(tx, stale), outbox.finish(tx, current)) == (False, True)
+
+
+def test_an_endpoint_that_makes_the_library_panic_is_an_input_error(site, monkeypatch):
+    for name, value in {
+        "ENDPOINT_URL": f"{site.url}/<bucket>",
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    with pytest.raises(tunery.InputError, match="malformed"):
+        tunery.inspect("s3://bucket/a.csv")

@@ -3,11 +3,13 @@
 import random
 import threading
 import time
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy.exc import IntegrityError
 
 from tests.service.bench import GB
+from tests.services import eventually
 from tunery.control.jobs.scheduler import Scheduler
 
 
@@ -186,7 +188,7 @@ def test_a_restart_adopts_relaunches_and_stops_orphans(bench, acme):
     assert (again.job, survivor.tell(), acme.job(alive)["attempts"]) == (vanished, False, 1)
 
 
-def test_a_replica_takes_over_from_a_silent_one_after_its_grace(make_bench, database):
+def test_a_replica_takes_over_from_a_silent_one_after_its_grace(make_bench, database, monkeypatch):
     one, two = (make_bench(pool, database=database, lease_seconds=30) for pool in ("one", "two"))
     job = (acme := one.org("acme")).submit()
     (silent,) = one.schedule()
@@ -196,6 +198,9 @@ def test_a_replica_takes_over_from_a_silent_one_after_its_grace(make_bench, data
     two.scheduler._passed_at -= 20  # as after an outage of the database
     assert two.schedule() == []
     two.scheduler._awake_since -= 31
+    assert two.schedule() == []  # Its last chance begins with a write that works.
+    later = time.time() + 16
+    monkeypatch.setattr(time, "time", lambda: later)
     assert [worker.job for worker in two.schedule()] == [job]
     assert silent.refusal("GET", "/attempt")[0] == 410
     one.schedule()
@@ -241,3 +246,34 @@ def test_the_database_itself_refuses_a_second_live_attempt(bench, acme):
             f"INSERT INTO attempts (id, digest, number, {columns}) SELECT 'x', 'y', 2, {columns} FROM "
             "attempts"
         )
+
+
+def test_a_worker_is_not_blamed_for_heartbeats_that_could_not_be_written(bench, acme, monkeypatch):
+    acme.submit()
+    (worker,) = bench.schedule()
+    bench.sql("UPDATE attempts SET lease_until = 0")
+    bench.scheduler._awake_since -= 61
+    with monkeypatch.context() as broken:
+        broken.setattr(bench.state.database, "writing", Mock(side_effect=OSError))
+        for _ in range(3):
+            with pytest.raises(OSError):
+                bench.schedule()
+    assert (bench.schedule(), bench.schedule(), worker.tell(), len(bench.backend.running)) == (
+        [],
+        [],
+        False,
+        1,
+    )
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "failed"])
+def test_many_waiting_jobs_are_reviewed_a_few_at_a_time(bench, acme, outcome):
+    parent = acme.submit()
+    last = [acme.submit(parent=parent) for _ in range(45)][-1]
+    grandchild = acme.submit(parent=last)
+    (worker,) = bench.schedule()
+    worker.succeed() if outcome == "succeeded" else worker.end("failed", error="No.")
+    waiting = "SELECT id FROM jobs WHERE status = 'queued' AND waits_for IS NOT NULL"
+    assert len(bench.sql(waiting)) == 26
+    eventually(lambda: bench.do_chores() or not bench.sql("SELECT id FROM outbox"))
+    assert bench.sql(waiting) == ([(grandchild,)] if outcome == "succeeded" else [])

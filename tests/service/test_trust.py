@@ -366,3 +366,10 @@ def test_nothing_phones_home(make_server, tiny_model, tmp_path):
     server = make_server(variables={"PYTHONPATH": str(hooks)})
     tunery.train(records(TEXT), tiny_model("bert"), out=tmp_path / "out", spec=QUICK, remote=server.client())
     assert set((tmp_path / "calls").read_text().split()) == {"127.0.0.1"}
+
+
+def test_a_jobs_folder_is_never_searched_for_code(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "PATH"):
+        monkeypatch.setenv(name, os.pathsep.join(["", "/opt", "lib", ""]))
+        assert job_environment(tmp_path / "job")[name].split(os.pathsep) == ["/opt", str(tmp_path / "lib")]

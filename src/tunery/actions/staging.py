@@ -48,7 +48,9 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
             )
         bucket, is_file, kept = Bucket(url, Access()), bool(ACTIONS[action].file), _cache("outputs", url)
         earlier = ([url] if bucket.holds("") else []) if is_file else bucket.names()
-        if earlier and not context.overwrite and not (kept / ".sending").exists():
+        # What this machine began to send may be completed unasked, unless a whole model is there by now.
+        was_cut_short = (kept / ".sending").exists() and not is_file and INFO_FILE not in earlier
+        if earlier and not context.overwrite and not was_cut_short:
             raise InputError(
                 f"There is already {some(earlier, 3)} at {url}. Choose another --out, or add --overwrite."
             )
@@ -62,7 +64,9 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
         found = {"": local} if is_file else visible_files(local)
         files = {name: path for name, path in found.items() if not name.startswith("checkpoints/")}
         if ACTIONS[action].gives == "model":
-            for name in set(model_files.safe_part(earlier)) - files.keys():
+            kinds = (*model_files.SAFE_WEIGHTS, *model_files.SETTINGS, *model_files.VOCABULARIES)
+            # The record goes first and comes last, so a mixture of two models never looks whole.
+            for name in (INFO_FILE, *set(model_files.matching(earlier, *kinds)) - files.keys()):
                 bucket.remove(name)
         for name in sorted(files, key=lambda name: name == INFO_FILE):
             bucket.write(name, files[name])

@@ -9,8 +9,10 @@ from tunery.storage.confinement import CONFINED_VARIABLE
 
 SERVER_VARIABLE, TOKEN_VARIABLE, CACHE_VARIABLE = "TUNERY_SERVER", "TUNERY_ATTEMPT_TOKEN", "TUNERY_CACHES"
 
+_SEARCH_PATHS = {"PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"}
 _PASSED = (
-    *("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_*", "TZ"),
+    *_SEARCH_PATHS,
+    *("SYSTEMROOT", "LANG", "LC_*", "TZ"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
     *("HF_ENDPOINT", "HF_HUB_OFFLINE", "HF_HUB_DISABLE_*", "HF_HUB_*_TIMEOUT"),
     *("OMP_*", "GOMP_*", "MKL_*", "CUDA_HOME", "CUDA_MODULE_LOADING", "NCCL_*", "PYTORCH_*_CONF"),
@@ -24,6 +26,9 @@ def job_environment(folder: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if any(fnmatchcase(name.upper(), one) for one in _PASSED)
     }
+    for name in passed.keys() & _SEARCH_PATHS:
+        # An empty or relative entry would mean the job's folder, where a tenant's files are.
+        passed[name] = os.pathsep.join(os.path.abspath(one) for one in passed[name].split(os.pathsep) if one)  # noqa: PTH100
     own = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(folder))
     # Without its real home, Python would no longer find packages that were installed with --user.
     user_base = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}

@@ -70,22 +70,16 @@ class LocalBackend:
             return self._failed_starts[attempt_id]
         if child := self._children.get(attempt_id):
             return None if child.poll() is None else f"The job's worker ended with status {child.returncode}."
-        return None if self._adopted(attempt_id) else "The job's worker is gone."
+        return (
+            None
+            if self._works_for(attempt_id, self._recorded_pid(attempt_id))
+            else "The job's worker is gone."
+        )
 
     def stop(self, attempt_id: str) -> None:
         child = self._children.pop(attempt_id, None)
         self._failed_starts.pop(attempt_id, None)
-        worker = self._adopted(attempt_id) or (
-            psutil.Process(child.pid) if child and child.poll() is None else None
-        )
-        if worker:
-            with suppress(psutil.Error):
-                worker.suspend()  # Or it would report its child's death as a fault.
-                doomed = [worker, *worker.children(recursive=True)]
-                processes.kill_descendants(worker)
-                processes.kill_group(worker.pid)
-                worker.kill()
-                _await_death(doomed)
+        _kill(self._remains(attempt_id, child.pid if child else self._recorded_pid(attempt_id)))
         if child:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_EXIT_SECONDS)
@@ -99,18 +93,37 @@ class LocalBackend:
     def list(self) -> Sequence[str]:
         return [*{*os.listdir(self._root), *self._children}]  # noqa: PTH208
 
-    def _adopted(self, attempt_id: str) -> psutil.Process | None:
-        """Process ids are reused, but no other process works in this attempt's folder."""
-        folder = self._root / attempt_id
-        with suppress(OSError, ValueError, psutil.Error):
-            process = psutil.Process(int((folder / _PID_FILE).read_text()))
-            if Path(process.cwd()) == folder / "work":
-                return process
+    def _recorded_pid(self, attempt_id: str) -> int | None:
+        with suppress(OSError, ValueError):
+            return int((self._root / attempt_id / _PID_FILE).read_text())
         return None
 
+    def _works_for(self, attempt_id: str, pid: int | None) -> bool:
+        """Process ids are reused, but not by a process that works in this attempt's folder."""
+        with suppress(psutil.Error):
+            return pid is not None and Path(psutil.Process(pid).cwd()) == self._root / attempt_id / "work"
+        return False
 
-def _await_death(doomed: Sequence[psutil.Process]) -> None:
-    """A zombie has given its memory back, and may never be collected."""
+    def _remains(self, attempt_id: str, leader: int | None) -> Sequence[int]:
+        """The worker and its process group, which outlasts it."""
+        members = (pid for pid in psutil.pids() if pid != leader and processes.group_of(pid) == leader)
+        return (
+            [pid for pid in (leader, *members) if pid and self._works_for(attempt_id, pid)] if leader else []
+        )
+
+
+def _kill(pids: Sequence[int]) -> None:
+    """Returns once their memory is free. A zombie has given it back, and may never be collected."""
+    doomed = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            (
+                process := psutil.Process(pid)
+            ).suspend()  # Or a worker would report its child's death as a fault.
+            doomed += [process, *process.children(recursive=True)]
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()
     deadline = time.monotonic() + _EXIT_SECONDS
     for process in doomed:
         with suppress(psutil.Error):

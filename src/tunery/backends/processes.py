@@ -22,6 +22,13 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
+def group_of(pid: int) -> int | None:
+    if sys.platform != "win32":
+        with suppress(OSError):
+            return os.getpgid(pid)
+    return None
+
+
 def adopt_orphans() -> None:
     """On Linux, a descendant whose parent dies becomes this process's child, and so stays within reach."""
     if sys.platform == "linux":

@@ -132,8 +132,11 @@ def _database(home: Path | None, address: str | None, *, must_exist: bool = True
     from tunery.control.state import DATABASE_FILE, open_database
 
     settings = read_settings({"home": home, "database": address})
-    if must_exist and not settings.database and not (settings.home / DATABASE_FILE).is_file():
-        raise InputError(f"{settings.home} holds no server's database. Name the right --home, or --database.")
+    if not settings.database and not (settings.home / DATABASE_FILE).is_file():
+        absence = f"{settings.home} holds no server's database"
+        if must_exist:
+            raise InputError(f"{absence}. Name the right --home, or --database.")
+        print(terminal.visible(f"Warning: {absence}, so a new one is made there."), file=sys.stderr)
     with closing(open_database(settings)) as opened:
         yield opened
 

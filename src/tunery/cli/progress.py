@@ -48,6 +48,8 @@ class ProgressView:
             self._task = self._bar.add_task(terminal.visible(event.message or ""), total=None, details="")
             self._stage_began = time.monotonic()
             self._line(terminal.visible(event.message or ""), always=True)
+        elif event.kind == "status" and event.status == "paused":
+            self._console.print("The job is paused. This waits for `tunery jobs resume`; Ctrl-C leaves.")
         elif event.kind == "status" and event.message and event.status != "failed":
             self._console.print(terminal.visible(f"The job is {event.status}. {event.message}"))
         elif event.kind == "plan":

@@ -14,7 +14,7 @@ from tunery.specs.service.jobs import ActionDescription
 class Client:
     """A tunery server. With no arguments, the one in TUNERY_URL and TUNERY_API_KEY, or of `tunery login`.
 
-    `org` is only for a sign-in token whose holder is in several organisations.
+    `org` is only for a sign-in token, which does not say the organisation.
     A call that is safe to repeat is repeated through an outage, for up to `patience` seconds.
     """
 

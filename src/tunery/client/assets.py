@@ -1,5 +1,6 @@
 """`client.datasets` and `client.models`"""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -17,6 +18,7 @@ from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError
 from tunery.specs.service.assets import Dataset, Model
 from tunery.specs.service.base import File, name_from
+from tunery.storage.addresses import without_secrets
 from tunery.storage.remote import is_remote
 
 Kind = TypeVar("Kind", Dataset, Model)
@@ -75,8 +77,10 @@ class _Catalogue(Generic[Kind]):
             found = self._transport.call("POST", self._route, files=parts, data=fields, repeatable=True)
         return self._checked(self._kind(**found))
 
-    def _equal_to(self, files: dict[str, Path]) -> Iterator[Kind]:
-        return (one for one in self.list(sha256=packing.digest_of(files)) if one.status == "ready")
+    def _equal_to(self, digest: str | None) -> Iterator[Kind]:
+        """Oldest first, so that a repeated command names the same one."""
+        found = [one for one in self.list(sha256=digest) if one.status == "ready"] if digest else []
+        return reversed(found)
 
     def _checked(self, asset: Kind) -> Kind:
         while asset.status == "checking":
@@ -108,6 +112,7 @@ class Datasets(_Catalogue[Dataset]):
         """
         settings = parsing.given(parsing.build(DataSpec, spec or {}))
         if is_remote(source):
+            name = name or _name_for(without_secrets(source), source.partition("?")[0] if reuse else None)
             return self._from_address(reuse, url=source, name=name, spec=settings, credential=credential)
         if credential:
             raise InputError(
@@ -116,8 +121,10 @@ class Datasets(_Catalogue[Dataset]):
         with tempfile.TemporaryDirectory() as scratch:
             split = None if isinstance(source, str | os.PathLike) else settings.pop("data.split", None)
             files = packing.data_file(source, Path(scratch), split)
-            equal = (one for one in self._equal_to(files) if one.spec == settings) if reuse else iter(())
-            return next(equal, None) or self._from_files(files, given(name=name, spec=json.dumps(settings)))
+            digest = packing.digest_of(files) if reuse else None
+            equal = (one for one in self._equal_to(digest) if one.spec == settings)
+            fields = {"name": name or _name_for(next(iter(files)), digest), "spec": json.dumps(settings)}
+            return next(equal, None) or self._from_files(files, fields)
 
 
 class Models(_Catalogue[Model]):
@@ -135,10 +142,17 @@ class Models(_Catalogue[Model]):
     ) -> Model:
         """Add a model's folder, a zip of it, or an address."""
         if is_remote(source):
-            name = name or name_from(str(source).partition("?")[0].rstrip("/").rpartition("/")[2])
+            name = name or _name_for(address := without_secrets(str(source)), address if reuse else None)
             return self._from_address(reuse, url=source, name=name, credential=credential)
         folder = Path(os.path.expanduser(source)).resolve()  # noqa: PTH111
         with tempfile.TemporaryDirectory() as scratch:
             files = packing.model_files_in(folder, Path(scratch))
-            equal = self._equal_to(files) if reuse else iter(())
-            return next(equal, None) or self._from_files(files, {"name": name or name_from(folder.name)})
+            digest = packing.digest_of(files) if reuse else None
+            fields = {"name": name or _name_for(folder.name, digest)}
+            return next(self._equal_to(digest), None) or self._from_files(files, fields)
+
+
+def _name_for(path: str, identity: str | None) -> str:
+    """What is uploaded in passing must not become the latest version of a name that others rely on."""
+    name = name_from(path.rstrip("/").rpartition("/")[2])
+    return f"{name[:90]}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}" if identity else name

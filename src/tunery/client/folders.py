@@ -24,9 +24,9 @@ def download(
     require_folder(folder)
     is_adapter = any(file.path == "adapter_config.json" for file in files)
     files = [file for file in files if not (is_adapter and base and file.path.startswith("base/"))]
-    # An adapter's config gets the path of its base here, so it never equals the server's.
     missing = [file for file in files if not _is_there(file, folder)]
     clashes = [file.path for file in missing if (folder / file.path).exists()]
+    # An adapter's config gets the path of its base here, so it never equals the server's.
     if clashes and not overwrite and clashes != ["adapter_config.json"]:
         raise InputError(
             f"{folder} already has another {some(clashes, 3)}. Choose another --out, or add --overwrite."

@@ -1,5 +1,6 @@
 """`client.jobs`"""
 
+import json
 import os
 import secrets
 import time
@@ -9,13 +10,14 @@ from typing import Any, get_args
 
 from tunery.client import folders
 from tunery.client.folders import PathLike
-from tunery.client.transport import Transport, given
+from tunery.client.transport import Transport, given, id_of
 from tunery.specs.context import Callback
 from tunery.specs.errors import InputError, TuneryError, suggest
 from tunery.specs.service.base import File
 from tunery.specs.service.jobs import ENDED, Job, JobEvent
 from tunery.specs.service.log_lines import log_line
 from tunery.storage.outputs import require_new_file
+from tunery.storage.spec_files import read_spec_file
 
 _POLL_SECONDS = 5
 _KINDS = get_args(JobEvent.model_fields["kind"].annotation)
@@ -32,20 +34,24 @@ class Jobs:
         *,
         eval_dataset: str | None = None,
         parent: str | None = None,
-        spec: Mapping[str, Any] | None = None,
+        spec: Mapping[str, Any] | PathLike | None = None,
         name: str | None = None,
         output: str | None = None,
         priority: int | None = None,
         timeout_seconds: float | None = None,
         idempotency_key: str | None = None,
     ) -> Job:
-        """Queue an action, and return at once. A job with a `parent` waits for it, and takes its model."""
-        inputs = given(dataset=dataset, eval_dataset=eval_dataset, parent=parent)
+        """Queue an action, and return at once. A job with a `parent` waits for it, and takes its model.
+
+        Otherwise `spec["model"]` names a registered model, a preset or a model on the hub.
+        """
+        inputs = given(dataset=id_of(dataset), eval_dataset=id_of(eval_dataset), parent=id_of(parent))
         options = given(name=name, output=output, priority=priority, timeout_seconds=timeout_seconds)
         key = idempotency_key or secrets.token_hex(16)
         if not (key.isascii() and key.isprintable()):
             raise InputError("An idempotency key is plain ASCII text.")
-        body = {"action": action, "spec": dict(spec or {}), **inputs, **options}
+        settings = read_spec_file(Path(spec)) if isinstance(spec, str | os.PathLike) else dict(spec or {})
+        body = {"action": action, "spec": json.loads(json.dumps(settings, default=str)), **inputs, **options}
         return Job(
             **self._transport.call(
                 "POST", "jobs", json=body, headers={"Idempotency-Key": key}, repeatable=True
@@ -80,6 +86,10 @@ class Jobs:
 
     def retry(self, job: str) -> Job:
         return Job(**self._transport.call("POST", "jobs", job, "retry"))
+
+    def push(self, job: str) -> Job:
+        """Copy its files to the organisation's bucket again."""
+        return self._command(job, "push")
 
     def delete(self, job: str) -> None:
         self._transport.call("DELETE", "jobs", job)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pydantic import Field
@@ -55,7 +56,8 @@ def resolve(url: str | None, api_key: str | None, org: str | None) -> Login:
 
 
 def settled_url(url: str) -> str:
-    url = url.strip().rstrip("/").removesuffix("/api/v1")
+    url = url.strip().partition("#")[0]
+    url = re.sub(r"/*(/(api/v1|swagger|redoc))?/*$", "", url, count=1)
     if "://" not in url:
         url = ("http://" if url.startswith(("localhost", "127.", "[::1]")) else "https://") + url
     host_and_port(url)

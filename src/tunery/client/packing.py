@@ -68,6 +68,8 @@ def _zipped(folder: Path, target: Path) -> Path:
     from tunery.specs.data import DataOptions
 
     files = folder_files(folder, Request(None, DataOptions(), True, (), Report(folder.name)))
+    if not files:
+        raise InputError(f"{folder} is empty. Name a file, or a folder that holds data.")
     with zipfile.ZipFile(target, "w") as archive:
         for file in sorted(
             (file for file in files if "/." not in f"/{file.name}"), key=lambda file: file.name

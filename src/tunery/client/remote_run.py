@@ -4,8 +4,11 @@ import hashlib
 import json
 import os
 import pkgutil
+import re
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from tunery.client import Client, folders, packing
 from tunery.specs import parsing
@@ -15,6 +18,7 @@ from tunery.specs.errors import InputError, Interrupted, RequestError, some
 from tunery.specs.events import Event
 from tunery.specs.references import files_in
 from tunery.specs.registry import ACTIONS
+from tunery.specs.service.base import NAME_PATTERN
 from tunery.specs.service.jobs import Job
 from tunery.storage import model_files
 from tunery.storage.outputs import require_new_file
@@ -33,7 +37,7 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         )
     out, facts = context.out, ACTIONS[action]
     _check_output(action, out, inputs.data, context.overwrite)
-    context.stage("Uploading")
+    context.stage("Sending what the server lacks")
     settings = {key: _text_of(key, path) for key, path in files_in(spec).items()}
     model, folder = _model(client, getattr(spec, "model", None))
     request = {
@@ -42,12 +46,19 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         if inputs.eval is None
         else _dataset(client, inputs.eval, _reading_settings(spec, for_eval=True)),
         "spec": _job_spec(spec, inputs, settings | ({"model": model} if model else {})),
-        "output": f"{Path(facts.file).stem}{_ending(out)}" if facts.file and out else None,
+        "output": _file_name(out) if facts.file and out else None,
+        "name": " ".join(
+            Path(one).name for one in (getattr(spec, "model", None), inputs.data) if _is_name(one)
+        )[:200]
+        or None,
     }
     key = _key(action, request, out) if out and facts.gives == "model" and not context.overwrite else None
     job = _submit(client, action, request, key)
     context.stage(f"Running {job.id} on {client.url}")
-    result = _followed(client, job, context)
+    result = _followed(client, job, context, can_be_found_again=key is not None)
+    if facts.gives != "model" and not isinstance(inputs.data, str | os.PathLike):
+        with suppress(RequestError):  # A few texts to predict for are no dataset worth listing.
+            client.datasets.delete(str(request["dataset"]))
     if out is not None:
         context.stage("Downloading")
         if facts.file:
@@ -77,8 +88,14 @@ def _check_output(action: str, out: Path | None, source: object, overwrite: bool
         )
 
 
-def _ending(out: Path) -> str:
-    return "".join(out.suffixes[-2:] if out.suffix.lower() == ".gz" else out.suffixes[-1:])
+def _file_name(out: Path) -> str:
+    ending = "".join(out.suffixes[-2:] if out.suffix.lower() == ".gz" else out.suffixes[-1:])
+    return out.name if re.fullmatch(NAME_PATTERN, out.name) else f"result{ending}"
+
+
+def _is_name(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    """An address may hold a secret, so it is not used in a job's name."""
+    return isinstance(source, str | os.PathLike) and "://" not in str(source) and str(source).isprintable()
 
 
 def _text_of(key: str, path: str) -> str:
@@ -169,12 +186,19 @@ def _key(action: str, request: dict[str, Any], out: Path) -> str:
 def _submit(client: Client, action: str, request: dict[str, Any], key: str | None) -> Job:
     """As with a local run, the same command finds its job again, and makes it go on."""
     job = client.jobs.create(action, **request, idempotency_key=key)
+    while job.status in ("pausing", "cancelling"):
+        time.sleep(0.5)
+        job = client.jobs.get(job.id)
     if job.status == "paused":
         return client.jobs.resume(job.id)
     return client.jobs.retry(job.id) if job.status in ("failed", "cancelled") else job
 
 
-def _followed(client: Client, job: Job, context: Context) -> dict[str, Any]:
+def _followed(client: Client, job: Job, context: Context, *, can_be_found_again: bool) -> dict[str, Any]:
+    if job.status == "succeeded":
+        context.warn(f"{job.id} was this very run, so nothing was trained. --overwrite trains again.")
+        return client.jobs.result(job.id)
+
     def show(event: Event) -> None:
         if event.kind == "warning":
             context.warn(event.message or "")
@@ -186,9 +210,13 @@ def _followed(client: Client, job: Job, context: Context) -> dict[str, Any]:
     try:
         return client.jobs.result(job.id, callbacks=[show])
     except KeyboardInterrupt:
+        again = (
+            "Repeat this command to get its result"
+            if can_be_found_again
+            else f"See `tunery jobs wait {job.id}`"
+        )
         raise Interrupted(
-            f"The job goes on. Follow it with `tunery jobs wait {job.id}`, or end it with `tunery "
-            f"jobs cancel {job.id}`."
+            f"Stopped waiting, and the job goes on. {again}; `tunery jobs cancel {job.id}` ends it."
         ) from None
 
 

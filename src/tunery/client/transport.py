@@ -130,13 +130,23 @@ class Transport:
                 )
                 if not is_safe or time.monotonic() - began >= patience:
                     reason = str(error).rstrip(".") or type(error).__name__
+                    if "WRONG_VERSION_NUMBER" in reason or "record layer" in reason:
+                        raise InputError(
+                            f"{self.url} does not speak TLS. Begin the address with http://."
+                        ) from None
                     raise TuneryError(
                         f"Cannot reach the server at {self.url}: {reason}. Check that it is running."
                     ) from None
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
 
 
+def id_of(thing: Any) -> Any:
+    """A job or a dataset can stand for its id."""
+    return getattr(thing, "id", thing)
+
+
 def _route(path: tuple[str, ...]) -> str:
+    path = tuple(map(id_of, path))
     if not all(part.strip(".") for part in path):
         raise InputError("An id or a name is empty.")
     return "/".join(quote(part, safe=":", errors="replace") for part in path)

@@ -23,8 +23,12 @@ class Forbidden(Refusal):
 class NotFound(Refusal):
     status = 404
 
-    def __init__(self, kind: str, reference: str) -> None:
-        super().__init__(f"There is no {kind} {reference[:200]!r}. Check it against the list.")
+    def __init__(self, kind: str, reference: str, hint: str | None = None) -> None:
+        hint = (
+            hint
+            or f"Give {'an id' if kind in ('job', 'key', 'webhook') else 'one'} from the list of {kind}s."
+        )
+        super().__init__(f"There is no {kind} {reference[:200]!r}. {hint}")
 
 
 class Conflict(Refusal):

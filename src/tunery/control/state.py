@@ -24,6 +24,7 @@ from tunery.storage.egress import Egress
 from tunery.storage.remote.access import CLOUD_VARIABLES, Access
 
 DATABASE_FILE = "tunery.db"
+_LEAST_BYTES_A_SECOND = 100_000
 log = logging.getLogger("tunery")
 
 
@@ -70,8 +71,10 @@ def open_state(settings: Settings) -> Iterator[State]:
         # The store has read them. From here on, no tenant's client can pick up the server's identity.
         for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
             del os.environ[name]
-        with Egress(AddressGuard(settings.allow_address)) as egress:
-            vault = Vault(settings.secret_key or key_in(settings.home))
+        with Egress(AddressGuard(settings.allow_address), _LEAST_BYTES_A_SECOND) as egress:
+            with database.reading() as tx:
+                is_new = tx.execute(select(installation)).first() is None
+            vault = Vault(settings.secret_key or key_in(settings.home, may_make=is_new))
             state = State(settings, database, blobs, vault, egress)
             _require_parts_to_match(state)
             yield state
@@ -94,7 +97,8 @@ def _require_parts_to_match(state: State) -> None:
             return
     if not state.vault.can_open(known.key_check, known.id):
         raise InputError(
-            "The database's secrets were encrypted with another key. Restore secret.key in the home, "
+            "The database's secrets were encrypted with another key, or a missing one. "
+            "Restore secret.key in the home, "
             "or set TUNERY_SECRET_KEY to its content. All replicas need the same."
         )
     if not state.blobs.holds(known.id):

@@ -14,6 +14,7 @@ from tunery.presets.machine import is_out_of_memory
 from tunery.presets.models import locate
 from tunery.specs.errors import InputError, TuneryError, suggest
 from tunery.storage import model_files
+from tunery.storage.confinement import is_confined
 
 Needs = Literal["config", "tokenizer", "weights"]
 """Each includes those before it."""
@@ -135,9 +136,21 @@ def _unavailable(model: str, preset: Preset | None, failure: Exception) -> Unava
     status = _status(failure)
     if isinstance(failure, errors.GatedRepoError) or (preset and preset.gated and status in (401, 403)):
         token = "The token in HF_TOKEN has no access to it" if get_token() else "HF_TOKEN is not set"
+        if is_confined():
+            return Unavailable(
+                f"{model} is gated. Accept the licence at https://huggingface.co/{model}, and store a "
+                "token of "
+                "that account with `tunery credentials add NAME --kind huggingface`."
+            )
         return Unavailable(
             f"{model} is gated. {token}. Accept the licence at https://huggingface.co/{model}, "
             "and set HF_TOKEN to a token of that account."
+        )
+    if is_confined() and status in (401, 403, 404):
+        return Unavailable(
+            f"Cannot find the model '{model}': it is no registered model, and the hub did not supply "
+            "it. Check "
+            "it against `tunery models list`; a private one needs the organisation's huggingface credential."
         )
     hint = suggest(model, [name for one in presets().values() for name in (one.name, one.repository)])
     hint = f" {hint}" if hint.startswith("Did") and not preset else ""

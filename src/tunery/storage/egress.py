@@ -4,6 +4,7 @@ import selectors
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 from typing import Self
 from urllib.parse import urlsplit
@@ -19,9 +20,10 @@ class Egress(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, guard: AddressGuard) -> None:
+    def __init__(self, guard: AddressGuard, least_bytes_a_second: float = 1e-9) -> None:
+        """After its first minutes, a slower connection is cut: it would hold its caller for good."""
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.guard = guard
+        self.guard, self.least_bytes_a_second = guard, least_bytes_a_second
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
 
     def __enter__(self) -> Self:
@@ -60,7 +62,7 @@ class _Relay(socketserver.BaseRequestHandler):
                     # One request a connection, since the next may be for another host.
                     head = [f"{method} {path} {version}", *kept, "Connection: close", "", ""]
                     upstream.sendall("\r\n".join(head).encode("latin-1") + body)
-                _pump(self.request, upstream)
+                _pump(self.request, upstream, self.server.least_bytes_a_second)
         return None
 
     def _read_head(self) -> tuple[list[str], bytes]:
@@ -86,13 +88,15 @@ class _Relay(socketserver.BaseRequestHandler):
         self.request.sendall("\r\n".join(lines).encode())
 
 
-def _pump(one: socket.socket, other: socket.socket) -> None:
+def _pump(one: socket.socket, other: socket.socket, least_bytes_a_second: float) -> None:
+    deadline = time.monotonic() + _IDLE_SECONDS
     with selectors.DefaultSelector() as selector:
         selector.register(one, selectors.EVENT_READ, (one, other))
         selector.register(other, selectors.EVENT_READ, (other, one))
-        while ready := selector.select(_IDLE_SECONDS):
+        while (ready := selector.select(_IDLE_SECONDS)) and time.monotonic() < deadline:
             for key, _ in ready:
                 source, sink = key.data
                 if not (chunk := source.recv(1 << 18)):
                     return
                 sink.sendall(chunk)
+                deadline += len(chunk) / least_bytes_a_second

@@ -1,5 +1,6 @@
 """Writes that are either complete or invisible, whenever the process dies."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -71,6 +72,10 @@ def remove_leftovers(folder: Path) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
         else:
             leftover.unlink()
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def link_or_copy(source: Path, target: Path) -> None:

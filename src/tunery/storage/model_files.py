@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tunery.specs.errors import InputError
+from tunery.specs.service.base import is_plain_path
 from tunery.storage.files import write_text
 
 SAFE_WEIGHTS = (
@@ -52,7 +53,18 @@ def matching(names: Iterable[str], *patterns: str) -> list[str]:
 def safe_part(names: Iterable[str]) -> list[str]:
     """The files of a model, and of a bundled base, that are worth copying and cannot hold code."""
     patterns = (*SAFE_WEIGHTS, *SETTINGS, *VOCABULARIES, *NOTICES, *RECORDS)
-    return [name for name in names if matching([name.removeprefix("base/")], *patterns)]
+    return [
+        name for name in names if is_plain_path(name) and matching([name.removeprefix("base/")], *patterns)
+    ]
+
+
+def model_among(names: list[str]) -> dict[str, str]:
+    """For files that may be inside a folder: the name that each safe one has inside the model."""
+    tops = [path.parent for path in map(PurePosixPath, names) if path.name in CONFIGS]
+    top = min(tops, key=lambda folder: len(folder.parts), default=PurePosixPath())
+    prefix = f"{top}/" if top.parts else ""
+    inner = {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
+    return {inner[name]: name for name in safe_part(inner)}
 
 
 def base_of_adapter(folder: Path) -> str | None:

@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 from tunery.backends.environment import CACHE_VARIABLE
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
-from tunery.specs.service.attempts import Assignment, Ending, Order, Reservation
+from tunery.specs.service.attempts import RESULT_FILE, Assignment, Ending, Order, Reservation
 from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
 from tunery.worker.link import Link, ServerFault
 from tunery.worker.masking import Mask
 from tunery.worker.reporter import Reporter
-from tunery.worker.running import OUT, RESULT_FILE
+from tunery.worker.running import OUT
 from tunery.worker.transfers import CheckpointSender, Transfers
 
 _SECONDS_TO_SAVE = 600
@@ -30,7 +30,11 @@ class Attempt:
         self._link = Link(url, token, folder, leave=child.exit_together)
         self._job = Assignment(**self._link.call("GET", ""))
         self._caches = Path(os.environ[CACHE_VARIABLE])
-        hidden = dict.fromkeys(self._job.secrets.values(), "***")
+        hidden = {
+            value: "***"
+            for name, value in self._job.secrets.items()
+            if not name.endswith(("URL", "USERNAME"))
+        }
         self._mask = Mask(hidden | {f"{folder}{os.sep}": "", str(folder): ".", str(self._caches): "(cache)"})
         self._transfers = Transfers(self._link)
         self._reporter = Reporter(self._link, self._job.heartbeat_seconds, self._stop)
@@ -70,7 +74,7 @@ class Attempt:
                 if self._stopping
                 else {"outcome": "fault", "error": child.cause_of_death()}
             )
-        ending = Ending(**self._mask(report))
+        ending = Ending(**self._mask(report) | {"spec": self._mask(report.get("spec", {}), longest=None)})
         checkpoints.close(send_last=ending.outcome != "succeeded")
         if ending.outcome == "succeeded":
             ending.files = self._transfers.send(self._folder / OUT)

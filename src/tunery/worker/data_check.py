@@ -1,10 +1,8 @@
-"""Checks a dataset as it arrives, and prints what it found as JSON.
+"""Checks a dataset as it arrives.
 
 It refuses only what no job could use: inputs with no labels, and unclear columns, may be just what is meant.
 """
 
-import json
-import sys
 from typing import Any
 
 from tunery.data.checks import warnings_about
@@ -22,8 +20,8 @@ from tunery.specs.registry import TASKS
 _MOST_LABELS = 1000
 
 
-def check(path: str, spec: DataSpec) -> dict[str, Any]:
-    splits = (*TO_TRAIN, *TO_TEST)
+def check(path: str, settings: dict[str, Any]) -> dict[str, Any]:
+    spec, splits = parsing.build(DataSpec, settings), (*TO_TRAIN, *TO_TEST)
     try:
         return _facts(read_dataset(path, task=spec.task, options=spec.data, splits=splits))
     except InputError as problem:
@@ -36,31 +34,26 @@ def check(path: str, spec: DataSpec) -> dict[str, Any]:
 
 def _fits_no_task(request: Request) -> bool:
     """Whether its task is plain, and its rows are wrong even as inputs."""
-    task = request.task or recognise_task(Columns(request, Report(""), nested=False))
+    is_plain = True
     try:
+        is_plain = bool(request.task or recognise_task(Columns(request, Report(""), nested=False)))
         records_of(request)
     except InputError:
-        return task is not None
+        return is_plain
     return False
 
 
 def _facts(data: Dataset) -> dict[str, Any]:
     has_labels = data.task in TASKS and TASKS[data.task].has_labels
+    untrainable = f"It is data for {data.task}, which tunery cannot train, or inputs to predict for."
     return {
         "task": data.task,
         "format": data.format,
         "examples": data.examples,
         "labels": dict(data.labels.most_common(_MOST_LABELS)) if has_labels else None,
-        "warnings": [*data.warnings, *warnings_about(data, None)],
+        "warnings": [
+            *data.warnings,
+            *warnings_about(data, None),
+            *([] if data.task in TASKS else [untrainable]),
+        ],
     }
-
-
-def main() -> None:
-    try:
-        print(json.dumps(check(sys.argv[1], parsing.build(DataSpec, json.loads(sys.argv[2])))))
-    except InputError as error:
-        print(json.dumps({"error": str(error).replace("\0", "")}))
-
-
-if __name__ == "__main__":
-    main()

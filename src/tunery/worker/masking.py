@@ -1,11 +1,11 @@
 """Keeps secrets and the server's paths out of what a tenant reads."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+from tunery.specs.service.base import UNSTORABLE
+
 _LONGEST_TEXT, _SHORTEST_SECRET = 8000, 6
 
 
@@ -14,15 +14,16 @@ class Mask:
         hidden = (pair for pair in replacements.items() if len(pair[0]) >= _SHORTEST_SECRET)
         self._replacements = sorted(hidden, key=lambda pair: -len(pair[0]))
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any, longest: int | None = _LONGEST_TEXT) -> Any:
         """Also makes it fit to send: JSON has no NaN, and a database no NUL."""
         if isinstance(value, str):
             for hidden, shown in self._replacements:
                 value = value.replace(hidden, shown)
-            return _UNSTORABLE.sub("\ufffd", value[:_LONGEST_TEXT])
+            return UNSTORABLE.sub("\ufffd", value[:longest])
         if isinstance(value, dict):
-            finite = (
-                pair for pair in value.items() if not isinstance(pair[1], float) or math.isfinite(pair[1])
-            )
-            return {self(key): self(inner) for key, inner in finite}
-        return list(map(self, value)) if isinstance(value, list) else value
+            return {
+                UNSTORABLE.sub("\ufffd", key): self(inner, longest)
+                for key, inner in value.items()
+                if not isinstance(inner, float) or math.isfinite(inner)
+            }
+        return [self(inner, longest) for inner in value] if isinstance(value, list) else value

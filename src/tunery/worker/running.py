@@ -19,9 +19,10 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.registry import ACTIONS
+from tunery.specs.service.attempts import RESULT_FILE
 from tunery.storage import files, model_files
 
-OUT, RESULT_FILE = Path("out"), Path("result.json")
+OUT = Path("out")
 _FULL_DISK = ("No space left", "Disk quota exceeded", "disk is full")
 
 
@@ -107,7 +108,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
     )
     if facts.gives == "model":
         _bundle_base()
-    RESULT_FILE.write_text(json.dumps(result))
+    Path(RESULT_FILE).write_text(json.dumps(result))
     return {"outcome": "succeeded"} | {
         name: result[name] for name in ("metrics", "warnings", "spec") if name in result
     }

@@ -1,5 +1,6 @@
 """The part of `tunery admin …` that an organisation's admin runs, through the API."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -21,8 +22,10 @@ _ROLES = "viewer, member or admin."
 
 @app.command()
 def org(assignments: Assignments = None, as_json: AsJson = False) -> None:
-    """Show your organisation; or --set artifacts_url, artifacts_credential or retention_days."""
-    changes = {key: value for word in assignments or () for key, value in parse_assignment(word).items()}
+    """Show your organisation; or --set artifacts_url, artifacts_credential or retention_days, or to null."""
+    changes = {
+        key: value or None for word in assignments or () for key, value in parse_assignment(word).items()
+    }
     show_one(client().org.change(**changes) if changes else client().org.get(), as_json)
 
 
@@ -51,7 +54,7 @@ def add_member(
     show_one(
         added,
         as_json,
-        f"Added {added.name} ({added.role}). To make a key: tunery admin keys create --member NAME",
+        f"Added {added.name} ({added.role}). To make a key: tunery admin keys create --member {added.name}",
     )
 
 
@@ -98,6 +101,7 @@ def create(
 ) -> None:
     """Make a key and print it. It is never shown again."""
     key = client().keys.create(member, name=name, role=_role(role), expires_in_days=expires_in_days)
+    print(f"The key {key.id}, shown only now:", file=sys.stderr)
     show_one(key, as_json, key.api_key)
 
 
@@ -118,6 +122,7 @@ def list_webhooks(as_json: AsJson = False) -> None:
 def add_webhook(url: Annotated[str, typer.Argument(metavar="URL")], as_json: AsJson = False) -> None:
     """Add a webhook, and print the secret that signs its calls. It is never shown again."""
     added = client().webhooks.add(url)
+    print(f"The secret that signs the calls of {added.id}, shown only now:", file=sys.stderr)
     show_one(added, as_json, added.secret)
 
 

@@ -94,15 +94,15 @@ def _add_shared_commands(app: typer.Typer, kind: str) -> None:
         overwrite: Overwrite = False,
         as_json: AsJson = False,
     ) -> None:
-        show_done(
-            as_json, "Wrote", str(getattr(client(), f"{kind}s").download(reference, out, overwrite=overwrite))
-        )
+        catalogue = getattr(client(), f"{kind}s")
+        folder, files = catalogue.download(reference, out, overwrite=overwrite), catalogue.files(reference)
+        show_done(as_json, "Wrote", str(folder / files[0].path if len(files) == 1 else folder))
 
     @app.command(help=f"Delete one version of a {kind} from the server.")
     def delete(reference: Reference, as_json: AsJson = False) -> None:
         catalogue = getattr(client(), f"{kind}s")
         found = catalogue.get(reference)
-        catalogue.delete(found.id)
+        catalogue.delete(reference)
         show_done(as_json, "Deleted", f"{found.name}:{found.version}")
 
 

@@ -1,11 +1,12 @@
 """`tunery jobs …`"""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tunery.cli import terminal
+from tunery.cli import data_summaries, summaries, terminal
 from tunery.cli.options import (
     AsJson,
     Assignments,
@@ -18,11 +19,18 @@ from tunery.cli.options import (
 from tunery.cli.progress import ProgressView
 from tunery.cli.remote.showing import Limit, client, show_done, show_many, show_one, size
 from tunery.specs.registry import ACTIONS
+from tunery.specs.results import EvaluateResult, InspectResult, PlanResult
 
 if TYPE_CHECKING:
     from tunery.specs.service.jobs import Job
 
 app = command_group("Submit jobs to a server, and follow and steer them.")
+
+_SUMMARIES: dict[str, Callable[[dict[str, Any]], None]] = {
+    "evaluate": lambda result: summaries.show_evaluation(EvaluateResult(**result)),
+    "plan": lambda result: summaries.show_plan(PlanResult(**result)),
+    "inspect": lambda result: data_summaries.show_inspection(InspectResult(**result)),
+}
 
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")]
@@ -94,14 +102,20 @@ def show(job: JobId, as_json: AsJson = False) -> None:
 
 @app.command()
 def wait(job: JobId, as_json: AsJson = False) -> None:
-    """Show a job's progress until it ends. With --json, print its whole result."""
+    """Show a job's progress until it ends, and then its result."""
     jobs = client().jobs
     with ProgressView("Asking the server") as view:
         result = jobs.result(job, callbacks=[view])
     if as_json:
         print_json(result)
+        return
+    ended = jobs.get(job)
+    if summary := _SUMMARIES.get(ended.action):
+        summary(result)
     else:
-        print(terminal.visible(f"{job} succeeded. {_latest(jobs.get(job))}".strip()))
+        print(terminal.visible(f"{job} succeeded. {_latest(ended)}".strip()))
+    if jobs.files(job):
+        print(f"Get its files with: {terminal.command('tunery', 'jobs', 'download', job, '--out', 'DIR')}")
 
 
 @app.command()
@@ -129,6 +143,13 @@ _add_command("cancel", "End a job. Its last checkpoint stays, for a retry.")
 _add_command("pause", "Save after the current step, and free the device.")
 _add_command("resume", "Queue a paused job again.")
 _add_command("retry", "Queue a failed or cancelled job again, from its last checkpoint.")
+
+
+@app.command()
+def push(job: JobId, as_json: AsJson = False) -> None:
+    """Copy a job's files to the organisation's bucket again."""
+    pushed = client().jobs.push(job)
+    show_one(pushed, as_json, f"The files are on their way to {pushed.push and pushed.push.url}.")
 
 
 @app.command()

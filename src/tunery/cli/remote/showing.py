@@ -95,10 +95,14 @@ def _text(value: object) -> str:
     )
 
 
+def _is_empty(value: object) -> bool:
+    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in ([], None)
+
+
 def _show_fields(fields: Mapping[str, Any], indent: str) -> None:
     for name, value in fields.items():
         label = terminal.visible(f"{indent}{name}:")
-        if value in ({}, [], None):
+        if _is_empty(value):
             continue
         if isinstance(value, dict):
             print(label)

@@ -20,7 +20,7 @@ def login(
         str | None,
         typer.Option("--api-key", "--key", help="Or a sign-in token. Unset: asked for, or read from stdin."),
     ] = None,
-    org: Annotated[str | None, typer.Option(help="For a sign-in token with several organisations.")] = None,
+    org: Annotated[str | None, typer.Option(help="The organisation, for a sign-in token.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Remember a server and a key, for --remote and the commands below."""

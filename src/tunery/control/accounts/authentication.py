@@ -13,7 +13,6 @@ from tunery.control.errors import Forbidden, Malformed, TooMany, Unauthenticated
 from tunery.control.ids import digest
 from tunery.control.state import State
 from tunery.control.store.schema import keys, members, orgs
-from tunery.specs.errors import some
 
 ORG_HEADER = "Tunery-Organisation"
 _KEY = (
@@ -49,16 +48,15 @@ class Gate:
 
     def _signed_in(self, provider: Provider, token: str, org: str | None, request_id: str) -> Caller:
         names, expires_at = provider.verify(token)
-        query = select(members, orgs.c.name.label("org")).join(orgs).where(members.c.name.in_(names))
-        with self._database.reading() as tx:
-            found = tx.execute(query.where(orgs.c.name == org) if org else query).all()
-        if not found:
-            raise Forbidden(
-                f"{names[0]} is no member of {org or 'any organisation'}. Ask an admin to add you."
+        if not org:  # Any admin can add anyone, so a membership says nothing about where they mean to work.
+            raise Malformed(
+                f"With a sign-in token, name the organisation: --org, or the header {ORG_HEADER}."
             )
-        if len(several := sorted({row.org for row in found})) > 1:
-            raise Malformed(f"You are a member of {some(several)}. Name one in the header {ORG_HEADER}.")
-        member = found[0]
+        query = select(members).join(orgs).where(members.c.name.in_(names), orgs.c.name == org)
+        with self._database.reading() as tx:
+            member = tx.execute(query.order_by(members.c.id)).first()
+        if member is None:
+            raise Forbidden(f"{names[0]} is no member of {org[:100]}. Ask an admin to add you.")
         return Caller(member.org_id, member.name, member.role, member.id, expires_at, request_id)
 
 

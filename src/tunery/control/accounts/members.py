@@ -18,7 +18,7 @@ _KEYS = select(keys, members.c.name.label("member")).join(members, members.c.id 
 
 
 def add(tx: Connection, caller: Caller, request: MemberRequest) -> Member:
-    name = request.name.lower() if "@" in request.name else request.name
+    name = request.name.lower() if "@" in request.name and ":" not in request.name else request.name
     if tx.scalar(select(members.c.id).where(members.c.org_id == caller.org_id, members.c.name == name)):
         raise Conflict(f"{name} is a member already. Change their role instead.")
     member = rows.add(tx, members, "member", caller.org_id, name=name, role=request.role)
@@ -51,7 +51,7 @@ def remove(tx: Connection, caller: Caller, reference: str) -> None:
 
 def create_key(tx: Connection, caller: Caller, request: KeyRequest) -> NewKey:
     member = rows.find(tx, members, caller.org_id, request.member or caller.member_id or "", by_name=True)
-    caller.require(request.role or "viewer" if member.id == caller.member_id else "admin")
+    caller.require((request.role or "viewer") if member.id == caller.member_id else "admin")
     is_admin, days = caller.has_role("admin"), request.expires_in_days
     ends = (days and time.time() + days * 86_400, None if is_admin else caller.expires_at)
     secret = new_token(KEY_PREFIX)

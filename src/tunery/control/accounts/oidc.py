@@ -39,10 +39,10 @@ class Provider:
         # Some providers let people type any address.
         email = (
             [str(claims["email"]).lower()]
-            if claims.get("email") and claims.get("email_verified") is True
+            if "@" in str(claims.get("email")) and claims.get("email_verified") is True
             else []
         )
-        return [*email, claims["sub"]], claims["exp"]
+        return [*email, f"sub:{claims['sub']}"], claims["exp"]
 
     def _key(self, name: str | None) -> jwt.PyJWK:
         with self._lock:

@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from tunery.control.accounts.callers import Caller
 from tunery.control.api import downloads, problems, uploads, waiting
 from tunery.control.api.guard import PageAsked, ServerState, Who, needs, parse_json, read_json, router
+from tunery.control.api.in_flight import InFlight
 from tunery.control.files import assets, intake, registering, sets
 from tunery.control.state import State
 from tunery.control.store.rows import Row
@@ -28,6 +29,7 @@ from tunery.specs.service.base import File, Page
 
 datasets, models = router("/datasets", "Datasets"), router("/models", "Models")
 
+_UPLOADS = InFlight(16, "uploads")
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the check.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
@@ -58,7 +60,7 @@ async def create_dataset(
     jobs can name the dataset at once, and wait for it.
     """
     if uploads.is_form(request):
-        with state.scratch() as folder:
+        with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             spec = {"spec": parse_json(fields["spec"], "spec")} if fields.get("spec") else {}
             form = _parsed(DatasetFields, {name: value for name, value in fields.items() if value} | spec)
@@ -82,7 +84,7 @@ async def create_model(
 ) -> Model:
     """Register a job's model, copy one from an address, or upload its files or a zip of them."""
     if uploads.is_form(request):
-        with state.scratch() as folder:
+        with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             name = _parsed(ModelFields, fields).name
             added = await run_in_threadpool(intake.upload_model, state, caller, files, name)
@@ -180,7 +182,7 @@ async def _checked(state: State, asset: Row, response: Response, wait: float) ->
             raise InputError(found.error)
         return found
 
-    asset = await waiting.until(state, look, lambda found: found.status != "checking", wait)
+    asset = await waiting.until(state, asset.org_id, look, lambda found: found.status != "checking", wait)
     response.status_code = 202 if asset.status == "checking" else 201
     return asset
 

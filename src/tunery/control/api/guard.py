@@ -1,7 +1,6 @@
 """Stands before every route of /api: checks the caller, and bounds the request, before anything is parsed."""
 
 import json
-import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -20,9 +19,9 @@ from tunery.control.state import State
 from tunery.control.store.rows import Paging, Row
 from tunery.specs.errors import suggest
 from tunery.specs.service.accounts import Role
+from tunery.specs.service.base import UNSTORABLE
 
 MOST_JSON_BYTES, _MOST_NESTING = 4 << 20, 32
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass
@@ -52,7 +51,7 @@ class _GuardedRoute(APIRoute):
         takes_json, filters = self.body_field is not None, _query_names(self.dependant)
 
         async def guarded(request: Request) -> Response:
-            request.state.caller = await run_in_threadpool(_admit, request, role)
+            request.state.caller = await run_in_threadpool(admit, request, role)
             require_storable([request.path_params, request.query_params.multi_items()])
             for name in request.query_params.keys() - filters:
                 hint = suggest(name, filters) if filters else "Leave it out."
@@ -72,7 +71,7 @@ def _query_names(dependant: Any) -> set[str]:
     return {one.alias for one in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
 
 
-def _admit(request: Request, role: Role | Literal["worker"]) -> "Caller | Row":
+def admit(request: Request, role: Role | Literal["worker"]) -> "Caller | Row":
     service: Service = request.app.state.service
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
@@ -109,7 +108,7 @@ def parse_json(text: bytes | str, name: str) -> Any:
 def require_storable(value: Any, depth: int = 0) -> None:
     if depth > _MOST_NESTING:
         raise Malformed(f"The request is nested more than {_MOST_NESTING} levels deep.")
-    if isinstance(value, str) and _UNSTORABLE.search(value):
+    if isinstance(value, str) and UNSTORABLE.search(value):
         raise Malformed("The request holds a NUL, or half of a character. Remove it.")
     if isinstance(value, dict | list | tuple):
         for inner in (*value, *value.values()) if isinstance(value, dict) else value:

@@ -3,22 +3,23 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
 from tunery.actions.reporting import described
 from tunery.control.accounts.callers import Caller
 from tunery.control.api import downloads, waiting
-from tunery.control.api.guard import PageAsked, ServerState, Who, needs, router
+from tunery.control.api.guard import PageAsked, ServerState, Who, admit, needs, router
+from tunery.control.api.in_flight import InFlight
 from tunery.control.errors import Conflict, NotFound
 from tunery.control.files import sets
 from tunery.control.jobs import commands, journal, submitting, views
-from tunery.control.jobs.attempts import RESULT_FILE
 from tunery.control.state import State
 from tunery.control.store import rows, schema
 from tunery.specs.errors import InputError
 from tunery.specs.registry import action_name
-from tunery.specs.service.attempts import StoredFile
+from tunery.specs.service.attempts import RESULT_FILE, StoredFile
 from tunery.specs.service.base import File, Page
 from tunery.specs.service.jobs import ENDED, ActionDescription, Job, JobEvent, JobRequest, Status
 from tunery.specs.service.log_lines import log_line
@@ -28,6 +29,7 @@ specs, jobs = router("/specs", "Jobs"), router("/jobs", "Jobs")
 _Position = Annotated[int, Query(ge=0, lt=2**31, description="The id of the last event that you have.")]
 _Follow = Annotated[bool, Query(description="Keep sending until the job ends.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
+_FOLLOWERS = InFlight(500, "calls that wait for events")
 _EVENTS_AT_ONCE, _KEEP_ALIVE_SECONDS = 1000, 15
 
 
@@ -101,6 +103,7 @@ def _add_command(command: str, description: str) -> None:
 _add_command("cancel", "End the job and all its processes. Its last checkpoint stays, for a retry.")
 _add_command("pause", "Save after the current step, and free the device.")
 _add_command("resume", "Queue a paused job again, in its old place.")
+_add_command("push", "Copy a succeeded job's files to the organisation's bucket again.")
 _add_command("retry", "Queue a failed or cancelled job again, from its last checkpoint.")
 
 
@@ -111,6 +114,7 @@ _add_command("retry", "Queue a failed or cancelled job again, from its last chec
     responses={200: {"content": {"text/event-stream": {}}}},
 )
 async def get_events(
+    request: Request,
     job_id: str,
     state: ServerState,
     caller: Who,
@@ -123,20 +127,16 @@ async def get_events(
     """Oldest first. With `follow`, they come as server-sent events."""
     if follow:
         return await _stream(
-            state, caller, job_id, max(after, last_event_id), True, _as_server_sent, "text/event-stream"
+            request, job_id, max(after, last_event_id), True, _as_server_sent, "text/event-stream"
         )
     found, _ = await _events(state, caller, job_id, after, limit + 1, wait)
     return Page(data=found[:limit], next=str(found[limit - 1].id) if len(found) > limit else None)
 
 
 @jobs.get("/{job_id}/logs", openapi_extra=needs("viewer"), **downloads.described("text/plain"))
-async def get_logs(
-    job_id: str, state: ServerState, caller: Who, follow: _Follow = False
-) -> StreamingResponse:
+async def get_logs(request: Request, job_id: str, follow: _Follow = False) -> StreamingResponse:
     """The events in words, with all that the job's process printed."""
-    return await _stream(
-        state, caller, job_id, 0, follow, lambda news: "".join(map(log_line, news)), "text/plain"
-    )
+    return await _stream(request, job_id, 0, follow, lambda news: "".join(map(log_line, news)), "text/plain")
 
 
 @jobs.get("/{job_id}/result", openapi_extra=needs("viewer"), **downloads.described("application/json"))
@@ -187,27 +187,28 @@ async def _events(
             job = rows.find(tx, schema.jobs, caller.org_id, job_id)
             return journal.read(tx, job.id, after, limit) if job.events > after else [], job.status in ENDED
 
-    return await waiting.until(state, look, any, wait)
+    with _FOLLOWERS.counted(caller.org_id):
+        return await waiting.until(state, caller.org_id, look, any, wait)
 
 
 async def _stream(
-    state: State,
-    caller: Caller,
+    request: Request,
     job_id: str,
     after: int,
     follow: bool,
     render: Callable[[list[JobEvent]], str],
     media_type: str,
 ) -> StreamingResponse:
+    state, caller = request.app.state.service.state, request.state.caller
+
     async def chunks(news: list[JobEvent], has_ended: bool, after: int) -> AsyncIterator[str]:
-        while news or (follow and not has_ended and not state.stopping.is_set()):
+        while True:
             yield render(news)
-            after = news[-1].id if news else after
-            wait = _KEEP_ALIVE_SECONDS if follow else 0
-            news, has_ended = await _events(state, caller, job_id, after, _EVENTS_AT_ONCE, wait)
-            if not follow and len(news) < _EVENTS_AT_ONCE:
-                yield render(news)
+            if len(news) < _EVENTS_AT_ONCE and (has_ended or not follow or state.stopping.is_set()):
                 return
+            await run_in_threadpool(admit, request, "viewer")  # The key may have been revoked since.
+            after, wait = news[-1].id if news else after, _KEEP_ALIVE_SECONDS if follow else 0
+            news, has_ended = await _events(state, caller, job_id, after, _EVENTS_AT_ONCE, wait)
 
     first = await _events(state, caller, job_id, after, _EVENTS_AT_ONCE, 0)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

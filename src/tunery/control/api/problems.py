@@ -1,6 +1,5 @@
 """Every failure, as application/problem+json."""
 
-import errno
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
@@ -17,11 +16,16 @@ from tunery.control.state import log
 from tunery.control.store.blobs import StorageOutage
 from tunery.control.store.database import OUTAGES
 from tunery.specs.errors import InputError
-from tunery.specs.service.base import Problem
+from tunery.specs.service.accounts import Quotas
+from tunery.specs.service.base import NAME_PATTERN, Problem
+from tunery.storage.files import is_disk_full
 from tunery.storage.remote.access import Unreachable
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_PROBLEMS = 5
+_NAME_RULE = "use up to 100 letters, digits, dots, hyphens and underscores, and begin with a letter or digit"
+_MISPLACED = dict.fromkeys(("model", "task", "seed", "method", "train"), "; it belongs inside spec")
+_MISPLACED |= dict.fromkeys(Quotas.model_fields, "; the operator sets quotas, with `tunery admin set-quota`")
 
 
 def answer(error: Exception) -> Response:
@@ -34,10 +38,12 @@ def answer(error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _problem(422, explained(error.errors(), skip=1))
     if isinstance(error, HTTPException):
-        return _problem(error.status_code, f"{error.detail}. /swagger lists the routes.", error.headers)
+        return _problem(
+            error.status_code, f"{error.detail}. Check the address, and the ids in it.", error.headers
+        )
     if isinstance(error, ClientDisconnect):
         return _problem(400, "The request was cut short.")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         log.error("the disk is full")
         return _problem(507, "The server's disk is full. Try again later, and tell its operator.")
     if isinstance(error, (Unreachable, *OUTAGES)):
@@ -63,9 +69,12 @@ def explained(problems: Iterable[Mapping[str, Any]], skip: int) -> str:
     for problem in list(problems)[:_MOST_PROBLEMS]:
         place = ".".join(map(str, problem["loc"][skip:]))[:200] or "The request"
         reason = problem["msg"].removeprefix("Value error, ")[:300]
-        sentences.append(
-            f"{place}: {'there is no such field' if problem['type'] == 'extra_forbidden' else reason}."
-        )
+        if problem["type"] == "extra_forbidden":
+            reason = f"there is no such field{_MISPLACED.get(place, '')}"
+        elif problem["type"] == "string_pattern_mismatch":
+            is_name = problem["ctx"]["pattern"] == NAME_PATTERN
+            reason = _NAME_RULE if is_name else "it has a character, or a form, that is not allowed there"
+        sentences.append(f"{place}: {reason}.")
     return " ".join(sentences)
 
 

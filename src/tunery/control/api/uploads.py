@@ -125,7 +125,11 @@ class _Form:
         if self._parts > MOST_UPLOADED_FILES:
             raise TooLarge(f"An upload may have {MOST_UPLOADED_FILES:,} parts. Pack the files in a zip file.")
         if self._name == "file":
-            self._name = options.get(b"filename", b"").decode() or "data"
+            if not (file_name := options.get(b"filename")):
+                raise InputError(
+                    "The part called 'file' is no file. With curl, write an @: -F file=@data.csv."
+                )
+            self._name = file_name.decode()
             if self._name in self.files:
                 raise InputError(f"Two files are called {self._name[:200]!r}. Rename one.")
             file = self._stack.enter_context((self._folder / str(len(self.files))).open("wb"))

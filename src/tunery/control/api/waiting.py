@@ -14,15 +14,18 @@ _GLANCE_SECONDS, _OTHER_REPLICAS_SECONDS = 0.025, 0.5
 
 
 async def until(
-    state: State, look: Callable[[], Found], is_enough: Callable[[Found], object], seconds: float
+    state: State, org_id: str, look: Callable[[], Found], is_enough: Callable[[Found], object], seconds: float
 ) -> Found:
     """Gives the last thing found, enough or not."""
     deadline = time.monotonic() + seconds
     while True:
-        commits, looked_at = state.database.commits, time.monotonic()
+        commits, looked_at = state.database.commits[org_id], time.monotonic()
         found = await run_in_threadpool(look)
         if is_enough(found) or looked_at >= deadline or state.stopping.is_set():
             return found
         await asyncio.sleep(_GLANCE_SECONDS)
-        while commits == state.database.commits and time.monotonic() < looked_at + _OTHER_REPLICAS_SECONDS:
+        while (
+            commits == state.database.commits[org_id]
+            and time.monotonic() < looked_at + _OTHER_REPLICAS_SECONDS
+        ):
             await asyncio.sleep(_GLANCE_SECONDS)

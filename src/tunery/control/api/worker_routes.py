@@ -6,6 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from tunery.control.api import downloads, uploads
 from tunery.control.api.guard import LiveAttempt, ServerState, needs, router
+from tunery.control.errors import TooLarge
 from tunery.control.files import sets
 from tunery.control.jobs import attempts
 from tunery.specs.service.attempts import Assignment, Blob, Checkpoint, Ending, Heartbeat, Order, Reservation
@@ -42,9 +43,13 @@ def get_blob(blob_id: str, state: ServerState, attempt: LiveAttempt) -> Streamin
 )
 async def store_blob(request: Request, state: ServerState, attempt: LiveAttempt) -> Blob:
     room = await run_in_threadpool(sets.room_for, state, attempt.org_id)
-    with state.scratch() as folder:
-        arrival = await uploads.receive_file(request, folder / "blob", room)
-        return await run_in_threadpool(sets.store, state, attempt.org_id, arrival, attempt.id)
+    try:
+        with state.scratch() as folder:
+            arrival = await uploads.receive_file(request, folder / "blob", room)
+            return await run_in_threadpool(sets.store, state, attempt.org_id, arrival, attempt.id)
+    except TooLarge:
+        await run_in_threadpool(attempts.drop_unnamed, state, attempt)
+        raise
 
 
 @routes.put("/checkpoint", status_code=204, openapi_extra=_WORKER)

@@ -13,7 +13,8 @@ from tunery.storage.model_info import INFO_FILE
 from tunery.storage.remote.buckets import Bucket
 
 
-def arrange(tx: Connection, job: Row) -> None:
+def arrange(tx: Connection, job: Row) -> bool:
+    """False if there is nothing to push, or nowhere."""
     settings = organisations.settings_of(organisations.get(tx, job.org_id))
     if settings.artifacts_url and sets.listed(tx, job.id):
         url = f"{settings.artifacts_url.rstrip('/')}/{job.id}"
@@ -21,6 +22,8 @@ def arrange(tx: Connection, job: Row) -> None:
         # The chore names the files itself, so the job can be deleted before it is done.
         sets.copy(tx, job.org_id, job.id, outbox.add(tx, job.org_id, "push", payload))
         _show(tx, job.id, Push(url=url, status="pending"))
+        return True
+    return False
 
 
 def push(state: State, chore: Row) -> None:

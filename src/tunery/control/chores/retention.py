@@ -19,10 +19,10 @@ def apply(state: State) -> None:
     with state.database.reading() as tx:
         limits = {org.id: organisations.settings_of(org).retention_days for org in tx.execute(select(orgs))}
     for org_id, days in limits.items():
-        has_more = bool(days)
-        while days and has_more and not state.stopping.is_set():
+        while days and not state.stopping.is_set():
             with state.database.writing(org_id) as tx:
-                has_more = _remove_some(tx, operator(org_id, "(retention)"), time.time() - days * 86_400)
+                if not _remove_some(tx, operator(org_id, "(retention)"), time.time() - days * 86_400):
+                    break
 
 
 def _remove_some(tx: Connection, caller: Caller, before: float) -> bool:

@@ -11,11 +11,13 @@ from sqlalchemy import Connection
 from tunery.control import metrics
 from tunery.control.chores import outbox, pushes, webhooks
 from tunery.control.files import intake
+from tunery.control.jobs import lifecycle
 from tunery.control.state import State, log
 from tunery.control.store.blobs import StorageOutage
 from tunery.control.store.database import OUTAGES
 from tunery.control.store.rows import Row
 from tunery.specs.errors import InputError, TuneryError
+from tunery.storage.files import is_disk_full
 
 _LEASE_SECONDS, _LONGEST_WAIT_SECONDS = 15, 3600
 _AT_ONCE, _AT_ONCE_FOR_AN_ORG = 4, 2
@@ -30,7 +32,9 @@ class _Kind:
 
 # The waits double, so 8 tries take about two minutes, and 36 about a day.
 _KINDS = {
-    "intake": _Kind(intake.take_in, intake.give_up, 8),
+    "check": _Kind(intake.check_upload, intake.give_up, 8),
+    "import": _Kind(intake.import_address, intake.give_up, 8),
+    "review": _Kind(lifecycle.go_on_reviewing, lambda *_: None, 36),
     "webhook": _Kind(webhooks.deliver, webhooks.give_up, 36),
     "push": _Kind(pushes.push, pushes.give_up, 36),
 }
@@ -64,10 +68,10 @@ class ChoreRunner:
         return outbox.claim(self._state.database, kind, _LEASE_SECONDS, sated)
 
     def _run(self, chore: Row) -> None:
-        failure: Exception | None = None
+        failure: BaseException | None = None
         try:
             _KINDS[chore.kind].do(self._state, chore)
-        except Exception as error:  # noqa: BLE001 - the boundary of a chore, where any failure is recorded
+        except BaseException as error:  # noqa: BLE001 - a chore's boundary; a panic in Rust is no Exception
             failure, is_known = error, isinstance(error, (TuneryError, OSError, *OUTAGES))
             log.warning(
                 "chore failed",
@@ -84,9 +88,9 @@ class ChoreRunner:
             log.warning("chore left to its lease", extra={"chore": chore.id})
 
 
-def _settle(tx: Connection, chore: Row, failure: Exception | None) -> None:
+def _settle(tx: Connection, chore: Row, failure: BaseException | None) -> None:
     kind = _KINDS[chore.kind]
-    is_servers_own = isinstance(failure, (StorageOutage, OSError, *OUTAGES))
+    is_servers_own = isinstance(failure, (StorageOutage, *OUTAGES)) or (failure and is_disk_full(failure))
     if failure is None:
         outbox.finish(tx, chore)
     elif is_servers_own:  # No reason to give a tenant's work up.

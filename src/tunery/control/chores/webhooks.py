@@ -52,13 +52,12 @@ def remove(tx: Connection, caller: Caller, webhook_id: str) -> None:
 
 
 def announce(tx: Connection, job: Row) -> None:
-    for webhook_id in tx.scalars(select(webhooks.c.id).where(webhooks.c.org_id == job.org_id)).all():
-        body = {
-            "type": f"job.{job.status}",
-            "timestamp": datetime.now(UTC).isoformat(),
-            "data": views.one(tx, job).model_dump(mode="json"),
-        }
-        outbox.add(tx, job.org_id, "webhook", {"webhook": webhook_id, "body": json.dumps(body)})
+    if not (listeners := tx.scalars(select(webhooks.c.id).where(webhooks.c.org_id == job.org_id)).all()):
+        return
+    data = views.one(tx, job).model_dump(mode="json")
+    body = json.dumps({"type": f"job.{job.status}", "timestamp": datetime.now(UTC).isoformat(), "data": data})
+    for webhook_id in listeners:
+        outbox.add(tx, job.org_id, "webhook", {"webhook": webhook_id, "body": body})
 
 
 def deliver(state: State, chore: Row) -> None:

@@ -1,17 +1,19 @@
 """The catalogue of datasets and models."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Connection, func, select, update
 
 from tunery.control.accounts.callers import Caller
-from tunery.control.errors import NotFound
+from tunery.control.errors import Conflict, NotFound
 from tunery.control.files import links, sets
 from tunery.control.store import rows
 from tunery.control.store.rows import Paging, Row
 from tunery.control.store.schema import assets
+from tunery.specs.errors import some
 from tunery.specs.service.assets import Asset
 from tunery.specs.service.base import Page, fingerprint
 
@@ -55,7 +57,23 @@ def look_up(tx: Connection, org_id: str, kind: Kind, reference: str) -> "Row | N
 def find(tx: Connection, org_id: str, kind: Kind, reference: str) -> Row:
     if found := look_up(tx, org_id, kind, reference):
         return found
-    raise NotFound(kind, reference)
+    raise not_found(tx, org_id, kind, reference)
+
+
+def not_found(tx: Connection, org_id: str, kind: Kind, reference: str) -> NotFound:
+    name = reference.partition(":")[0]
+    if versions := _versions(tx, org_id, kind, name):
+        return NotFound(kind, reference, f"The versions of {name} are {some(versions, 10)}.")
+    own = select(assets.c.name).where(assets.c.org_id == org_id, assets.c.kind == kind, _EXISTS)
+    close = get_close_matches(name, tx.scalars(own.distinct().limit(1000)).all(), n=1)
+    return NotFound(kind, reference, f"Did you mean '{close[0]}'?" if close else None)
+
+
+def _versions(tx: Connection, org_id: str, kind: Kind, name: str) -> Sequence[int]:
+    query = select(assets.c.version).where(
+        *rows.equal_to(assets, org_id=org_id, kind=kind, name=name), _EXISTS
+    )
+    return tx.scalars(query.order_by(assets.c.version.desc())).all()
 
 
 def listed(
@@ -69,6 +87,10 @@ def listed(
 
 def remove(tx: Connection, caller: Caller, kind: Kind, reference: str) -> None:
     asset = find(tx, caller.org_id, kind, reference)
+    if reference == asset.name and len(versions := _versions(tx, caller.org_id, kind, asset.name)) > 1:
+        raise Conflict(
+            f"{asset.name} has the versions {some(versions, 10)}. Name one, as {asset.name}:{asset.version}."
+        )
     links.require_unused(tx, asset.id)
     discard(tx, asset.id)
     caller.record(tx, f"{kind}.delete", asset.id)

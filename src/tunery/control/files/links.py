@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection, delete, insert, select
 
 from tunery.control.errors import Conflict
-from tunery.control.store.rows import Row
+from tunery.control.store.rows import Query, Row
 from tunery.control.store.schema import jobs, links
 from tunery.specs.errors import some
 from tunery.specs.service.jobs import UNFINISHED
@@ -20,14 +20,19 @@ def remove_from(tx: Connection, source_id: str) -> None:
     tx.execute(delete(links).where(links.c.source_id == source_id))
 
 
-def unfinished_users(tx: Connection, target_id: str) -> Sequence[Row]:
-    query = select(jobs).join(links, links.c.source_id == jobs.c.id).where(links.c.target_id == target_id)
-    return tx.execute(query.where(jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.id)).all()
+def waiting_users(tx: Connection, target_id: str, waiting_for: str | None, most: int) -> Sequence[Row]:
+    waits = jobs.c.waits_for.is_not(None) if waiting_for is None else jobs.c.waits_for == waiting_for
+    return tx.execute(_unfinished_users(target_id).where(waits).limit(most)).all()
 
 
 def require_unused(tx: Connection, target_id: str) -> None:
-    if users := unfinished_users(tx, target_id):
+    if users := tx.execute(_unfinished_users(target_id).limit(3)).all():
         raise Conflict(
-            f"Unfinished jobs need {target_id}: {some(job.id for job in users)}. "
+            f"Unfinished jobs need {target_id}, such as {some(job.id for job in users)}. "
             "Wait for them, or cancel them."
         )
+
+
+def _unfinished_users(target_id: str) -> Query:
+    query = select(jobs).join(links, links.c.source_id == jobs.c.id).where(links.c.target_id == target_id)
+    return query.where(jobs.c.status.in_(UNFINISHED)).order_by(links.c.source_id)

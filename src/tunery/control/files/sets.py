@@ -1,7 +1,8 @@
 """Named sets of files. They share blobs, and a blob goes only when nothing names it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from tunery.specs.service.attempts import Blob, StoredFile
 from tunery.specs.service.base import is_plain_path
 from tunery.storage.files import sha256_of
 
-_UNCLAIMED_SECONDS = 86_400
+_UNCLAIMED_SECONDS, _UNFINISHED_SECONDS = 86_400, 3600
 _BLOBS_AT_ONCE = 200
 
 
@@ -47,7 +48,14 @@ def key_of(org_id: str, blob_id: str) -> str:
 
 def room_for(state: State, org_id: str) -> int:
     with state.database.reading() as tx:
-        return min(_quota_left(tx, org_id), state.settings.most_upload_bytes)
+        left = _quota_left(tx, org_id)
+    if left < state.settings.most_upload_bytes:
+        with state.database.writing(org_id) as tx:  # What was deleted a moment ago counts no longer.
+            unneeded = select(blobs.c.id).where(blobs.c.review_at == 0, blobs.c.org_id == org_id)
+            for blob_id in tx.scalars(unneeded.limit(_BLOBS_AT_ONCE)).all():
+                _doom(tx, blob_id)
+            left = _quota_left(tx, org_id)
+    return min(left, state.settings.most_upload_bytes)
 
 
 def no_room(room: int) -> TooLarge:
@@ -57,14 +65,14 @@ def no_room(room: int) -> TooLarge:
     )
 
 
-def store(state: State, org_id: str, arrival: Arrival, attempt_id: str | None = None) -> Blob:
+def store(state: State, org_id: str, arrival: Arrival, holder: str) -> Blob:
     """The row comes first, so that whatever a crash leaves in the store is found and removed."""
     blob = Blob(id=new_id("blob"), bytes=arrival.path.stat().st_size, sha256=arrival.sha256)
     with state.database.writing(org_id) as tx:
         if blob.bytes > (left := _quota_left(tx, org_id)):
             raise no_room(left)
         review_at = time.time() + _UNCLAIMED_SECONDS
-        values = {"org_id": org_id, "state": "writing", "attempt_id": attempt_id, "review_at": review_at}
+        values = {"org_id": org_id, "state": "writing", "holder": holder, "review_at": review_at}
         tx.execute(insert(blobs).values(blob.model_dump() | values))
         _charge(tx, org_id, blob.bytes)
     is_stored = False
@@ -73,22 +81,22 @@ def store(state: State, org_id: str, arrival: Arrival, attempt_id: str | None = 
         is_stored = True
     finally:
         with state.database.writing(org_id) as tx:
-            outcome = {"state": "stored"} if is_stored else {"review_at": 0, "attempt_id": None}
+            outcome = {"state": "stored"} if is_stored else {"review_at": 0, "holder": None}
             tx.execute(update(blobs).where(blobs.c.id == blob.id, blobs.c.state == "writing").values(outcome))
     return blob
 
 
-def store_all(state: State, org_id: str, arrivals: Mapping[str, Arrival]) -> dict[str, str]:
-    """Returns the blob at each path. If one fails, the others do not go on using up the quota."""
-    stored: dict[str, str] = {}
+@contextmanager
+def stored(
+    state: State, org_id: str, arrivals: Mapping[str, Arrival], holder: str
+) -> Iterator[dict[str, str]]:
+    """Gives the blob at each path. Those that have no name afterwards do not go on using up the quota."""
     try:
-        for path, arrival in arrivals.items():
-            stored[path] = store(state, org_id, arrival).id
+        yield {path: store(state, org_id, arrival, holder).id for path, arrival in arrivals.items()}
     finally:
-        if len(stored) < len(arrivals):
+        if arrivals:
             with state.database.writing(org_id) as tx:
-                tx.execute(update(blobs).where(blobs.c.id.in_(stored.values())).values(review_at=0))
-    return stored
+                release(tx, holder)
 
 
 def listed(tx: Connection, owner: str) -> list[StoredFile]:
@@ -125,11 +133,12 @@ def remove(tx: Connection, *owners: str) -> None:
     tx.execute(delete(files).where(files.c.owner.in_(owners)))
 
 
-def release(tx: Connection, attempt_id: str) -> None:
-    """What an attempt stored and never named. A blob that is still being written keeps its later date."""
-    held = update(blobs).where(blobs.c.attempt_id == attempt_id)
-    tx.execute(held.where(blobs.c.state == "stored").values(review_at=0))
-    tx.execute(held.values(attempt_id=None))
+def release(tx: Connection, holder: str) -> None:
+    """Gives up what it stored and never named. One that may still be being written gets some time."""
+    held = update(blobs).where(blobs.c.holder == holder)
+    tx.execute(held.where(blobs.c.state == "stored", blobs.c.review_at.is_not(None)).values(review_at=0))
+    tx.execute(held.where(blobs.c.state == "writing").values(review_at=time.time() + _UNFINISHED_SECONDS))
+    tx.execute(held.values(holder=None))
 
 
 def collect(state: State) -> int:
@@ -163,7 +172,7 @@ def _doom(tx: Connection, blob_id: str) -> bool:
     if tx.scalar(select(files.c.owner).where(files.c.blob_id == blob_id).limit(1)):
         tx.execute(this.values(review_at=None))
         return False
-    is_held = select(attempts.c.id).where(attempts.c.id == blob.attempt_id, attempts.c.ended_at.is_(None))
+    is_held = select(attempts.c.id).where(attempts.c.id == blob.holder, attempts.c.ended_at.is_(None))
     # A date of 0 means that it was named once, or failed; its attempt has no more use for it.
     if blob.review_at and tx.scalar(is_held):
         tx.execute(this.values(review_at=time.time() + _UNCLAIMED_SECONDS))

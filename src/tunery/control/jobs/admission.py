@@ -33,6 +33,13 @@ class _Wait:
     is_private: bool = False
 
 
+@dataclass(frozen=True)
+class _Start:
+    job: Row
+    gpus: list[str]
+    memory_bytes: int
+
+
 def live_attempts(tx: Connection) -> Sequence[Row]:
     return tx.execute(select(attempts).where(attempts.c.ended_at.is_(None))).all()
 
@@ -60,17 +67,15 @@ def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
 def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | _Wait | None:
     """Looks without the lock first, so that a long queue costs no writes while it waits."""
     with state.database.reading() as tx:
-        if not isinstance(choice := _choose(tx, org_id, pool, capacity), tuple):
+        if not isinstance(choice := _choose(tx, org_id, pool, capacity), _Start):
             return choice
     with POOL_LOCK, state.database.writing(org_id) as tx:
-        if not isinstance(choice := _choose(tx, org_id, pool, capacity), tuple):
+        if not isinstance(choice := _choose(tx, org_id, pool, capacity), _Start):
             return choice
-        return _begin(tx, *choice, pool, state.settings.lease_seconds)
+        return _begin(tx, choice, pool, state.settings.lease_seconds)
 
 
-def _choose(
-    tx: Connection, org_id: str, pool: str, capacity: Capacity
-) -> tuple[Row, list[str], int] | _Wait | None:
+def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Start | _Wait | None:
     """A job that waits for a GPU lets its organisation's jobs for the CPU go by."""
     quotas, live = organisations.quotas_of(organisations.get(tx, org_id)), live_attempts(tx)
     own, here = [one for one in live if one.org_id == org_id], [one for one in live if one.pool == pool]
@@ -104,10 +109,11 @@ def _choose(
         return _Wait(
             f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True, True
         )
-    return job, gpus, memory
+    return _Start(job, gpus, memory)
 
 
-def _begin(tx: Connection, job: Row, gpus: list[str], memory: int, pool: str, lease_seconds: float) -> Launch:
+def _begin(tx: Connection, start: _Start, pool: str, lease_seconds: float) -> Launch:
+    job, gpus = start.job, start.gpus
     launch, now = Launch(new_id("attempt"), new_token(_TOKEN_PREFIX), gpus), time.time()
     tx.execute(
         insert(attempts).values(
@@ -118,7 +124,7 @@ def _begin(tx: Connection, job: Row, gpus: list[str], memory: int, pool: str, le
             pool=pool,
             digest=digest(launch.token),
             gpus=gpus,
-            memory_bytes=memory,
+            memory_bytes=start.memory_bytes,
             started_at=now,
             lease_until=now + lease_seconds,
         )

@@ -15,14 +15,13 @@ from tunery.control.ids import digest
 from tunery.control.jobs import admission, journal, lifecycle
 from tunery.control.state import State
 from tunery.control.store.rows import Row
-from tunery.control.store.schema import attempts, files
+from tunery.control.store.schema import assets, attempts, files
 from tunery.specs import parsing
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
-from tunery.specs.service.attempts import Assignment, Checkpoint, Ending, Heartbeat, Order
+from tunery.specs.service.attempts import RESULT_FILE, Assignment, Checkpoint, Ending, Heartbeat, Order
 from tunery.specs.service.credentials import HubCredential, WandbCredential, WebCredential
 
-RESULT_FILE = "result.json"
 _MOST_WARNINGS = 100
 
 
@@ -40,6 +39,9 @@ def assignment(state: State, attempt: Row) -> Assignment:
     with state.database.reading() as tx:
         job = lifecycle.get(tx, attempt.job_id)
         inputs = {name: sets.listed(tx, one) for name, one in job.inputs.items() if name != "parent"}
+        model = job.inputs.get("model")
+        if named := tx.execute(select(assets.c.name, assets.c.version).where(assets.c.id == model)).first():
+            model = f"{named.name}-v{named.version}"
         checkpoint = sets.listed(tx, sets.checkpoint_of(job.id))
         spec = parsing.from_stored(parsing.spec_class(job.action), job.spec)
         secrets = _secrets(state, tx, job.org_id, parsing.flatten(spec))
@@ -50,7 +52,7 @@ def assignment(state: State, attempt: Row) -> Assignment:
         spec=job.spec,
         output=job.output,
         inputs=inputs,
-        model=job.inputs.get("model"),
+        model=model,
         checkpoint=checkpoint,
         secrets=secrets,
         # Only what anyone may download gets into the public cache.
@@ -104,6 +106,12 @@ def require_readable(state: State, attempt: Row, blob_id: str) -> None:
             select(files.c.path).where(files.c.blob_id == blob_id, files.c.owner.in_(owners)).limit(1)
         ):
             raise NotFound("blob", blob_id)
+
+
+def drop_unnamed(state: State, attempt: Row) -> None:
+    """The part of a checkpoint that fitted would otherwise take the room of the finished model."""
+    with state.database.writing(attempt.org_id) as tx:
+        sets.release(tx, attempt.id)
 
 
 def register_checkpoint(state: State, attempt: Row, checkpoint: Checkpoint) -> None:

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, delete
 
 from tunery.control.accounts.callers import Caller
+from tunery.control.chores import pushes
 from tunery.control.errors import Conflict
 from tunery.control.files import links, sets
 from tunery.control.jobs import lifecycle
@@ -31,13 +32,15 @@ _MOVES: dict[str, dict[Status, Status]] = {
 _ADVICE = {
     "cancel": "It has already ended.",
     "pause": "Only a queued or running job can pause.",
-    "resume": "Wait until it is paused; or, if it has failed or was cancelled, retry it.",
-    "retry": "Only a failed or cancelled job can be retried.",
+    "resume": "Only a paused job can resume; a failed or cancelled one can be retried.",
+    "retry": "Only a failed or cancelled job can be retried; a paused one can resume.",
 }
 
 
 def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     job = rows.find(tx, jobs, caller.org_id, job_id)
+    if command == "push":
+        return _push(tx, caller, job)
     if (status := _MOVES[command].get(job.status)) is None:
         raise Conflict(f"Cannot {command} {job.id}, whose status is {job.status}. {_ADVICE[command]}")
     if status == job.status:
@@ -52,6 +55,14 @@ def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     require_room_in_queue(tx, caller.org_id)
     fresh = {"faults": 0, "run_seconds": 0, "not_before": 0, "error": None, "error_kind": None}
     return lifecycle.move(tx, job, status, why, waits_for=waits_for, **fresh)
+
+
+def _push(tx: Connection, caller: Caller, job: Row) -> Row:
+    is_pending = job.push and job.push["status"] == "pending"
+    if not is_pending and not pushes.arrange(tx, job):
+        raise Conflict(f"{job.id} has no files, or the organisation has no artifacts_url to push them to.")
+    caller.record(tx, "job.push", job.id)
+    return lifecycle.get(tx, job.id)
 
 
 def remove(tx: Connection, caller: Caller, job_id: str) -> None:

@@ -6,16 +6,17 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from tunery.control import metrics
-from tunery.control.chores import pushes, webhooks
+from tunery.control.chores import outbox, pushes, webhooks
 from tunery.control.files import links, sets
 from tunery.control.jobs import fair_share, journal
+from tunery.control.state import State
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import assets, attempts, jobs
 from tunery.specs.errors import count
 from tunery.specs.events import Event
 from tunery.specs.service.jobs import ENDED, Status
 
-_LONGEST_BACKOFF_SECONDS = 60
+_LONGEST_BACKOFF_SECONDS, _JOBS_AT_ONCE = 60, 20
 
 
 def get(tx: Connection, job_id: str) -> Row:
@@ -31,7 +32,7 @@ def move(tx: Connection, job: Row, status: Status, why: str | None = None, **val
     """From the status that `job` was read with."""
     moved = _move(tx, job, status, why, values)
     if moved and status in ENDED:
-        review_users(tx, job.id)
+        review_users(tx, job.org_id, job.id)
     return moved or get(tx, job.id)
 
 
@@ -60,16 +61,32 @@ def unready_input(tx: Connection, inputs: dict[str, str]) -> tuple[str | None, s
     ), None
 
 
-def review_users(tx: Connection, target_id: str) -> None:
-    """Frees or fails the jobs that wait for something that has just ended, and so on down a chain."""
-    ended = [target_id]
-    while ended:
-        for job in links.unfinished_users(tx, ended.pop()):
+def review_users(tx: Connection, org_id: str, *target_ids: str) -> None:
+    """Frees or fails the jobs that wait for something that has just ended, and so on down a chain.
+
+    Beyond the first few, a chore goes on, so that no transaction holds the lock for long.
+    """
+    ended, allowance = list(target_ids), _JOBS_AT_ONCE
+    while ended and allowance > 0:
+        is_awaited, is_lost = unready_input(tx, {"": (target := ended.pop())})
+        if is_awaited and not is_lost:  # It has been retried since.
+            continue
+        users = links.waiting_users(tx, target, None if is_lost else target, allowance)
+        ended += [target] if len(users) == allowance else []
+        allowance -= max(len(users), 1)
+        for job in users:
             waits_for, reason = unready_input(tx, job.inputs)
             if reason is None:
                 change(tx, job.id, waits_for=waits_for)
             elif _move(tx, job, "failed", reason, {"error": reason, "error_kind": "input"}):
                 ended.append(job.id)
+    if ended:
+        outbox.add(tx, org_id, "review", {"targets": ended})
+
+
+def go_on_reviewing(state: State, chore: Row) -> None:
+    with state.database.writing(chore.org_id) as tx:
+        review_users(tx, chore.org_id, *chore.payload["targets"])
 
 
 def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":

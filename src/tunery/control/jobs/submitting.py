@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from tunery.control import ids
 from tunery.control.accounts import organisations
 from tunery.control.accounts.callers import Caller
-from tunery.control.errors import Conflict, NotFound, TooMany
+from tunery.control.errors import Conflict, TooMany
 from tunery.control.files import assets, links
 from tunery.control.jobs import journal, lifecycle
 from tunery.control.state import State
@@ -25,6 +25,8 @@ from tunery.specs.registry import ACTIONS, action_name
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
 from tunery.storage.model_files import HUB_NAME
 
+_LARGEST_SPEC_BYTES = 256 << 10
+
 
 def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -> tuple[Row, bool]:
     """Also says whether the job is new, or the one that this idempotency key made before."""
@@ -40,6 +42,12 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
         if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
             return earlier, False
         inputs, reading = _inputs(tx, caller.org_id, action, request, getattr(spec, "model", None))
+        if inherited := _parents_named_model(tx, caller.org_id, inputs, spec):
+            reading = reading | {"model": inherited}
+        elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
+            raise InputError(
+                f"{action} needs a model. Name a parent job that has one, or give --model (spec.model)."
+            )
         waits_for, reason = lifecycle.unready_input(tx, inputs)
         if reason:
             raise Conflict(f"This job could never run. {reason}")
@@ -78,6 +86,8 @@ def require_room_in_queue(tx: Connection, org_id: str) -> None:
 
 
 def _screen(state: State, spec: DataSpec) -> None:
+    if len(spec.model_dump_json()) > _LARGEST_SPEC_BYTES:
+        raise InputError(f"A job's spec may have {_LARGEST_SPEC_BYTES >> 10} kB. Shorten it.")
     for key in files_in(spec):
         raise InputError(f"{key} cannot name a file on a server. Give the file's text instead.")
     for address in addresses_in(spec):
@@ -103,8 +113,6 @@ def _inputs(
         inputs["parent"] = parent.id
     if start := _model(tx, org_id, action, parent, model):
         inputs["model"] = start
-    elif facts.needs_model and not model:
-        raise InputError(f"{action} needs a model. Name a parent job that has one, or set spec.model.")
 
     if request.eval_dataset and not facts.takes_eval:
         raise InputError(f"{action} takes no eval_dataset. Give the data as dataset.")
@@ -141,7 +149,7 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
             raise InputError(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
         return str(job.id)
     if model.startswith("model_") or (":" in model and "/" not in model and "\\" not in model):
-        raise NotFound("model", model)
+        raise assets.not_found(tx, org_id, "model", model)
     if model not in presets() and not HUB_NAME.fullmatch(model):
         raise InputError(
             "A job cannot name a path on the server. Upload the model, or name a preset or one on the hub."
@@ -149,11 +157,19 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
     return None
 
 
+def _parents_named_model(tx: Connection, org_id: str, inputs: dict[str, str], spec: DataSpec) -> str | None:
+    """A preset or a model on the hub, for a job that has no other."""
+    if "parent" not in inputs or "model" in inputs or getattr(spec, "model", "none") is not None:
+        return None
+    named: str | None = rows.find(tx, jobs, org_id, inputs["parent"]).spec.get("model")
+    return named
+
+
 def _data(tx: Connection, org_id: str, reference: str) -> tuple[str, dict[str, Any]]:
     if dataset := assets.look_up(tx, org_id, "dataset", reference):
         return dataset.id, dataset.facts["spec"]
     if not reference.startswith("job_"):
-        raise NotFound("dataset", reference)
+        raise assets.not_found(tx, org_id, "dataset", reference)
     job = rows.find(tx, jobs, org_id, reference)
     if ACTIONS[job.action].gives != "data":
         raise InputError(f"{job.id} ran {job.action}, which writes no data. Name a dataset.")

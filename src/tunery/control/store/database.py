@@ -1,6 +1,7 @@
 """SQLite or PostgreSQL, behind one rule: whoever changes an organisation's rows holds its lock."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -23,7 +24,8 @@ class Database:
         self.engine = _sqlite(address) if isinstance(address, Path) else _postgresql(address)
         # SQLite's own waiting sleeps and polls; a lock hands over at once.
         self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
-        self.commits = 0
+        self.commits = Counter[str]()
+        """For each organisation, by this process."""
         self._listeners: list[threading.Event] = []
 
     def on_commit(self) -> threading.Event:
@@ -43,6 +45,7 @@ class Database:
             if not self.is_sqlite:
                 tx.execute(select(orgs.c.id).where(orgs.c.id == org_id).with_for_update())
             yield tx
+        self.commits[org_id] += 1
 
     @contextmanager
     def writing_alone(self) -> Iterator[Connection]:
@@ -76,7 +79,6 @@ class Database:
             if self.is_sqlite:
                 tx.exec_driver_sql("BEGIN IMMEDIATE")
             yield tx
-        self.commits += 1
         for listener in self._listeners:
             listener.set()
 

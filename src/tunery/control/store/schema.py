@@ -198,10 +198,10 @@ blobs = Table(
     _required("state"),  # writing, stored or doomed
     _required("bytes", BigInteger),
     _required("sha256"),
-    Column("attempt_id", Text),  # which keeps it while it runs
+    Column("holder", Text),  # the attempt or the chore that stored it
     Column("review_at", Double),  # when to see whether anything still refers to it
     _partial_index("blobs_to_review", "review_at", where=column("review_at").is_not(None)),
-    _partial_index("blobs_held", "attempt_id", where=column("attempt_id").is_not(None)),
+    _partial_index("blobs_held", "holder", where=column("holder").is_not(None)),
 )
 
 files = Table(

@@ -39,8 +39,10 @@ class Vault:
         return True
 
 
-def key_in(home: Path) -> str:
+def key_in(home: Path, *, may_make: bool) -> str:
     if not (path := home / "secret.key").exists():
+        if not may_make:
+            return ""
         with new_file(path, private=True) as file:
             file.write(secrets.token_urlsafe(32).encode() + b"\n")
     return path.read_text()

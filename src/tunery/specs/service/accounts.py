@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ByteSize, Field
 
 from tunery.specs.service.base import Address, Reference, Request
 
@@ -16,7 +16,9 @@ class Quotas(Request):
 
     running_jobs: int | None = Field(None, ge=0, le=1_000_000)
     gpus: int | None = Field(None, ge=0, le=1_000_000)
-    storage_bytes: int | None = Field(None, ge=0, le=2**62)
+    storage_bytes: ByteSize | None = Field(
+        None, le=2**62, description="In bytes, or with a unit, as in 10GB."
+    )
     unfinished_jobs: int | None = Field(10_000, ge=0, le=1_000_000_000)
     share: float = Field(1, gt=0, le=1e6, description="Its weight when organisations compete.")
 
@@ -49,7 +51,8 @@ class RoleRequest(Request):
 
 class MemberRequest(RoleRequest):
     name: str = Field(
-        pattern=r"^[^\x00-\x20\x7f]{1,200}$", description="For OIDC sign-in, the e-mail address or subject."
+        pattern=r"^[^\x00-\x20\x7f]{1,200}$",
+        description="For OIDC sign-in, the e-mail address, or sub:SUBJECT.",
     )
 
 

@@ -8,6 +8,7 @@ from tunery.specs.events import Event
 from tunery.specs.service.base import File, Reference, Request
 
 MOST_EVENTS_AT_ONCE = 500
+RESULT_FILE = "result.json"
 
 Outcome = Literal["succeeded", "refused", "failed", "stopped", "fault"]
 """`refused` is for bad input, and `fault` for what another attempt may get past."""
@@ -23,7 +24,7 @@ class Assignment(BaseModel):
     spec: dict[str, Any]
     output: str | None
     inputs: dict[str, list[StoredFile]]
-    model: str | None = Field(description="The id of the input called model.")
+    model: str | None = Field(description="What to call the input `model`.")
     checkpoint: list[StoredFile]
     secrets: dict[str, str] = Field(description="The organisation's own, as environment variables.")
     cache: str = Field(description="Jobs share downloaded models only if this is equal.")

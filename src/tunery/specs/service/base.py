@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Generic, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Item = TypeVar("Item")
 
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 Name = Annotated[
     str, Field(pattern=NAME_PATTERN, description="Letters, digits, dots, hyphens and underscores.")
@@ -62,4 +64,7 @@ def fingerprint(sha256_by_path: Mapping[str, str]) -> str:
 
 def name_from(file_name: str) -> str:
     stem = re.sub(r"(\.[a-z]\w{1,6}){1,2}$", "", file_name, flags=re.IGNORECASE)
+    stem = "".join(
+        letter for letter in unicodedata.normalize("NFKD", stem) if not unicodedata.combining(letter)
+    )
     return re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("._-")[:100] or "data"

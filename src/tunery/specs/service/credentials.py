@@ -1,14 +1,18 @@
 """An organisation's secrets for other services. Each is tied to the address that may receive it."""
 
+import re
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
+from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, model_validator
 
 from tunery.specs.service.base import Name, Request
 
 _Secret = Annotated[str, Field(pattern=r"^[ -~]+$", max_length=8000, json_schema_extra={"writeOnly": True})]
-_Url = Annotated[str, Field(pattern=r"^https?://[^\s/@?#\\]+(/[^\s?#]*)?$", max_length=2000)]
+_Url = Annotated[
+    str, Field(pattern=r"^https?://[A-Za-z0-9_.:\[\]-]+(/[A-Za-z0-9_.~%/+=,:@-]*)?$", max_length=2000)
+]
 _Word = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,63}$")]
 
 
@@ -16,10 +20,6 @@ class _Credential(Request):
     public: ClassVar[set[str]] = {"url", "endpoint", "region", "account_name", "username"}
 
     name: Name
-
-    def secrets(self) -> list[str]:
-        hidden = self.model_dump(exclude={"name", "kind", *self.public}, exclude_none=True)
-        return list(hidden.values())
 
 
 class S3Credential(_Credential):
@@ -66,7 +66,9 @@ class WebCredential(_Credential):
         return self
 
     def covers(self, url: str) -> bool:
-        return f"{url.partition('?')[0]}/".startswith(f"{self.url.rstrip('/')}/") and "/.." not in url
+        return f"{url.partition('?')[0]}/".startswith(f"{self.url.rstrip('/')}/") and ".." not in re.split(
+            r"[/\\;]", unquote(url)
+        )
 
 
 class HubCredential(_Credential):

@@ -77,7 +77,9 @@ class Job(BaseModel):
     metrics: dict[str, float]
     warnings: list[str]
     error: str | None
-    error_kind: Literal["input", "failure"] | None = Field(description="`input` if a retry cannot help.")
+    error_kind: Literal["input", "failure"] | None = Field(
+        description="`input` if the cause is its data, spec or parent."
+    )
     attempts: int
     memory_bytes: int | None = Field(description="What is set aside for it, once that is planned.")
     push: Push | None

@@ -78,7 +78,7 @@ class Bucket:
 
     def write(self, name: str, path: Path) -> None:
         part = max(_PART_BYTES, path.stat().st_size // _MOST_PARTS)
-        with self._explained():
+        with self._explained(f"The bucket of {self.url} does not exist. Create it, or correct the address."):
             obstore.put(self._store, self._key(name), path, chunk_size=part, max_concurrency=4)
 
     def remove(self, name: str) -> None:
@@ -97,14 +97,16 @@ class Bucket:
         return f"{self.prefix}/{name}".strip("/")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, absence: str | None = None) -> Iterator[None]:
         """The library's own words may quote a signed address, so they are never passed on."""
         try:
             yield
         except (exceptions.BaseError, OSError, ValueError) as error:
             status = int(found[1]) if (found := re.search(r"status code: (\d{3})", str(error))) else None
             if isinstance(error, FileNotFoundError) or status == 404:
-                raise InputError(f"There is nothing at {self.url}. Check the bucket and the path.") from None
+                raise InputError(
+                    absence or f"There is nothing at {self.url}. Check the bucket and the path."
+                ) from None
             denied = exceptions.PermissionDeniedError | exceptions.UnauthenticatedError
             if isinstance(error, denied) or status in (400, 401, 403):
                 raise InputError(
@@ -122,6 +124,12 @@ class Bucket:
             raise Unreachable(
                 f"The store of {self.url} {f'answered {status}' if status else 'cannot be reached'}. "
                 "Check its endpoint, the credentials and the network."
+            ) from None
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":
+                raise
+            raise InputError(
+                f"The endpoint or the credential for {self.url} is malformed. Correct it."
             ) from None
 
 

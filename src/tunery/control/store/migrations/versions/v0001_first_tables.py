@@ -78,7 +78,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("bytes", sa.BigInteger(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("attempt_id", sa.Text(), nullable=True),
+        sa.Column("holder", sa.Text(), nullable=True),
         sa.Column("review_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["org_id"], ["orgs.id"], name=op.f("fk_blobs_org_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_blobs")),
@@ -86,9 +86,9 @@ def upgrade() -> None:
     op.create_index(
         "blobs_held",
         "blobs",
-        ["attempt_id"],
-        sqlite_where=sa.text("attempt_id IS NOT NULL"),
-        postgresql_where=sa.text("attempt_id IS NOT NULL"),
+        ["holder"],
+        sqlite_where=sa.text("holder IS NOT NULL"),
+        postgresql_where=sa.text("holder IS NOT NULL"),
     )
     op.create_index(
         "blobs_to_review",
