@@ -27,6 +27,7 @@ def overhead(scratch: Path) -> Iterator[Verdict]:
             data = scratch / f"tickets-{repeat}.csv"
             data.write_bytes(EXAMPLES.read_bytes())
             for side, flags in (("local", []), ("remote", ["--remote"])):
+                _wait_until_idle(server)
                 began = time.perf_counter()
                 server.ok("train", data, "--set", "train.max_steps=10", "--out", f"{side}-{repeat}", *flags)
                 seconds[side] += [time.perf_counter() - began] if repeat else []
@@ -35,6 +36,17 @@ def overhead(scratch: Path) -> Iterator[Verdict]:
         f"{median(added):+.1f} s ({min(added):+.1f} to {max(added):+.1f}) on {median(seconds['local']):.1f} s"
     )
     yield Verdict("`train --remote` against `train`", figures, "under 2 s", median(added) < 2)
+
+
+def _wait_until_idle(server: LiveServer) -> None:
+    """After a job the server starts a spare worker, and that must not slow the local command."""
+
+    def busy_seconds() -> float:
+        return sum(one.cpu_times().user for one in psutil.Process(server.process.pid).children(True))
+
+    before = -1.0
+    while abs(before - (before := busy_seconds())) > 0.02:
+        time.sleep(1)
 
 
 def cancel(scratch: Path) -> Iterator[Verdict]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tunery.storage.confinement import CONFINED_VARIABLE
 
 SERVER_VARIABLE, TOKEN_VARIABLE, CACHE_VARIABLE = "TUNERY_SERVER", "TUNERY_ATTEMPT_TOKEN", "TUNERY_CACHES"
+SPARE_FLAG = "--spare"
 
 _SEARCH_PATHS = {"PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"}
 _PASSED = (
@@ -29,7 +30,10 @@ def job_environment(folder: Path) -> dict[str, str]:
     for name in passed.keys() & _SEARCH_PATHS:
         # An empty or relative entry would mean the job's folder, where a tenant's files are.
         passed[name] = os.pathsep.join(os.path.abspath(one) for one in passed[name].split(os.pathsep) if one)  # noqa: PTH100
-    own = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(folder))
     # Without its real home, Python would no longer find packages that were installed with --user.
     user_base = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
-    return passed | own | user_base | {CONFINED_VARIABLE: "1", "PYTHONUTF8": "1"}
+    return passed | own_folder(folder) | user_base | {CONFINED_VARIABLE: "1", "PYTHONUTF8": "1"}
+
+
+def own_folder(folder: Path) -> dict[str, str]:
+    return dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(folder))

@@ -1,5 +1,6 @@
 """Runs each attempt as a process on the server's own machine. It outlives the server, and is found again."""
 
+import json
 import logging
 import os
 import secrets
@@ -39,6 +40,15 @@ class LocalBackend:
         }
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._failed_starts: dict[str, str] = {}
+        self._spare: subprocess.Popen[bytes] | None = None
+        self._spare_folder = home / "spare"
+
+    def keep_a_spare(self) -> None:
+        """A worker that has loaded torch, and waits for the next attempt. It ends with the server."""
+        if self._spare is None and not self._children:
+            shutil.rmtree(self._spare_folder, ignore_errors=True)
+            with suppress(OSError):
+                self._spare = self._start_worker(self._spare_folder, environment.SPARE_FLAG)
 
     def capacity(self) -> Capacity:
         if shutil.disk_usage(self._root).free < self._min_free_bytes:
@@ -47,20 +57,15 @@ class LocalBackend:
 
     def launch(self, launch: Launch) -> None:
         folder = self._root / launch.attempt_id
-        own = {environment.TOKEN_VARIABLE: launch.token, "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus)}
+        own = environment.own_folder(folder / "work") | {
+            environment.TOKEN_VARIABLE: launch.token,
+            "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus),
+        }
         try:
-            (folder / "work").mkdir(parents=True)
-            # Not the server's own streams: whoever reads those would wait for the job to end.
-            with (folder / _OUTPUT_FILE).open("wb") as output:
-                child = self._children[launch.attempt_id] = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "tunery.worker"],
-                    cwd=folder / "work",
-                    env=self._variables | environment.job_environment(folder / "work") | own,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
+            child = self._children[launch.attempt_id] = self._take_spare(folder) or self._start_worker(folder)
+            assert child.stdin
+            with child.stdin:
+                child.stdin.write(json.dumps(own).encode())
             (folder / _PID_FILE).write_text(str(child.pid))
         except OSError as error:
             self._failed_starts[launch.attempt_id] = f"The job's worker could not start: {error.strerror}."
@@ -89,9 +94,36 @@ class LocalBackend:
                     "worker failed", extra={"attempt": attempt_id, "output": output}
                 )
         shutil.rmtree(self._root / attempt_id, ignore_errors=True)
+        self.keep_a_spare()
 
     def list(self) -> Sequence[str]:
         return [*{*os.listdir(self._root), *self._children}]  # noqa: PTH208
+
+    def _start_worker(self, folder: Path, *flags: str) -> subprocess.Popen[bytes]:
+        folder.mkdir(mode=0o700)
+        (folder / "work").mkdir()
+        # Not the server's own streams: whoever reads those would wait for the job to end.
+        with (folder / _OUTPUT_FILE).open("wb") as output:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", "tunery.worker", *flags],
+                cwd=folder / "work",
+                env=self._variables | environment.job_environment(folder / "work"),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def _take_spare(self, folder: Path) -> subprocess.Popen[bytes] | None:
+        spare, self._spare = self._spare, None
+        if spare is None or spare.poll() is not None:
+            return None
+        try:
+            self._spare_folder.rename(folder)  # Its working directory moves along.
+        except OSError:
+            spare.communicate()
+            return None
+        return spare
 
     def _recorded_pid(self, attempt_id: str) -> int | None:
         with suppress(OSError, ValueError):

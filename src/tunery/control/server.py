@@ -48,6 +48,7 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
                 "gpus": len(capacity.gpus),
             },
         )
+        backend.keep_a_spare()
         with loops.running(state, backend):
             server.run([listener])
         log.info("stopped", extra={"jobs_left_running": sum(not backend.poll(one) for one in backend.list())})

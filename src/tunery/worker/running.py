@@ -5,6 +5,7 @@ import os
 import queue
 import shutil
 import sys
+import tempfile
 import threading
 import traceback
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import IO, Any, NoReturn
 
 from tunery import actions
 from tunery.backends import processes
+from tunery.backends.environment import SPARE_FLAG
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
@@ -91,6 +93,10 @@ def _bundle_base() -> None:
 
 
 def _run(worker: _Worker) -> dict[str, Any]:
+    if SPARE_FLAG in sys.argv:
+        import_module("torch")  # Not transformers, which reads the tenant's variables as it loads.
+    os.environ.update(worker.receive())
+    tempfile.tempdir = None
     first = worker.receive()
     os.environ.update(first["variables"])
     actions.quieten_libraries()
