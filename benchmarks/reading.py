@@ -3,9 +3,9 @@
 import json
 import sys
 import tempfile
-import timeit
+import time
 from collections.abc import Iterator
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -37,26 +37,34 @@ def write_lines(path: Path, size: int) -> Path:
 
 
 def scaling(scratch: Path, _: Runner) -> Iterator[Verdict]:
-    """In this process, so that starting Python does not flatter the ratio."""
+    """One thread converts the large file while another converts the small one ten times.
+
+    So both meet the same swings in a shared machine's speed, and starting Python flatters neither.
+    """
     for ending in (".jsonl", ".json", ".csv", ".xlsx", ".parquet", ".conll"):
-        seconds = []
-        for count in (FEW_ROWS, 10 * FEW_ROWS):
-            sentences = islice(cycle(corpora.wnut17("train")), count // 4)
-            rows = sentences if ending == ".conll" else islice(many_rows(), count)
-            source = tunery.convert(rows, out=scratch / f"{count}{ending}").out
-            convert = partial(tunery.convert, source, out=scratch / "read.jsonl", overwrite=True)
-            read = count // 4 if ending == ".conll" else count
-            # The small file is read ten times, so that both timings meet as much of the machine's noise.
-            times = 10 * FEW_ROWS // count
-            seconds.append(min(timeit.repeat(convert, "gc.enable()", number=times, repeat=2)) / times)
-        growth = seconds[1] / seconds[0]
-        figures = f"{growth:.1f} times as long; {read / seconds[1]:,.0f} rows/s"
+        few = FEW_ROWS // 4 if ending == ".conll" else FEW_ROWS
+        sources = []
+        for count in (few, 10 * few):
+            rows = islice(cycle(corpora.wnut17("train")) if ending == ".conll" else many_rows(), count)
+            sources.append(tunery.convert(rows, out=scratch / f"{count}{ending}").out)
+        with ThreadPoolExecutor(2) as threads:
+            small, large = threads.map(_seconds_to_convert, sources, (10, 1))
+        growth = large / small
+        figures = f"{growth:.1f} times as long; {10 * few / large:,.0f} rows/s"
         yield Verdict(
             f"Converting ten times the rows of {ending}",
             figures,
             f"at most {MOST_GROWTH}",
             growth <= MOST_GROWTH,
         )
+
+
+def _seconds_to_convert(source: str, times: int) -> float:
+    """Of this thread's own processor time."""
+    began = time.thread_time()
+    for _ in range(times):
+        tunery.convert(source, out=f"{source}.read.jsonl", overwrite=True)
+    return (time.thread_time() - began) / times
 
 
 def gigabyte(scratch: Path, runner: Runner) -> Iterator[Verdict]:

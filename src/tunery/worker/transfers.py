@@ -2,20 +2,24 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tunery.specs.errors import TuneryError
-from tunery.specs.service.attempts import Checkpoint, StoredFile
+from tunery.specs.service.attempts import Blob, Checkpoint, StoredFile
 from tunery.storage.files import sha256_of, visible_files
 from tunery.worker.link import Link
+
+# Sending 100 MB takes a core about a second, so this keeps it to a twentieth of the time.
+_BYTES_WORTH_A_SECOND, _LONGEST_REST_SECONDS = 5_000_000, 60
 
 
 class Transfers:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._in_inputs: dict[str, str] = {}
-        self._in_checkpoint: dict[str, str] = {}
+        self._in_inputs: dict[str, Blob] = {}
+        self._in_checkpoint: dict[str, Blob] = {}
         """The blob of each digest. The server keeps these, because something names them."""
 
     def fetch_input(self, files: list[StoredFile], folder: Path) -> None:
@@ -32,32 +36,35 @@ class Transfers:
     def send(self, folder: Path) -> dict[str, str]:
         return self._send(folder)[0]
 
-    def _fetch(self, files: Iterable[StoredFile], folder: Path) -> dict[str, str]:
+    def _fetch(self, files: Iterable[StoredFile], folder: Path) -> dict[str, Blob]:
         for file in files:
             self._link.download(file, folder / file.path)
-        return {file.sha256: file.blob for file in files}
+        return {file.sha256: Blob(id=file.blob, bytes=file.bytes, sha256=file.sha256) for file in files}
 
-    def _send(self, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
+    def _send(self, folder: Path) -> tuple[dict[str, str], dict[str, Blob]]:
         known, manifest, used = self._in_inputs | self._in_checkpoint, {}, {}
         for name, path in visible_files(folder).items():
-            if (digest := sha256_of(path)) not in known:
-                known[digest] = self._link.upload(path).id
-            manifest[name] = used[digest] = known[digest]
+            may_be_known = path.stat().st_size in {blob.bytes for blob in known.values()}
+            blob = (known.get(sha256_of(path)) if may_be_known else None) or self._link.upload(path)
+            manifest[name], known[blob.sha256], used[blob.sha256] = blob.id, blob, blob
         return manifest, used
 
 
 class CheckpointSender:
-    """Sends while training goes on. If the server is slow or away, only the newest waits."""
+    """Sends while training goes on. Only the newest waits: for the server, or until there is work to lose."""
 
     def __init__(self, transfers: Transfers, warn: Callable[[str], None]) -> None:
         self._transfers, self._warn = transfers, warn
         self._next: tuple[int, Path] | None = None
+        self._sent_at = self._due_at = time.monotonic()
         self._is_closed, self._changed = False, threading.Condition()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def offer(self, step: int, snapshot: Path) -> None:
+        size = sum(path.stat().st_size for path in visible_files(snapshot).values())
         with self._changed:
+            self._due_at = self._sent_at + min(size / _BYTES_WORTH_A_SECOND, _LONGEST_REST_SECONDS)
             outdated, self._next = self._next, (step, snapshot)
             self._changed.notify()
         if outdated:
@@ -73,7 +80,8 @@ class CheckpointSender:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._next or self._is_closed)
-                taken, self._next = self._next, None
+                self._changed.wait_for(lambda: self._is_closed, self._due_at - time.monotonic())
+                taken, self._next, self._sent_at = self._next, None, time.monotonic()
             if taken is None:
                 return
             try:
