@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sysconfig
 import tempfile
 import time
 from email.utils import formatdate
@@ -235,3 +236,28 @@ class Prometheus(_Service):
     def query(self, expression):
         answer = httpx.get(f"{self.url}/api/v1/query", params={"query": expression}, trust_env=False).json()
         return [float(series["value"][1]) for series in answer["data"]["result"]]
+
+
+class Triton(_Service):
+    """NVIDIA's own build, which has only the Python backend. Its environment lacks tunery and tokenizers."""
+
+    program = "triton/bin/tritonserver"
+
+    def __init__(self, repository):
+        super().__init__()
+        self._repository = repository
+
+    def command(self):
+        backends = (ROOT / self.program).resolve().parents[1] / "backends"
+        words = ["--allow-grpc=false", "--allow-metrics=false", "--http-address=127.0.0.1"]
+        places = ["--backend-directory", backends, "--model-repository", self._repository]
+        # The backend embeds Python, and finds its environment through PATH.
+        variables = {
+            "PATH": f"{ROOT / 'triton/bin'}{os.pathsep}{os.environ['PATH']}",
+            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+            "OMP_NUM_THREADS": "1",
+        }
+        return [*words, *places, "--http-port", self.port], variables
+
+    def is_ready(self):
+        return status_of(f"{self.url}/v2/health/ready") == 200

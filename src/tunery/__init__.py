@@ -5,14 +5,30 @@ The names in `__all__` are the public API. Every submodule is internal, and may 
 
 from typing import TYPE_CHECKING
 
-from tunery._api import convert, evaluate, inspect, plan, predict, spec, split, train
-from tunery.specs.errors import InputError, Interrupted, RequestError, StopTraining, TuneryError
+from tunery._api import (
+    convert,
+    evaluate,
+    export,
+    inspect,
+    optimize,
+    plan,
+    predict,
+    prune,
+    retrain,
+    spec,
+    split,
+    train,
+)
+from tunery.specs.errors import GateFailed, InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.results import (
     EvaluateResult,
+    ExportResult,
     InspectResult,
+    OptimizeResult,
     PlanResult,
     PredictResult,
+    PruneResult,
     TrainResult,
     WriteResult,
 )
@@ -24,11 +40,15 @@ __all__ = [
     "Client",
     "EvaluateResult",
     "Event",
+    "ExportResult",
+    "GateFailed",
     "InputError",
     "InspectResult",
     "Interrupted",
+    "OptimizeResult",
     "PlanResult",
     "PredictResult",
+    "PruneResult",
     "RequestError",
     "StopTraining",
     "TrainResult",
@@ -36,9 +56,13 @@ __all__ = [
     "WriteResult",
     "convert",
     "evaluate",
+    "export",
     "inspect",
+    "optimize",
     "plan",
     "predict",
+    "prune",
+    "retrain",
     "spec",
     "split",
     "train",

@@ -13,15 +13,21 @@ from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
 from tunery.specs.data_actions import ConvertSpec, InspectSpec, SplitSpec
 from tunery.specs.errors import InputError
+from tunery.specs.export import ExportSpec
 from tunery.specs.inference import EvaluateSpec, PredictSpec
+from tunery.specs.registry import MODEL_KEYS
 from tunery.specs.results import (
     EvaluateResult,
+    ExportResult,
     InspectResult,
+    OptimizeResult,
     PlanResult,
     PredictResult,
+    PruneResult,
     TrainResult,
     WriteResult,
 )
+from tunery.specs.shrinking import OptimizeSpec, PruneSpec, RetrainSpec
 from tunery.specs.train import PlanSpec, TrainSpec
 from tunery.storage.spec_files import read_spec_file
 
@@ -58,11 +64,7 @@ def train(
     `resume` names a checkpoint to go on from, if not the latest in `out`.
     With `remote`, it runs on the server that you are logged in to, or on that of a `Client`.
     """
-    if metric is not None and not callable(metric):
-        raise InputError(
-            "metric must be a function of (records, predictions). To name one, set train.best_metric."
-        )
-    inputs = Inputs(data, eval, None if resume is None else _path(resume), metric)
+    inputs = _to_train(data, eval, resume, metric)
     built = _build(TrainSpec, spec, model, task)
     return cast(TrainResult, _run("train", built, inputs, callbacks, remote, out, overwrite))
 
@@ -107,6 +109,87 @@ def predict(
     inputs = Inputs(data if texts is None else list(texts))
     built = _build(PredictSpec, spec, model, task)
     return cast(PredictResult, _run("predict", built, inputs, callbacks, remote, out, overwrite))
+
+
+def prune(
+    model: PathLike,
+    data: Source,
+    *,
+    out: PathLike,
+    eval: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> PruneResult:
+    """Remove the layers, channels and heads that matter least on `data`. `retrain` recovers the score."""
+    built = _build(PruneSpec, spec, model, task)
+    return cast(PruneResult, _run("prune", built, Inputs(data, eval), callbacks, remote, out, overwrite))
+
+
+def retrain(
+    model: PathLike,
+    data: Source,
+    *,
+    out: PathLike,
+    teacher: PathLike | None = None,
+    eval: Source | None = None,
+    metric: Metric | None = None,
+    resume: PathLike | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> TrainResult:
+    """As `train`, but also learn from `teacher`: by default, the model that this one was pruned from."""
+    inputs = _to_train(data, eval, resume, metric)
+    built = _build(RetrainSpec, spec, model, task, teacher=teacher)
+    return cast(TrainResult, _run("retrain", built, inputs, callbacks, remote, out, overwrite))
+
+
+def export(
+    model: PathLike,
+    *,
+    out: PathLike,
+    format: str | None = None,
+    precision: str | None = None,
+    eval: Source | None = None,
+    calibration: Source | None = None,
+    max_drop: float | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> ExportResult:
+    """Write the model for another runtime. Raises `GateFailed` if it then answers worse than allowed.
+
+    It is scored on `eval`. The scales of int8 are measured on `calibration`, or else on that too.
+    """
+    built = _build(ExportSpec, spec, model, task, format=format, precision=precision, max_drop=max_drop)
+    inputs = Inputs(calibration, eval)
+    return cast(ExportResult, _run("export", built, inputs, callbacks, remote, out, overwrite))
+
+
+def optimize(
+    model: PathLike,
+    data: Source,
+    *,
+    out: PathLike,
+    eval: Source | None = None,
+    max_drop: float | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> OptimizeResult:
+    """Prune, retrain and quantise, and keep the fastest model that loses at most `max_drop` points."""
+    built = _build(OptimizeSpec, spec, model, task, max_drop=max_drop)
+    inputs = Inputs(data, eval)
+    return cast(OptimizeResult, _run("optimize", built, inputs, callbacks, remote, out, overwrite))
 
 
 def plan(
@@ -174,15 +257,27 @@ def spec(action: str, *, task: str | None = None) -> dict[str, Any]:
     return described(action, task)
 
 
-def _build(kind: type[_Spec], settings: Settings, model: PathLike | None, task: str | None) -> _Spec:
+def _to_train(data: Source, eval: Source | None, resume: PathLike | None, metric: Metric | None) -> Inputs:
+    if metric is not None and not callable(metric):
+        raise InputError(
+            "metric must be a function of (records, predictions). To name one, set train.best_metric."
+        )
+    return Inputs(data, eval, None if resume is None else _path(resume), metric)
+
+
+def _build(
+    kind: type[_Spec], settings: Settings, model: PathLike | None, task: str | None, **others: Any
+) -> _Spec:
     if isinstance(settings, str | os.PathLike):
         settings = read_spec_file(_path(settings))
     if not isinstance(settings, Mapping | None):
         raise InputError("spec must be a dict of settings, or the path of a JSON or YAML file.")
-    named = {"model": os.fspath(model) if isinstance(model, os.PathLike) else model, "task": task}
-    return parsing.build(
-        kind, settings or {}, {key: value for key, value in named.items() if value is not None}
-    )
+    named = {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in {"model": model, "task": task, **others}.items()
+        if value is not None
+    }
+    return parsing.build(kind, settings or {}, named)
 
 
 def _run(
@@ -197,7 +292,7 @@ def _run(
     if callable(callbacks):
         raise InputError("callbacks must be a list of functions, such as [print].")
     run: Callable[[DataSpec, Inputs, Context], Any] = partial(actions.run, action)
-    places = (inputs.data, inputs.eval, getattr(spec, "model", None), out)
+    places = (inputs.data, inputs.eval, out, *(getattr(spec, key, None) for key in MODEL_KEYS))
     has_address = any(isinstance(place, str) and "://" in place for place in places)
     if has_address:
         from tunery.actions import staging

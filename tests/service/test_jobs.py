@@ -18,6 +18,7 @@ def test_every_action_can_be_submitted_with_its_own_defaults(bench, acme):
         assert described["defaults"].keys() <= described["schema"]["properties"].keys()
         spec = described["defaults"] | ({"model": "minilm"} if facts.needs_model else {})
         assert acme.job(acme.submit(action, spec=spec))["status"] == "queued"
+    bench.backend.resize(jobs=len(ACTIONS))
     assert [worker.assignment["action"] for worker in bench.schedule()] == list(ACTIONS)
 
 
@@ -218,3 +219,18 @@ def test_a_child_takes_the_preset_that_its_parent_used(acme):
         for action in ("train", "predict", "split")
     ]
     assert models == ["minilm", "minilm", None]
+
+
+def test_a_job_that_retrains_gets_the_model_that_was_pruned_as_its_teacher(bench, acme):
+    def teacher(**fields):
+        return acme.job(acme.submit("retrain", **fields))["inputs"].get("teacher")
+
+    trained = acme.submit()
+    once = acme.submit("prune", parent=trained)
+    twice = acme.submit("prune", parent=once)
+    assert teacher(parent=twice) == teacher(parent=acme.submit("retrain", parent=twice)) == trained
+    assert teacher(parent=twice, spec={"teacher": once}) == once
+    assert teacher(parent=twice, spec={"teacher": "minilm"}) is None
+    for named, status in (("/etc", 422), (bench.org("other").submit(), 404)):
+        request = {"action": "retrain", "parent": twice, "spec": {"teacher": named}}
+        assert acme.refusal("POST", "/jobs", request)[0] == status

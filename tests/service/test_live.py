@@ -109,6 +109,24 @@ def test_a_remote_run_gives_the_local_runs_model_and_finds_it_again(server, trai
     assert (status, "holds another run" in error["error"], everything()) == (2, True, before)
 
 
+def test_train_prune_retrain_export_and_predict_chain_and_optimize_runs(server, tiny_model, tmp_path):
+    client, rows = server.client(), records(TEXT)
+    spec = QUICK | {"model": client.models.upload(tiny_model("bert"), reuse=True).id}
+    jobs = [client.jobs.create("train", client.datasets.upload(rows, reuse=True).id, spec=spec).id]
+    for action, spec in (("prune", {}), ("retrain", QUICK), ("export", {}), ("predict", {})):
+        jobs.append(client.jobs.create(action, parent=jobs[-1], spec=spec).id)
+    trained, _, retrained, exported, predicted = map(client.jobs.result, jobs)
+    assert retrained["teacher_metrics"] == pytest.approx(trained["metrics"])
+    assert exported["metrics"] == pytest.approx(retrained["metrics"], rel=1e-3)
+    here = tunery.predict(client.jobs.download(jobs[3], tmp_path / "onnx"), rows)
+    assert here.predictions == [pytest.approx(one, abs=1e-4) for one in predicted["predictions"]]
+
+    spec = QUICK | {"optimize": {"work": [0.5], "precisions": ["int8"]}}
+    result = tunery.optimize(jobs[0], rows, out=tmp_path / "best", max_drop=100, spec=spec, remote=client)
+    assert len(result.candidates) == 2
+    assert {result.plot, "model.onnx"} < {path.name for path in (tmp_path / "best").iterdir()}
+
+
 def test_from_a_bucket_through_train_evaluate_and_predict_to_a_bucket(server, minio, tiny_model):
     url, store = minio.new_bucket()
     obstore.put(store, "in/tickets.jsonl", EXAMPLES)

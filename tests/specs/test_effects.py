@@ -118,6 +118,20 @@ TESTED_WITH_THEIR_AREA = {
     *(f"hardware.{name}" for name in ("gpu", "gpu_memory", "memory", "cores")),
     *(f"split.{name}" for name in ("validation", "test", "format")),
     *(f"tracking.{name}" for name in ("tensorboard", "wandb", "mlflow", "experiment", "name")),
+    *(f"prune.{name}" for name in ("size", "work", "speedup", "layers", "channels", "heads", "tokens")),
+    *(
+        f"triton.{name}"
+        for name in ("name", "version", "backend", "max_batch_size", "max_queue_delay_microseconds")
+    ),
+    *(
+        "teacher",
+        "distil.weight",
+        "distil.temperature",
+        "distil.top_tokens",
+        "optimize.work",
+        "optimize.precisions",
+    ),
+    *("format", "max_drop", "max_difference", "int8.method", "int8.rows"),
     *("qa.unanswerable", "eval.split", "examples", "render"),
 }
 

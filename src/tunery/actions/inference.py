@@ -1,38 +1,39 @@
-"""What `evaluate` and `predict` share: reading data for a model, and getting that model ready."""
+"""What the actions that run a tuned model share: reading data for it, and getting it ready."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tunery.actions.model_data import read_for
 from tunery.actions.reporting import without_effect
 from tunery.data.dataset import Dataset
 from tunery.data.reading import TO_TEST
-from tunery.presets import recipes
 from tunery.presets.catalogue import preset_for
-from tunery.presets.memory_use import scoring_bytes
 from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
+from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
-from tunery.specs.inference import InferenceSpec, PredictSpec
+from tunery.specs.inference import EvaluateSpec, InferenceSpec, PredictSpec
 from tunery.specs.registry import CHAT, TASKS
 from tunery.storage.model_info import read_info
 
 if TYPE_CHECKING:
-    from tunery.tasks.assembly import Runner
+    from tunery.tasks.answering import Answerer
     from tunery.tasks.codec import Encoded
 
 Spec = TypeVar("Spec", bound=InferenceSpec)
+AnySpec = TypeVar("AnySpec", bound=ActionSpec)
 
 
 @dataclass(frozen=True)
 class Ready(Generic[Spec]):
     spec: Spec
-    runner: "Runner"
+    runner: "Answerer"
     encoded: "Encoded"
 
 
-def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool) -> tuple[Spec, Dataset]:
+def with_model_settled(spec: AnySpec) -> AnySpec:
     """The model says what the task is. For tunery's own that needs no torch, so errors come at once."""
     if spec.model is None:
         raise InputError("No model was named. Give a folder, a name on the hub or a preset.")
@@ -47,6 +48,15 @@ def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool)
         raise InputError(
             f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
         )
+    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), {"model": model, "task": task})
+
+
+def read_for_model(
+    spec: AnySpec, source: Any, context: Context, *, labelled: bool
+) -> tuple[AnySpec, Dataset]:
+    spec = with_model_settled(spec)
+    model, task = spec.model or "", spec.task or ""
+    info = read_info(locate(model))
     context.warn(*without_effect(spec, task))
     if (
         isinstance(spec, PredictSpec)
@@ -55,59 +65,31 @@ def read_for_model(spec: Spec, source: Any, context: Context, *, labelled: bool)
     ):
         spec = parsing.build(type(spec), preset.inference, spec.model_dump(exclude_unset=True))
     data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
-    spec = parsing.changed(spec, {"model": model, "task": task, "data": options.model_dump()})
+    spec = parsing.changed(spec, {"data": options.model_dump()})
     context.warn(*data.warnings, *data.other_splits_warning(options))
     return spec, data
 
 
 def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) -> Ready[Spec]:
+    """Close its runner when it is done."""
     context.stage("Loading the model")
-    from tunery.engine import hardware, lora
-    from tunery.engine.fast.self_check import checked_path
-    from tunery.engine.path import ModelPath, PlainPath
-    from tunery.engine.source import open_source
-    from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings
+    folder = locate(spec.model or "")
+    if (info := read_info(folder)) and info.export:
+        from tunery.runtimes.opening import open_export
 
-    task, source = Task(data.task), open_source(spec.model or "", context.warn)
-    device = hardware.choose_device(spec.device)
-    inherited = inherited_settings(source, task)
-    # A reply is not cut short at the length that the model happened to be trained on.
-    usual = (
-        source.max_length if task.kind == "CausalLM" and not labelled else inherited.get("train.max_length")
-    )
-    max_length = checked_length(
-        source, spec.max_length, min(usual or recipes.USUAL_LENGTH[task.name], 1 << 20)
-    )
-    # Not from the data, which would let the answers decide how the questions are treated.
-    choices = task.codec.choices([], max_length)
-    if max_length != inherited.get("train.max_length"):
-        inherited.pop("qa.stride", None)
-    choices |= {key: inherited[key] for key in choices if inherited.get(key) is not None}
-    precision = hardware.fastest_precision(device) if source.causal else "fp32"
-    spec = parsing.filled(
-        spec, {"device": str(device), "max_length": max_length, "precision": precision, **choices}
-    )
+        spec, runner = open_export(Path(folder), info, spec, context, labelled=labelled)
+        encoded = runner.codec.encode(data, labelled)
+        context.warn(*encoded.warnings)
+        return Ready(spec, runner, encoded)
+    from tunery.actions.loading import load
 
-    context.reserve(scoring_bytes(source.architecture, max_length))
-    dtype = hardware.DTYPES[spec.precision or "fp32"]
-    # An adapter is merged at full precision: its changes are smaller than 16 bits can hold.
-    model = task.load(source, hardware.DTYPES["fp32"] if source.adapter else dtype, trainable=False)
-    if model.untrained:
-        raise _no_head(source.name, task.name)
-    if source.adapter:
-        lora.merge(model, dtype)
-    model.network.requires_grad_(False).to(device)
-    context.warn(*task.objective.adapt(model, spec, data.records, frozen_embeddings=False))
-    codec = task.make_codec(source.name, model, task.labels_of(source), max_length, spec)
-    encoded = codec.encode(data, labelled)
-    context.warn(*encoded.warnings)
-    objective = task.objective(model.network)
-    path: ModelPath = PlainPath(objective)
-    generates = task.kind == "CausalLM" and not labelled
-    if spec.fast_path and encoded.examples and not generates:
-        path = checked_path(objective, encoded.examples, context.warn, training=False)
-    spec = parsing.changed(spec, {"fast_path": not isinstance(path, PlainPath)})
-    return Ready(spec, Runner(codec, objective, path), encoded)
+    loaded = load(spec, data, context, labelled=labelled)
+    return Ready(loaded.spec, loaded.runner, loaded.encoded)
+
+
+def to_evaluate(spec: ActionSpec, **changes: Any) -> EvaluateSpec:
+    """As much of another action's spec as says how to run its model."""
+    return parsing.changed(parsing.from_stored(EvaluateSpec, spec.model_dump(exclude={"precision"})), changes)
 
 
 def _task_of_foreign(model: str, wanted: str | None) -> str:
@@ -116,11 +98,11 @@ def _task_of_foreign(model: str, wanted: str | None) -> str:
 
     task = task_of(open_source(model))
     if task is None:
-        raise _no_head(model, wanted or "any of tunery's tasks")
+        raise no_head(model, wanted or "any of tunery's tasks")
     return task.name
 
 
-def _no_head(model: str, task: str) -> InputError:
+def no_head(model: str, task: str) -> InputError:
     return InputError(
         f"{model} has not been trained for {task}, so its answers would be random. "
         "Tune it first: tunery train DATA --model MODEL --out FOLDER."

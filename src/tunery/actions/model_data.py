@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tunery.data.dataset import Dataset
 from tunery.data.reading import read_dataset
+from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
-from tunery.specs.errors import InputError
-from tunery.storage.model_info import ModelInfo
+from tunery.specs.errors import InputError, count, some
+from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
 def read_for(
@@ -32,6 +35,52 @@ def read_for(
     return _noted(
         read_dataset(source, task=task, options=options, labelled=labelled, splits=splits), info, {}
     ), options
+
+
+def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:
+    """On the data that the model was trained from, only the rows that it never saw can give a true score."""
+    info, trained = read_info(model), read_trained_rows(model)
+    keys = data.digest.keys
+    unseen = np.flatnonzero(~np.isin(keys, trained))
+    seen = len(keys) - len(unseen)
+    if info is None or not seen:
+        return data
+    if (
+        len(unseen)
+        and seen >= len(unseen) / 10
+        and not set(info.held_out).isdisjoint(spelt_keys(keys[unseen]))
+    ):
+        context.warn(
+            f"The model was trained on {count(seen, 'row')} of {data.name}, "
+            f"so only the other {len(unseen):,} are scored."
+        )
+        return data.select(unseen)
+    context.warn(
+        f"The model was trained on {seen:,} of the {count(len(keys), 'row')} of {data.name}, "
+        "so the score may be too high."
+    )
+    return data
+
+
+def check_labels(found: list[str], known: list[str], data: Dataset, context: Context) -> None:
+    unknown = [label for label in found if label not in known]
+    if unknown and len(unknown) == len(found):
+        raise InputError(
+            f"The labels in {data.name} ({some(found)}) are not the model's ({some(known)}). "
+            "Spell them as the model does, or train the model on this data."
+        )
+    if unknown:
+        context.warn(
+            f"{data.name} has labels that the model lacks, which count as mistakes: {some(unknown)}."
+        )
+
+
+def require_known_labels(found: list[str], known: list[str], data: Dataset) -> None:
+    if unknown := [label for label in found if label not in known]:
+        raise InputError(
+            f"{data.name} has labels that the model lacks ({some(unknown)}); it has {some(known)}. "
+            "Use the data that it was trained on, or train it on this data first."
+        )
 
 
 def has_pairs(data: Dataset) -> bool:

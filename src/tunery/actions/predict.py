@@ -1,6 +1,7 @@
 """`predict`: one prediction for each input, in order."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,8 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
         )
     ready = get_ready(spec, data, context, labelled=False)
     context.stage("Predicting")
-    predictions = ready.runner.predict(ready.encoded, context.progress)
+    with closing(ready.runner) as runner:
+        predictions = runner.predict(ready.encoded, context.progress)
     if cut := sum(prediction.get("finish_reason") == "length" for prediction in predictions):
         context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise generate.max_new_tokens.")
     if out is not None:

@@ -14,7 +14,7 @@ from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import ACTIONS, MODEL_KEYS
 from tunery.storage import model_files, remote
 from tunery.storage.addresses import without_secrets
 from tunery.storage.files import new_folder, visible_files
@@ -28,9 +28,10 @@ def with_local_inputs(run: Run) -> Run:
     def staged(spec: DataSpec, inputs: Inputs, context: Context) -> Any:
         with ExitStack() as stack:
             data, held = (_local_data(source, stack, context) for source in (inputs.data, inputs.eval))
-            if remote.is_remote(model := getattr(spec, "model", None)):
-                local = {"model": str(_local_model(str(model), context))}
-                spec = parsing.build(type(spec), spec.model_dump(exclude_unset=True), local)
+            for key in MODEL_KEYS:
+                if remote.is_remote(model := getattr(spec, key, None)):
+                    local = {key: str(_local_model(str(model), context))}
+                    spec = parsing.build(type(spec), spec.model_dump(exclude_unset=True), local)
             return run(spec, replace(inputs, data=data, eval=held), context)
 
     return staged
@@ -64,7 +65,12 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
         found = {"": local} if is_file else visible_files(local)
         files = {name: path for name, path in found.items() if not name.startswith("checkpoints/")}
         if ACTIONS[action].gives == "model":
-            kinds = (*model_files.SAFE_WEIGHTS, *model_files.SETTINGS, *model_files.VOCABULARIES)
+            kinds = (
+                *model_files.SAFE_WEIGHTS,
+                *model_files.SETTINGS,
+                *model_files.VOCABULARIES,
+                *model_files.EXPORTS,
+            )
             # The record goes first and comes last, so a mixture of two models never looks whole.
             for name in (INFO_FILE, *set(model_files.matching(earlier, *kinds)) - files.keys()):
                 bucket.remove(name)

@@ -9,7 +9,14 @@ from typing import Annotated
 import typer
 
 from tunery import _api
-from tunery.cli import data_commands, model_commands, operator_commands, summaries, terminal
+from tunery.cli import (
+    data_commands,
+    model_commands,
+    operator_commands,
+    shrinking_commands,
+    summaries,
+    terminal,
+)
 from tunery.cli.options import (
     AsJson,
     Assignments,
@@ -19,6 +26,7 @@ from tunery.cli.options import (
     Model,
     Overwrite,
     Remote,
+    Resume,
     SpecFile,
     Task,
     command_group,
@@ -66,9 +74,7 @@ def train(
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
-    resume: Annotated[
-        str | None, typer.Option(metavar="CHECKPOINT", help="Go on from this checkpoint, not the latest.")
-    ] = None,
+    resume: Resume = None,
     overwrite: Overwrite = False,
     remote: Remote = False,
     as_json: AsJson = False,
@@ -204,7 +210,7 @@ def show_spec(
         print(explained_yaml(parsing.spec_class(action), described["defaults"]))
 
 
-for command in (operator_commands.server, sign_in.login, sign_in.logout):
+for command in (*shrinking_commands.COMMANDS, operator_commands.server, sign_in.login, sign_in.logout):
     app.command()(command)
 
 

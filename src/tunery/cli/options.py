@@ -30,6 +30,9 @@ Assignments = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Remote = Annotated[bool, typer.Option("--remote", help="Run on the server that you are logged in to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+Resume = Annotated[
+    str | None, typer.Option(metavar="CHECKPOINT", help="Go on from this checkpoint, not the latest.")
+]
 BaseModel = Annotated[
     str | None, typer.Option("--model", help=f"{_MODEL_HELP} By default one that suits the task.")
 ]

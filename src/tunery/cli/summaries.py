@@ -9,7 +9,7 @@ from rich.text import Text
 from tunery.cli import terminal
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, TrainResult
+from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
 
 _WEAKEST = 5
 _EXAMPLE_INPUT = {
@@ -28,13 +28,18 @@ def show_training(result: TrainResult) -> None:
     )
     if result.metrics:
         console.print(f"\nScore on {count(result.eval_examples, 'example')} kept out of training:")
-        console.print(_metrics({"before": result.metrics_before, "after": result.metrics}))
+        teacher = {"teacher": result.teacher_metrics} if result.teacher_metrics else {}
+        console.print(metrics_table(teacher | {"before": result.metrics_before, "after": result.metrics}))
     else:
         console.print(
             f"The last step's loss was {result.loss:.3f}. With no rows held out, there is no score."
         )
     _show_weakest(result.classes)
-    example = _EXAMPLE_INPUT.get(result.task, ("--text", "Your text"))
+    show_how_to_try(result)
+
+
+def show_how_to_try(result: Result) -> None:
+    console, example = terminal.console(), _EXAMPLE_INPUT.get(result.task, ("--text", "Your text"))
     console.print(f"\nThe model is in {terminal.visible(result.model)}. Try it:")
     console.print(f"  {terminal.command('tunery', 'predict', result.model, *example)}", style="bold")
 
@@ -42,7 +47,7 @@ def show_training(result: TrainResult) -> None:
 def show_evaluation(result: EvaluateResult) -> None:
     console = terminal.console()
     console.print(f"Score on {count(result.examples, 'example')} ({result.task}):")
-    console.print(_metrics({"score": result.metrics}))
+    console.print(metrics_table({"score": result.metrics}))
     _show_weakest(result.classes)
 
 
@@ -61,7 +66,7 @@ def show_plan(result: PlanResult) -> None:
     )
 
 
-def _metrics(columns: Mapping[str, Mapping[str, float]]) -> Table:
+def metrics_table(columns: Mapping[str, Mapping[str, float]]) -> Table:
     table = terminal.table("", *columns)
     for name in list(columns.values())[-1]:
         values = (f"{column[name]:.3f}" if name in column else "" for column in columns.values())

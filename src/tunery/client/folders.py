@@ -70,6 +70,7 @@ def _other_model_files(folder: Path, files: list[File]) -> list[str]:
         *model_files.SAFE_WEIGHTS,
         *model_files.PICKLED_WEIGHTS,
         *model_files.VOCABULARIES,
+        *model_files.EXPORTS,
     )
     return [
         name

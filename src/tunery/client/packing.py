@@ -55,9 +55,9 @@ def digest_of(files: dict[str, Path]) -> str:
 
 
 def _own_files(folder: Path) -> dict[str, Path]:
-    names = model_files.safe_part(path.name for path in folder.iterdir() if path.is_file())
+    names = [path.name for path in folder.iterdir() if path.is_file()]
     screening.require_safe_weights(str(folder), names)
-    return {name: folder / name for name in names}
+    return {name: folder / name for name in model_files.safe_part(names)}
 
 
 def _zipped(folder: Path, target: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from tunery.client import Client, folders, packing
+from tunery.presets.models import usual_teacher
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
@@ -20,7 +21,9 @@ from tunery.specs.references import files_in
 from tunery.specs.registry import ACTIONS
 from tunery.specs.service.base import NAME_PATTERN
 from tunery.specs.service.jobs import Job
+from tunery.specs.shrinking import RetrainSpec
 from tunery.storage import model_files
+from tunery.storage.model_info import INFO_FILE
 from tunery.storage.outputs import require_new_file
 from tunery.storage.remote import is_remote
 
@@ -38,10 +41,14 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     out, facts = context.out, ACTIONS[action]
     _check_output(action, out, inputs.data, context.overwrite)
     context.stage("Sending what the server lacks")
-    settings = {key: _text_of(key, path) for key, path in files_in(spec).items()}
+    settings: dict[str, Any] = {key: _text_of(key, path) for key, path in files_in(spec).items()}
     model, folder = _model(client, getattr(spec, "model", None))
+    if isinstance(spec, RetrainSpec) and spec.distil.weight:
+        settings["teacher"] = _model(client, spec.teacher or (usual_teacher(folder) if folder else None))[0]
     request = {
-        "dataset": _dataset(client, inputs.data, _reading_settings(spec, for_eval=False)),
+        "dataset": None
+        if inputs.data is None
+        else _dataset(client, inputs.data, _reading_settings(spec, for_eval=False)),
         "eval_dataset": None
         if inputs.eval is None
         else _dataset(client, inputs.eval, _reading_settings(spec, for_eval=True)),
@@ -112,7 +119,7 @@ def _model(client: Client, model: str | None) -> tuple[str | None, Path | None]:
             str(model), credential=_credential_for(client, str(model)), reuse=True
         ).id, None
     folder = Path(os.path.expanduser(model or ""))  # noqa: PTH111
-    if model and any(os.path.isfile(folder / name) for name in model_files.CONFIGS):  # noqa: PTH113
+    if model and any(os.path.isfile(folder / name) for name in (*model_files.CONFIGS, INFO_FILE)):  # noqa: PTH113
         return client.models.upload(folder, reuse=True).id, folder
     if model and model.startswith((".", "/", "~")):
         raise InputError(f"There is no model folder {model}. Check the path, or give a name on the hub.")

@@ -26,6 +26,10 @@ class Example:
     targets: Integers
     """One entry for each position in `read`; the task gives it its meaning."""
     type_ids: Integers | None = None
+    lesson: Floats | None = None
+    """A teacher's chances, with a row for each position in `read`."""
+    lesson_ids: Integers | None = None
+    """What they are the chances of, where that is only a few of all the choices."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,6 +43,8 @@ class Example:
             np.searchsorted(positions, self.read[still_read]),
             self.targets[still_read],
             None if self.type_ids is None else self.type_ids[positions],
+            None if self.lesson is None else self.lesson[still_read],
+            None if self.lesson_ids is None else self.lesson_ids[still_read],
         )
 
 
@@ -48,6 +54,8 @@ class Examples(Sequence[Example]):
     def __init__(self) -> None:
         self._packed: Spool[list[Any]] = Spool()
         self._lengths = array("q")
+        self._first_reads = array("q", [0])
+        self._lessons: dict[str, NDArray[Any]] = {}
         self._kind: type[Example] = Example
         self._fields: list[str] = []
 
@@ -55,35 +63,47 @@ class Examples(Sequence[Example]):
     def lengths(self) -> Integers:
         return np.array(self._lengths, dtype=np.int64)
 
+    @property
+    def positions_read(self) -> int:
+        return self._first_reads[-1]
+
+    def teach(self, lessons: dict[str, NDArray[Any]]) -> None:
+        """Each array has the rows of that field for all the examples, and may be on disk."""
+        self._lessons = lessons
+
     def append(self, example: Example) -> None:
         if not self._fields:
             self._kind, self._fields = type(example), [field.name for field in fields(example)]
         self._packed.append([_packed(getattr(example, name)) for name in self._fields])
         self._lengths.append(len(example))
+        self._first_reads.append(self._first_reads[-1] + len(example.read))
 
     def __len__(self) -> int:
         return len(self._lengths)
 
     def __iter__(self) -> Iterator[Example]:
-        return map(self._unpacked, self._packed)
+        return map(self._unpacked, range(len(self)), self._packed)
 
     @overload
     def __getitem__(self, index: int) -> Example: ...
     @overload
     def __getitem__(self, index: slice) -> list[Example]: ...
     def __getitem__(self, index: int | slice) -> Example | list[Example]:
-        if isinstance(index, slice):
-            return [self._unpacked(values) for values in self._packed[index]]
-        return self._unpacked(self._packed[index])
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self._unpacked(one, self._packed[one]) for one in chosen]
+        return self._unpacked(chosen, self._packed[chosen])
 
-    def _unpacked(self, values: list[Any]) -> Example:
+    def _unpacked(self, index: int, values: list[Any]) -> Example:
         arrays: list[Any] = [
             np.frombuffer(value[1], np.int32).astype(np.int64).reshape(value[0])
             if type(value) is tuple
             else value
             for value in values
         ]
-        return self._kind(**dict(zip(self._fields, arrays, strict=True)))
+        rows = slice(self._first_reads[index], self._first_reads[index + 1])
+        lessons: dict[str, Any] = {name: np.array(table[rows]) for name, table in self._lessons.items()}
+        return self._kind(**dict(zip(self._fields, arrays, strict=True)) | lessons)
 
 
 def _packed(value: Any) -> Any:
@@ -94,6 +114,19 @@ def longest_of(examples: Sequence[Example]) -> Example:
     return (
         examples[int(examples.lengths.argmax())] if isinstance(examples, Examples) else max(examples, key=len)
     )
+
+
+def padded(examples: Sequence[Example], filler_id: int) -> dict[str, Integers]:
+    """As transformers names and pads a batch."""
+    ids = np.full((len(examples), max(map(len, examples))), filler_id, dtype=np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.zeros_like(ids)}
+    if examples[0].type_ids is not None:
+        inputs["token_type_ids"] = np.zeros_like(ids)
+    for row, example in enumerate(examples):
+        columns: tuple[Any, ...] = (example.ids, 1, example.type_ids)
+        for name, values in zip(inputs, columns, strict=False):
+            inputs[name][row, : len(example)] = values
+    return inputs
 
 
 def integers(values: object) -> Integers:

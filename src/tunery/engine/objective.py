@@ -44,8 +44,8 @@ class Objective(ABC):
         return self.outputs(self.head(hidden).float(), examples)
 
 
-def targets_of(examples: Sequence[Example], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.concatenate([example.targets for example in examples])).to(device)
+def targets_of(examples: Sequence[Example], device: torch.device, field: str = "targets") -> Tensor:
+    return torch.from_numpy(np.concatenate([getattr(example, field) for example in examples])).to(device)
 
 
 def by_example(rows: Tensor, examples: Sequence[Example]) -> list[Floats]:

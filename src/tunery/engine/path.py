@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tunery.engine import hardware
-from tunery.engine.examples import Example, Floats
+from tunery.engine.examples import Example, Floats, padded
 from tunery.engine.objective import Objective, by_example
 from tunery.presets.machine import is_out_of_memory
 from tunery.specs.errors import TuneryError
@@ -67,6 +67,11 @@ class ModelPath(ABC):
                         progress(len(outputs), len(examples))
         return [outputs[index] for index in range(len(examples))]
 
+    def outputs_alone(self, example: Example) -> Floats:
+        """With none of the work that `infer` does around the model."""
+        with torch.inference_mode():
+            return by_example(self.outputs([example]), [example])[0]
+
     def _in_halves_if_need_be(
         self, part: list[Example], compute: Callable[[Sequence[Example]], Tensor]
     ) -> list[Floats]:
@@ -108,13 +113,7 @@ class PlainPath(ModelPath):
             self.network.gradient_checkpointing_enable({"use_reentrant": False})
 
     def _logits(self, examples: Sequence[Example]) -> Tensor:
-        ids = np.full((len(examples), max(map(len, examples))), self.network.config.pad_token_id or 0)
-        inputs = {"input_ids": ids, "attention_mask": np.zeros_like(ids)}
-        if examples[0].type_ids is not None:
-            inputs["token_type_ids"] = np.zeros_like(ids)
-        for row, example in enumerate(examples):
-            for name, values in zip(inputs, (example.ids, 1, example.type_ids), strict=False):
-                inputs[name][row, : len(example)] = values
+        inputs = padded(examples, self.network.config.pad_token_id or 0)
         tensors: dict[str, Any] = {name: self._tensor(values) for name, values in inputs.items()}
         if getattr(self.network.config, "use_cache", False):
             tensors["use_cache"] = False

@@ -62,6 +62,11 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     name = locate(model)
+    if (info := read_info(name)) and info.export:
+        raise InputError(
+            f"{name} is an export ({info.export.format}), which can be evaluated and run but not changed or "
+            f"learnt from. Use the model that it was made from, {info.parent}."
+        )
     with hub.explained(name):
         own_revision = hub.revision_of(model, warn, "weights")
         _screen(name, own_revision)
@@ -80,14 +85,13 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
             f"{name} is a {config.model_type} model, which is neither a text encoder (such as BERT) "
             "nor a decoder (such as Llama). Choose another model, or leave it out for the default."
         )
-    info = read_info(name)
     if info and info.base_identity not in (None, model_identity(base)):
         raise InputError(
             f"{name} is a LoRA adapter for the weights that {base} had when it was trained, and those have "
             "since been replaced. Put them back, or train the adapter again."
         )
     has_tokenizer = adapter is None or (Path(name) / "tokenizer_config.json").is_file()
-    tokenizer = _tokenizer(name, own_revision) if has_tokenizer else _tokenizer(base, revision)
+    tokenizer = open_tokenizer(name, own_revision) if has_tokenizer else open_tokenizer(base, revision)
     return ModelSource(name, base, revision, adapter, config, tokenizer, info)
 
 
@@ -125,7 +129,7 @@ def _base_of(name: str, adapter: dict[str, Any]) -> str:
         ) from None
 
 
-def _tokenizer(name: str, revision: str | None) -> Any:
+def open_tokenizer(name: str, revision: str | None) -> Any:
     with hub.explained(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, revision=revision, trust_remote_code=False

@@ -30,7 +30,7 @@ _WAYS = {
     (
         "*.gguf",
         "*.onnx",
-    ): "an export for inference, which cannot be trained. Use the model that it was made from",
+    ): "an export for inference. Use the model that it was made from, or the folder that tunery exported",
 }
 
 

@@ -26,6 +26,12 @@ def usable_cores(root: Path = _ROOT) -> int:
     return cores
 
 
+def usable_threads() -> int:
+    """For a runtime that counts the host's cores, and does not read OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() and int(limit) else usable_cores()
+
+
 def free_memory(root: Path = _ROOT) -> int:
     free, own = psutil.virtual_memory().available, psutil.Process().memory_info()
     if (granted := granted_memory()) is not None:

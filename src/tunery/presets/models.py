@@ -1,5 +1,6 @@
 """What the name of a model stands for, and the default models of each task."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tunery.presets.catalogue import preset_for, presets
@@ -7,7 +8,10 @@ from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 from tunery.storage import confinement
-from tunery.storage.model_files import HUB_NAME
+from tunery.storage.model_files import CONFIGS, HUB_NAME
+from tunery.storage.model_info import INFO_FILE, model_identity, read_info
+
+_MOST_NEIGHBOURS = 200
 
 # Each with the GPU memory in GB that makes it worth its time, from the largest model down.
 _ENGLISH = {
@@ -47,17 +51,16 @@ def locate(model: str) -> str:
         is_folder, is_file = path.is_dir(), path.is_file()
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot open the model '{model[:200]}': {error}. Check the path.") from None
-    holds_model = is_folder and any(
-        (path / name).is_file() for name in ("config.json", "adapter_config.json")
-    )
+    holds_model = is_folder and any((path / name).is_file() for name in (*CONFIGS, INFO_FILE))
     if holds_model:
-        refuse_foreign_checkpoint(path, model)
+        if not (path / INFO_FILE).is_file():
+            refuse_foreign_checkpoint(path, model)
         return confinement.lasting_name(path)
     if preset := presets().get(model):
         return locate(preset.repository) if Path(preset.repository).is_absolute() else preset.repository
     if is_folder and (path / "checkpoints").is_dir():
         raise InputError(
-            f"The run in {model} has not finished. Repeat its train command to resume it, "
+            f"The run in {model} has not finished. Repeat its command to resume it, "
             f"or name one of the folders in {path / 'checkpoints'}."
         )
     refuse_foreign_checkpoint(path, model)
@@ -72,6 +75,22 @@ def locate(model: str) -> str:
     if not HUB_NAME.fullmatch(model):
         raise InputError(f"There is no model folder {model}. Check the path, or give a name on the hub.")
     return model
+
+
+def usual_teacher(model: Path) -> str | None:
+    """The model that this one was pruned or distilled from: where it was, or else in a folder beside it."""
+    if (info := read_info(model)) is None or info.teacher is None:
+        return None
+    if info.teacher in presets() or HUB_NAME.fullmatch(info.teacher):
+        return info.teacher
+    for folder in (Path(info.teacher), *sorted(model.parent.iterdir())[:_MOST_NEIGHBOURS]):
+        with suppress(OSError):
+            if confinement.may_read(folder) and model_identity(str(folder)) == info.teacher_identity:
+                return str(folder)
+    raise InputError(
+        f"{model} was made from {info.teacher}, which is gone or has changed. Name that model, or another, "
+        "with --teacher; or learn from the labels alone with --set distil.weight=0."
+    )
 
 
 def is_folder_of_preset(path: Path) -> bool:

@@ -15,6 +15,7 @@ from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, QUESTION_ANSWERING
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 
 _SHORTEST_CHOSEN_LENGTH = 128
@@ -154,7 +155,7 @@ def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Method]:
         return [spec.method or offered[0]]
     if subject.is_adapter or any(key.startswith("lora.") for key in parsing.given(spec)):
         return ["lora"]
-    if subject.architecture.causal:
+    if subject.architecture.causal and not isinstance(spec, RetrainSpec):
         # PEFT cannot load an adapter for question answering on most decoders again.
         return ["full"] if task == QUESTION_ANSWERING else ["lora"]
     return ["full", "lora"]
@@ -193,13 +194,19 @@ def _run(
         lora_rank=spec.lora.rank or recipes.LORA_RANK,
         lora_targets=tuple(spec.lora.targets) if isinstance(spec.lora.targets, list) else (),
         moments=2 if options.optimizer == "adamw" else 1,
-        fits_head=recipes.fits_head_first(task) and options.fit_head_first is not False,
+        fits_head=recipes.fits_head_first(task)
+        and (
+            bool(options.fit_head_first)
+            if isinstance(spec, RetrainSpec)
+            else options.fit_head_first is not False
+        ),
     )
 
 
 def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainSpec:
     model = subject.architecture
     steps_per_epoch = math.ceil(run.work.examples / run.batch_size)
+    recovers = isinstance(spec, RetrainSpec)
     # Someone who asks for a length gets all of it.
     is_open = not (spec.train.epochs or spec.train.max_steps or spec.train.eval_every)
     choices = {
@@ -210,10 +217,10 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         "train.micro_batch_tokens": run.part_tokens,
         "train.activation_checkpointing": run.recompute,
         "train.learning_rate": recipes.learning_rate(
-            run.method, model.hidden, model.causal, subject.has_head
+            run.method, model.hidden, model.causal, subject.has_head, recovers
         ),
         "train.batch_size": run.batch_size,
-        "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch),
+        "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch, recovers),
     }
     return parsing.filled(spec, choices)
 

@@ -15,6 +15,9 @@ FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
 FEW_ERRORS_LEFT_BY_WORDS = 0.35
 LORA_RANK = 16
 PATIENCE = 4
+TEMPERATURE = 2
+# A teacher's chances are smooth already, and a pruned model has its head.
+RECOVERY_CHOICES = {"train.loss.label_smoothing": 0.0, "train.fit_head_first": False}
 _MOST_HELD_OUT = 400
 _FEWEST_ROWS_TO_SPLIT = 10
 
@@ -27,14 +30,16 @@ class _Recipe:
     """Small data gets more epochs, until it has this many steps."""
     most_epochs: int
     best_metric: str
+    epochs_to_recover: int
+    """For `retrain`."""
 
 
 # A classifier's accuracy on a few hundred rows moves mostly by chance, and its loss much less.
 _RECIPES = {
-    "text-classification": _Recipe(32, 1, 100, 10, "loss"),
-    "token-classification": _Recipe(32, 3, 300, 30, "f1"),
-    "question-answering": _Recipe(16, 2, 100, 5, "f1"),
-    "chat": _Recipe(8, 1, 60, 5, "loss"),
+    "text-classification": _Recipe(32, 1, 100, 10, "loss", 4),
+    "token-classification": _Recipe(32, 3, 300, 30, "f1", 4),
+    "question-answering": _Recipe(16, 2, 100, 5, "f1", 2),
+    "chat": _Recipe(8, 1, 60, 5, "loss", 2),
 }
 
 
@@ -56,12 +61,15 @@ def max_length(task: str, usual_longest: int, device: str) -> int:
     return length
 
 
-def learning_rate(method: str, hidden_size: int, causal: bool, has_head: bool) -> float:
-    """Wider models need lower rates, and a model that already does the task needs a gentler one."""
+def learning_rate(
+    method: str, hidden_size: int, causal: bool, has_head: bool, recovers: bool = False
+) -> float:
+    """Wider models need lower rates. One that does the task needs a gentler one, unless it is pruned."""
     if method == "lora":
         return 5e-4 if hidden_size <= 1024 else 2e-4
     rate = 5e-5 * 768 / hidden_size if causal else min(5e-5 * (768 / hidden_size) ** 1.5, 1e-3)
-    return float(f"{rate / 2 if has_head and not causal else rate:.2g}")
+    share = 2 if recovers else 0.5 if has_head and not causal else 1
+    return float(f"{share * rate:.2g}")
 
 
 def batch_size(task: str, examples: int) -> int:
@@ -69,9 +77,10 @@ def batch_size(task: str, examples: int) -> int:
     return max(min(_RECIPES[task].batch_size, 2 ** int(math.log2(max(examples / 8, 1)))), 2)
 
 
-def epochs(task: str, steps_per_epoch: int) -> int:
+def epochs(task: str, steps_per_epoch: int, recovers: bool = False) -> int:
     recipe = _RECIPES[task]
-    return min(max(recipe.epochs, math.ceil(recipe.fewest_steps / steps_per_epoch)), recipe.most_epochs)
+    usual = recipe.epochs_to_recover if recovers else recipe.epochs
+    return min(max(usual, math.ceil(recipe.fewest_steps / steps_per_epoch)), recipe.most_epochs)
 
 
 def eval_every(steps: int, steps_per_epoch: int) -> int:

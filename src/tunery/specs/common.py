@@ -1,7 +1,7 @@
 """Settings that several actions share."""
 
 from collections.abc import Collection
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -12,6 +12,9 @@ from tunery.specs.registry import READABLE_TASKS, TASKS
 
 Precision = Literal["fp32", "bf16", "fp16"]
 MOST_TOKENS = 1_048_576
+MaxLength = Annotated[
+    int | None, Field(ge=8, le=MOST_TOKENS, description="The most tokens that the model sees at once.")
+]
 
 
 class ChatOptions(Section):

@@ -39,6 +39,17 @@ class Context:
             except StopTraining:
                 self.finish_early = True
 
+    def for_part(self, title: str = "", out: Path | None = None, *, quiet: bool = False) -> "Context":
+        """For an action that is a part of this one. It keeps its warnings to itself."""
+
+        def pass_on(event: Event) -> None:
+            if event.kind == "stage" and title:
+                self.stage(f"{title}: {event.message}")
+            elif event.kind not in ("warning", "finished"):
+                self.emit(event)
+
+        return Context(out, True, [] if quiet else [pass_on], self.should_stop, reserve=self.reserve)
+
     def stage(self, message: str) -> None:
         self.emit(Event(kind="stage", message=message))
 

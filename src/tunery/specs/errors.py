@@ -20,6 +20,10 @@ class RequestError(InputError):
         self.status = status
 
 
+class GateFailed(TuneryError):
+    """An export lost more than was allowed, so nothing was written."""
+
+
 class Interrupted(TuneryError):
     """Training was stopped from outside. A checkpoint was saved, so the same call resumes it."""
 

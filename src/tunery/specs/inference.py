@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tunery.specs.base import Section
-from tunery.specs.common import MOST_TOKENS, ActionSpec, Precision
+from tunery.specs.common import MOST_TOKENS, ActionSpec, MaxLength, Precision
 
 
 class GenerateOptions(Section):
@@ -20,9 +20,7 @@ class GenerateOptions(Section):
 
 
 class InferenceSpec(ActionSpec):
-    max_length: int | None = Field(
-        None, ge=8, le=MOST_TOKENS, description="The most tokens that the model sees at once."
-    )
+    max_length: MaxLength = None
     precision: Precision | None = Field(
         None, description="Number format of the weights. Unset: fp32, but 16 bits for decoders on CUDA."
     )

@@ -62,6 +62,12 @@ def given(spec: BaseModel) -> dict[str, Any]:
     return {key: value for key, value in flatten(spec).items() if value != defaults[key]}
 
 
+def given_and_known(spec: BaseModel, kind: type[BaseModel]) -> dict[str, Any]:
+    """Those of its settings that another kind of spec has too."""
+    known = flatten(kind())
+    return {key: value for key, value in given(spec).items() if key in known}
+
+
 def section_of(kind: type[BaseModel], name: str) -> type[BaseModel] | None:
     annotation = kind.model_fields[name].annotation
     return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from tunery.specs.errors import InputError, suggest
@@ -23,6 +24,11 @@ class TaskFacts:
     sections: tuple[str, ...] = ()
     """The parts of a spec that belong to this task alone."""
     has_labels: bool = False
+
+    @property
+    def gate_metric(self) -> str:
+        """What a smaller or exported model must keep. It is a fraction, so a loss can be told in points."""
+        return next(name for name in self.metrics if name != "loss")
 
     @property
     def package(self) -> str:
@@ -52,15 +58,25 @@ class ActionFacts:
     file: str | None = None
     """The usual name of the one file that it writes. Without one, it gives a folder."""
     needs_model: bool = False
+    needs_data: bool = True
     takes_eval: bool = False
     job_defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
+MODEL_KEYS = ("model", "teacher")
+"""The settings that name a model. On a server each is also the name of an input."""
+
+# The server keeps the latest checkpoint itself, and more would only use up the quota.
+_NO_CHECKPOINTS = {"train.keep_checkpoints": 0}
+_REMAKES = partial(ActionFacts, gives="model", needs_model=True, takes_eval=True)
 ACTIONS = {
-    # The server keeps the latest checkpoint itself, and more would only use up the quota.
     "train": ActionFacts(
-        "train:TrainSpec", "TrainResult", "model", takes_eval=True, job_defaults={"train.keep_checkpoints": 0}
+        "train:TrainSpec", "TrainResult", "model", takes_eval=True, job_defaults=_NO_CHECKPOINTS
     ),
+    "prune": _REMAKES("shrinking:PruneSpec", "PruneResult"),
+    "retrain": _REMAKES("shrinking:RetrainSpec", "TrainResult", job_defaults=_NO_CHECKPOINTS),
+    "export": _REMAKES("export:ExportSpec", "ExportResult", needs_data=False),
+    "optimize": _REMAKES("shrinking:OptimizeSpec", "OptimizeResult"),
     "evaluate": ActionFacts("inference:EvaluateSpec", "EvaluateResult", needs_model=True),
     "predict": ActionFacts(
         "inference:PredictSpec", "PredictResult", "predictions", "predictions.jsonl", needs_model=True

@@ -48,6 +48,87 @@ class TrainResult(Result):
     train_examples: int
     eval_examples: int
     seconds: float
+    teacher: str | None = Field(None, exclude_if=lambda teacher: teacher is None)
+    """Of `retrain`."""
+    teacher_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
+
+
+class ModelShape(BaseModel):
+    parameters: int
+    layers: int
+    channels: int
+    heads: int
+    milliseconds: float
+    """For one example in PyTorch, on the machine that pruned it."""
+
+
+class PruneResult(Result):
+    metrics_before: dict[str, float]
+    eval_examples: int
+    before: ModelShape
+    after: ModelShape
+    kept_layers: list[int]
+
+
+class Trial(BaseModel):
+    """One export's way through the gate."""
+
+    recipe: str | None
+    difference: float
+    """How far its outputs are from the source's, relative to their spread."""
+    metrics: dict[str, float]
+    drop: float | None
+    """In points of the gate's metric. None if there was no data."""
+    failure: str | None
+
+
+class ExportResult(Result):
+    format: str
+    precision: str
+    runtime: str
+    """What the gate ran it in."""
+    bytes: int
+    source_bytes: int
+    source_metrics: dict[str, float]
+    metric: str
+    drop: float | None
+    difference: float
+    examples: int
+    trials: list[Trial]
+    """The last is the one that was kept."""
+
+
+class Candidate(BaseModel):
+    name: str
+    work: float
+    """The share of the layers' weights that it has."""
+    precision: str
+    parameters: int
+    bytes: int
+    milliseconds: float
+    score: float
+    """On the rows that made the choice."""
+    drop: float
+    passed: bool
+
+
+class OptimizeResult(Result):
+    """`metrics`, `source_metrics` and `drop` are from rows that took no part in the choice."""
+
+    metric: str
+    source_metrics: dict[str, float]
+    drop: float
+    drop_error: float
+    """The standard error of `drop`."""
+    source: Candidate
+    candidates: list[Candidate]
+    chosen: Candidate
+    speedup: float
+    times_smaller: float
+    choice_examples: int
+    eval_examples: int
+    plot: str
+    """Its name inside the model's folder."""
 
 
 class Choice(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from tunery.specs.base import Section
-from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, Precision
+from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, MaxLength, Precision
 from tunery.specs.hardware import HardwareOptions
 from tunery.specs.tracking import TrackingOptions
 
@@ -41,9 +41,7 @@ class TrainOptions(Section):
         None, ge=1, le=65_536, description="Examples per optimizer step, however they are split to fit."
     )
     learning_rate: float | None = Field(None, gt=0, le=1e6, description="The rate at the end of warm-up.")
-    max_length: int | None = Field(
-        None, ge=8, le=MOST_TOKENS, description="The most tokens that the model sees at once."
-    )
+    max_length: MaxLength = None
     optimizer: Literal["adamw", "sgd"] = Field("adamw", description="AdamW, or SGD with momentum 0.9.")
     schedule: Literal["linear", "cosine", "constant"] = Field(
         "linear", description="How the learning rate falls after warm-up."
@@ -131,16 +129,21 @@ class HoldoutOptions(EvalData):
     )
 
 
-class TrainSpec(ActionSpec):
-    """Tune a model on examples."""
+class HoldingSpec(ActionSpec):
+    """The spec of an action that learns from some rows, and holds others out to score on."""
 
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Decides the split, the order and new weights.")
+    eval: HoldoutOptions = HoldoutOptions()
+
+
+class TrainSpec(HoldingSpec):
+    """Tune a model on examples."""
+
     method: Literal["full", "lora"] | None = Field(
         None, description="Train all weights, or LoRA. Unset: full for encoders and LoRA for decoders."
     )
     train: TrainOptions = TrainOptions()
     lora: LoraOptions = LoraOptions()
-    eval: HoldoutOptions = HoldoutOptions()
     hardware: HardwareOptions = HardwareOptions()
     tracking: TrackingOptions = TrackingOptions()
 

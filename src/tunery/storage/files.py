@@ -43,17 +43,21 @@ def new_folder(path: Path) -> Iterator[Path]:
     aside.mkdir(parents=True)
     try:
         yield aside
-        for file in aside.rglob("*"):
-            if file.is_file():
-                # safetensors makes its files private; a server under another user must read them.
-                file.chmod(aside.stat().st_mode & 0o666)
-                _sync_file(file)
-        _sync_folder(aside)
+        make_durable(aside)
         remove_folder(path)
         aside.rename(path)
         _sync_folder(path.parent)
     finally:
         shutil.rmtree(aside, ignore_errors=True)
+
+
+def make_durable(folder: Path) -> None:
+    for file in folder.rglob("*"):
+        if file.is_file():
+            # safetensors makes its files private; a server under another user must read them.
+            file.chmod(folder.stat().st_mode & 0o666)
+            _sync_file(file)
+    _sync_folder(folder)
 
 
 def remove_folder(path: Path) -> None:

@@ -22,6 +22,7 @@ PICKLED_WEIGHTS = (
     "pytorch_model.bin.index.json",
     "adapter_model.bin",
 )
+EXPORTS = ("model.onnx", "model.onnx.data", "model.gguf", "Modelfile", "optimize.png")
 CONFIGS = ("config.json", "adapter_config.json")
 SETTINGS = (
     *CONFIGS,

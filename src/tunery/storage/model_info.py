@@ -2,10 +2,11 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field
 
 from tunery.specs.errors import InputError
 from tunery.specs.results import TrainResult
@@ -15,7 +16,27 @@ INFO_FILE = "tunery.json"
 TRAINED_ROWS_FILE = "trained_rows.npy"
 
 
+class ExportInfo(BaseModel):
+    """All that it takes to run an export without the model that it was made from."""
+
+    format: str
+    precision: str
+    runtime: Literal["onnxruntime", "llama.cpp", "tensorrt"]
+    file: str = Field(pattern=r"^([\w-]+/\d+/)?model\.(onnx|gguf|plan)$")
+    """The tokenizer is beside it."""
+    recipe: str | None = None
+    rows_interact: bool = False
+    """The rows of a batch share their scales, so each one's output depends a little on the others."""
+    most_rows: int | None = None
+    most_tokens: int
+    causal: bool
+    uses_type_ids: bool
+    filler_id: int
+    stop_ids: list[int]
+
+
 class ModelInfo(Document):
+    action: str = "train"
     task: str
     spec: dict[str, Any]
     data_fingerprint: str
@@ -30,7 +51,16 @@ class ModelInfo(Document):
     run: str
     """The identity of the run that wrote the model."""
     result: TrainResult | None = None
-    """Absent from checkpoints."""
+    """Of training. Absent from checkpoints."""
+    report: dict[str, Any] | None = None
+    """The result of any other action."""
+    teacher: str | None = None
+    """The model that this one was pruned or distilled from."""
+    teacher_identity: str | None = None
+    export: ExportInfo | None = None
+
+    def weight_files(self, folder: Path) -> list[Path]:
+        return list(folder.glob(f"{self.export.file}*" if self.export else "*.safetensors"))
 
 
 def read_info(model: str | Path) -> ModelInfo | None:

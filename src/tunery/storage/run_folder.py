@@ -17,14 +17,14 @@ from tunery.storage import files
 from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
 from tunery.storage.event_log import EVENTS_FILE
-from tunery.storage.model_files import PICKLED_WEIGHTS, SAFE_WEIGHTS, SETTINGS
+from tunery.storage.model_files import EXPORTS, PICKLED_WEIGHTS, SAFE_WEIGHTS, SETTINGS
 from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
 _LOCK_FILE = ".tunery.lock"
 _TENSORBOARD_FILE = "tensorboard/events.out.tfevents.{}.tunery"
 # Left over from an earlier model, any of these would be loaded together with the new one.
-_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS)
+_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS)
 
 
 class RunRecord(Document):
@@ -45,6 +45,8 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = Checkpoints(path / "checkpoints")
+        self.lessons = self.checkpoints.folder / "teacher"
+        """A teacher's outputs, kept until the model is published."""
         self._record = self.checkpoints.folder / RUN_FILE
 
     @contextmanager
@@ -88,8 +90,9 @@ class RunFolder:
                 f"{self.path} holds another run{difference}. "
                 "Choose another --out, or add --overwrite to replace it."
             )
-        # A run that was killed as it began leaves nothing but an empty folder for its checkpoints.
-        if names and (names != ["checkpoints"] or any(self.checkpoints.folder.glob("[!.]*"))):
+        # A run that was killed as it began leaves nothing but a folder for its checkpoints, and its lessons.
+        inside = {*self.checkpoints.folder.glob("[!.]*")} - {self.lessons}
+        if names and (names != ["checkpoints"] or inside):
             raise InputError(
                 f"{self.path} is not empty: it holds {some(names, 3)}. "
                 "Choose another --out, or add --overwrite to write the model there."
@@ -166,14 +169,19 @@ class RunFolder:
                 if file.is_file() and file.name not in (STATE_FILE, OPTIMIZER_FILE, RUN_FILE, INFO_FILE):
                     shutil.copyfile(file, copy / file.name)
             (copy / "README.md").write_text(card, encoding="utf-8")
+        self.replace_model(staged)
+        info.write(self.path / INFO_FILE)
+        self._record.unlink()
+        shutil.rmtree(self.lessons, ignore_errors=True)
+
+    def replace_model(self, staged: Path) -> None:
+        """The record goes first, and is written last, so a mixture of two models never looks whole."""
         for pattern in (INFO_FILE, *_MODEL_FILES):
             for old in self.path.glob(pattern):
                 old.unlink()
         for file in staged.iterdir():
             file.replace(self.path / file.name)
         staged.rmdir()
-        info.write(self.path / INFO_FILE)
-        self._record.unlink()
 
     def _tensorboard_files(self) -> list[Path]:
         return list(self.path.glob(_TENSORBOARD_FILE.format("*")))

@@ -50,6 +50,13 @@ def screen_folder(model: str, folder: Path) -> None:
 
 
 def require_safe_weights(model: str, names: list[str]) -> list[str]:
+    if model_files.matching(names, *model_files.EXPORTS) and not model_files.matching(
+        names, *model_files.SAFE_WEIGHTS
+    ):
+        raise InputError(
+            f"{model} is an export, and a server takes only safetensors. Send the model that it was made "
+            "from, or name the job that exported it."
+        )
     if not model_files.matching(names, *model_files.CONFIGS):
         raise InputError(
             f"{model} holds no model: it has no config.json. Give the files of a model's folder."

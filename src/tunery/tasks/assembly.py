@@ -1,7 +1,7 @@
 """Finds a task's two halves by name, and joins them to a model."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -10,8 +10,8 @@ import torch
 
 from tunery.data.dataset import Dataset
 from tunery.engine import lora, memory, weights
-from tunery.engine.examples import Floats
-from tunery.engine.path import ModelPath
+from tunery.engine.examples import Example, Floats
+from tunery.engine.path import ModelPath, PlainPath
 from tunery.engine.source import ModelSource, is_causal
 from tunery.engine.weights import LoadedModel
 from tunery.presets.architecture import Architecture
@@ -20,12 +20,10 @@ from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction
 from tunery.specs.registry import TASKS
-from tunery.specs.results import Scores
 from tunery.specs.train import TrainSpec
+from tunery.tasks.answering import Answerer, Progress
 from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
 from tunery.tasks.model import TaskObjective
-
-Progress = Callable[[int, int], None] | None
 
 
 class Task:
@@ -105,8 +103,8 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Runner:
-    """A model that is ready to answer. Training, evaluation and prediction all answer through it."""
+class Runner(Answerer):
+    """A model in PyTorch. Training, evaluation and prediction all answer through it."""
 
     codec: Codec
     objective: TaskObjective
@@ -117,8 +115,8 @@ class Runner:
             encoded.examples, memory.inference_tokens(self.path, encoded.examples), progress
         )
 
-    def score(self, encoded: Encoded, progress: Progress = None) -> Scores:
-        return self.codec.score(encoded, self.outputs(encoded, progress))
+    def outputs_alone(self, example: Example) -> Floats:
+        return PlainPath(self.objective).outputs_alone(example)
 
     def predict(self, encoded: Encoded, progress: Progress = None) -> list[Prediction]:
         if not encoded.examples:

@@ -1,16 +1,16 @@
 """The light half of a task: records to tokens, and outputs to predictions and scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from tunery.data.dataset import Dataset
+from tunery.data.dataset import Collector, Dataset
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import count
@@ -83,6 +83,12 @@ class Encoded:
 
 class Codec(ABC):
     reads_in_windows = False
+    writes = False
+    """Whether its predictions are generated, token by token."""
+    text_fields: ClassVar[tuple[str, ...]] = ("text",)
+    """What a caller with raw text gives."""
+    optional_text_fields: ClassVar[tuple[str, ...]] = ()
+    prediction_fields: ClassVar[dict[str, type]]
 
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
@@ -93,6 +99,11 @@ class Codec(ABC):
         return []
 
     @staticmethod
+    def record_of(texts: Mapping[str, str]) -> Record:
+        """From a text for each of `text_fields`."""
+        return dict(texts)
+
+    @staticmethod
     def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
         """As much of `TaskObjective.adapt` as needs no weights. Returns the tokens that end a reply."""
         return []
@@ -101,6 +112,23 @@ class Codec(ABC):
     def choices(records: Sequence[Record], max_length: int) -> dict[str, object]:
         """Values for the task's own settings, where the user gave none."""
         return {}
+
+    @classmethod
+    def inherited_choices(cls, stored: Mapping[str, Any], max_length: int) -> dict[str, object]:
+        """From a model's training, or else the answers would decide how the questions are treated."""
+        kept = {key: value for key, value in stored.items() if value is not None}
+        if max_length != stored.get("train.max_length"):
+            kept.pop("qa.stride", None)
+        return {key: kept.get(key, usual) for key, usual in cls.choices([], max_length).items()}
+
+    @classmethod
+    def dataset_of(cls, task: str, rows: Iterable[Mapping[str, str]]) -> Dataset:
+        """From raw texts, with none of the readers' guessing."""
+        collector = Collector(task)
+        for number, texts in enumerate(rows, 1):
+            collector.add(f"text {number}", cls.record_of(texts))
+        entries, digest = collector.entries, collector.digest()
+        return Dataset("the input", task, "text", entries, digest, len(entries), [], {}, None, (), None)
 
     @abstractmethod
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded: ...

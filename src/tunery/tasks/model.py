@@ -1,10 +1,12 @@
 """The torch half of a task: its objective, and the few other things that need the model."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,14 +17,41 @@ from tunery.engine.weights import LoadedModel
 from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
 from tunery.specs.records import Prediction, Record
+from tunery.specs.shrinking import DistilOptions
 from tunery.specs.train import LossOptions
 from tunery.tasks.codec import Codec, Encoded
+from tunery.tasks.metrics import log_softmax
 
 
 class TaskObjective(Objective):
     kind: ClassVar[str]
     """Completes the name AutoModelFor…"""
     smoothing = 0.0
+    teacher_weight, temperature = 0.0, 1.0
+    choice_axis: ClassVar[int] = 1
+    """Of one example's logits: the axis that the model chooses along."""
+
+    @abstractmethod
+    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor: ...
+
+    @abstractmethod
+    def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        """The cross-entropy against the examples' lessons."""
+
+    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        loss = self.label_loss(logits, examples)
+        if not self.teacher_weight:
+            return loss
+        # The square keeps the teacher's share of the gradient the same at any temperature.
+        taught = self.temperature**2 * self.teacher_loss(logits / self.temperature, examples)
+        return (1 - self.teacher_weight) * loss + self.teacher_weight * taught
+
+    def lessons(
+        self, path: ModelPath, examples: Sequence[Example], options: DistilOptions, most_tokens: int
+    ) -> dict[str, NDArray[Any]]:
+        """What this model teaches: the rows of each of an example's lesson fields."""
+        softened = (logits / (options.temperature or 1) for logits in path.infer(examples, most_tokens))
+        return {"lesson": np.exp(np.concatenate([log_softmax(one, self.choice_axis) for one in softened]))}
 
     @classmethod
     def adapt(
@@ -69,10 +98,17 @@ class ClassObjective(TaskObjective):
             for label, weight in options.class_weights.items():
                 self.class_weights[labels.index(label)] = weight
 
-    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         targets = targets_of(examples, logits.device)
         losses = F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)
-        return (losses * torch.from_numpy(self.class_weights).to(logits.device)[targets]).sum()
+        return self._weighted(losses, targets)
+
+    def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        losses = -(logits.log_softmax(1) * targets_of(examples, logits.device, "lesson")).sum(1)
+        return self._weighted(losses, targets_of(examples, logits.device))
 
     def count(self, examples: Sequence[Example]) -> float:
         return float(sum(self.class_weights[example.targets].sum() for example in examples))
+
+    def _weighted(self, losses: Tensor, targets: Tensor) -> Tensor:
+        return (losses * torch.from_numpy(self.class_weights).to(losses.device)[targets]).sum()

@@ -20,7 +20,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.events import Event
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import ACTIONS, MODEL_KEYS
 from tunery.specs.service.attempts import RESULT_FILE
 from tunery.storage import files, model_files
 
@@ -36,7 +36,7 @@ class _Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        self._lock, self._reserved = threading.Lock(), -1
         threading.Thread(target=self._listen, args=[orders], daemon=True).start()
 
     def receive(self) -> dict[str, Any]:
@@ -51,8 +51,10 @@ class _Worker:
             _die()
 
     def reserve(self, memory_bytes: int) -> None:
-        self.send(reserve=memory_bytes)
-        self.receive()
+        if memory_bytes > self._reserved:
+            self.send(reserve=memory_bytes)
+            self.receive()
+            self._reserved = memory_bytes
 
     def tell(self, event: Event) -> None:
         self.send(event=event.model_dump(exclude_none=True))
@@ -79,7 +81,8 @@ def _snapshot(target: Path) -> Path:
     for name, path in files.visible_files(OUT).items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         # Logs go on growing, and a saved step never changes.
-        (files.link_or_copy if name.startswith("checkpoints/") else shutil.copyfile)(path, target / name)
+        is_fixed = name.startswith("checkpoints/") and not name.endswith(".jsonl")
+        (files.link_or_copy if is_fixed else shutil.copyfile)(path, target / name)
     return target
 
 
@@ -105,11 +108,11 @@ def _run(worker: _Worker) -> dict[str, Any]:
     job = worker.receive()
     paths, asked = job["inputs"], parsing.from_stored(parsing.spec_class(action), job["spec"])
     settings = {key: value for key, value in facts.job_defaults.items() if key not in parsing.given(asked)}
-    settings |= {"model": paths["model"]} if "model" in paths else {}
+    settings |= {key: paths[key] for key in MODEL_KEYS if key in paths}
     spec = parsing.build(type(asked), asked.model_dump(exclude_unset=True), settings)
     out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
     context = Context(out, listeners=[worker.tell], reserve=worker.reserve)
-    result = actions.run(action, spec, Inputs(paths["data"], paths.get("eval")), context).model_dump(
+    result = actions.run(action, spec, Inputs(paths.get("data"), paths.get("eval")), context).model_dump(
         mode="json"
     )
     if facts.gives == "model":

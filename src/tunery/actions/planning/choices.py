@@ -20,6 +20,7 @@ from tunery.presets.planner import DataFacts, DoesNotFit, Plan, Subject
 from tunery.presets.workload import Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
 from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
@@ -131,6 +132,8 @@ def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[
     """With the settings that depend on the task alone."""
     if not recipes.fits_head_first(task.name):
         spec = parsing.changed(spec, {"train.fit_head_first": False})
+    if isinstance(spec, RetrainSpec):
+        spec = _with_temperature(parsing.filled(spec, recipes.RECOVERY_CHOICES), task)
     choices = {
         "eval.holdout": data.holdout,
         **recipes.task_choices(task.name),
@@ -139,6 +142,12 @@ def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[
         **({"qa.unanswerable": True} if inherited.get("qa.unanswerable") else {}),
     }
     return parsing.filled(spec, choices)
+
+
+def _with_temperature(spec: RetrainSpec, task: Task) -> RetrainSpec:
+    if task.codec.writes and spec.distil.temperature not in (None, 1):
+        raise InputError(f"distil.temperature is always 1 for {task.name}. Leave it unset.")
+    return parsing.filled(spec, {"distil.temperature": 1 if task.codec.writes else recipes.TEMPERATURE})
 
 
 def _adapter_settings(spec: TrainSpec, source: ModelSource) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
-from tunery.specs.train import TrainSpec
+from tunery.specs.train import HoldingSpec
 from tunery.storage.model_info import read_info, read_trained_rows
 
 
@@ -32,7 +32,7 @@ class TrainingData:
     """The share of `whole` that `held` was meant to be; 0 if it came from elsewhere."""
     options: DataOptions
     seen_before: Keys
-    """The rows that the starting model was trained on."""
+    """The rows that the starting model, or its teacher, was trained on."""
     warnings: list[str]
 
     @cached_property
@@ -45,10 +45,12 @@ class TrainingData:
         return self.fingerprint + (fingerprint(self.held.records) if self.held and not self.holdout else "")
 
 
-def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
+def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
     model = spec.model and locate(spec.model)
+    teacher = (name := getattr(spec, "teacher", None)) and locate(name)
     parent = read_info(model) if model else None
-    data, options = read_for(parent, inputs.data, spec.task, spec.data, splits=TO_TRAIN)
+    known = parent or (read_info(teacher) if teacher else None)
+    data, options = read_for(known, inputs.data, spec.task, spec.data, splits=TO_TRAIN)
     if data.task not in TASKS:
         raise InputError(
             f"{data.name} holds data for {data.task}, which tunery cannot train. "
@@ -56,6 +58,7 @@ def read_training_data(spec: TrainSpec, inputs: Inputs) -> TrainingData:
         )
     parent = parent if parent and parent.task == data.task else None
     seen = read_trained_rows(model) if parent and model else np.zeros(0, np.uint64)
+    seen = np.union1d(seen, read_trained_rows(teacher)) if teacher else seen
     require_learnable(data, has_labels_already=parent is not None)
     held = read_eval_data(
         inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None

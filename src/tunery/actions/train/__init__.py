@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tunery.actions.planning.data import read_training_data
+from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.actions.train import identity
 from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
@@ -16,7 +16,14 @@ from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
 from tunery.tracking.trackers import require_installed
 
 
-def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
+def run(
+    spec: TrainSpec,
+    inputs: Inputs,
+    context: Context,
+    given: TrainingData | None = None,
+    lessons: Path | None = None,
+) -> TrainResult:
+    """An action that trains several times gives its own rows, and one place for a teacher's outputs."""
     if context.out is None:
         raise InputError("train needs a folder for the model. Name one with --out.")
     require_installed(spec.tracking)
@@ -25,11 +32,13 @@ def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
         unfinished = _unfinished_run(folder, context.overwrite)
         named, checkpoint = _named_run(inputs.checkpoint, unfinished)
         if named:
-            spec = parsing.build(TrainSpec, named.requested, spec.model_dump(exclude_unset=True))
+            spec = parsing.build(type(spec), named.requested, spec.model_dump(exclude_unset=True))
         if spec.model is not None:
             spec = parsing.changed(spec, {"model": settled_name(spec.model)})
             folder.require_apart_from(locate(spec.model or ""))
-        data = read_training_data(spec, inputs)
+        if teacher := getattr(spec, "teacher", None):
+            folder.require_apart_from(locate(teacher))
+        data = given or read_training_data(spec, inputs)
         record = identity.describe(spec, data, inputs.metric)
 
         if named:
@@ -45,7 +54,8 @@ def run(spec: TrainSpec, inputs: Inputs, context: Context) -> TrainResult:
         context.stage("Planning" if checkpoint is None else "Loading the model")
         from tunery.actions.train.session import Session
 
-        return Session(data, inputs.metric, folder, record, context).train(spec, checkpoint)
+        session = Session(data, inputs.metric, folder, record, context, lessons or folder.lessons)
+        return session.train(spec, checkpoint)
 
 
 def _unfinished_run(folder: RunFolder, overwrite: bool) -> RunRecord | None:

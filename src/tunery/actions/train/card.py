@@ -1,10 +1,9 @@
 """The model card: what the model does, how well, and how to load it without tunery."""
 
-import html
 import json
-import re
 from pathlib import Path
 
+from tunery.actions.cards import as_text
 from tunery.presets.catalogue import preset_for
 from tunery.specs.results import TrainResult
 
@@ -24,9 +23,10 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
         "---",
         f"# A model for {result.task}",
         "",
-        f"Tuned with tunery from {_text(Path(parent).name if is_local else parent)} on "
-        f"{result.train_examples:,} examples of {_text(data_name)}, for {result.best_step:,} steps "
+        f"Tuned with tunery from {as_text(Path(parent).name if is_local else parent)} on "
+        f"{result.train_examples:,} examples of {as_text(data_name)}, for {result.best_step:,} steps "
         f"({result.spec['method']}). `tunery.json` has every setting.",
+        *([f"It was taught by {as_text(Path(result.teacher).name)}."] if result.teacher else []),
         "",
         "## Scores",
         *_scores(result),
@@ -38,9 +38,9 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
         "Or: `tunery predict FOLDER --text ...`",
     ]
     if labels:
-        lines += ["", "## Labels", *(f"- {index}: {_text(label)}" for index, label in enumerate(labels))]
+        lines += ["", "## Labels", *(f"- {index}: {as_text(label)}" for index, label in enumerate(labels))]
     if result.warnings:
-        lines += ["", "## Warnings", *(f"- {_text(warning)}" for warning in result.warnings)]
+        lines += ["", "## Warnings", *(f"- {as_text(warning)}" for warning in result.warnings)]
     return "\n".join(lines) + "\n"
 
 
@@ -53,7 +53,7 @@ def _scores(result: TrainResult) -> list[str]:
         "| metric | before | after |",
         "|---|---|---|",
         *(
-            f"| {_text(name)} | {result.metrics_before.get(name, float('nan')):.4f} | {value:.4f} |"
+            f"| {as_text(name)} | {result.metrics_before.get(name, float('nan')):.4f} | {value:.4f} |"
             for name, value in result.metrics.items()
         ),
     ]
@@ -72,7 +72,7 @@ def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:
         *imports,
         tokenizer,
         "# The adapter holds the head, but PEFT takes its size and its labels from the caller.",
-        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").read_text())["labels"]',
+        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").readas_text())["labels"]',
         f"model = {auto}.from_pretrained(",
         '    "FOLDER",',
         "    id2label=dict(enumerate(labels)),",
@@ -80,9 +80,3 @@ def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:
         "    ignore_mismatched_sizes=True,",
         ")",
     ]
-
-
-def _text(text: str) -> str:
-    """A label or a file name stays text, whatever Markdown or HTML it looks like."""
-    escaped = re.sub(r"([\\`*\[\]|]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
-    return html.escape(escaped, quote=False).encode(errors="replace").decode()

@@ -12,6 +12,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Metric
 from tunery.specs.errors import some
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.tracking import TrackingOptions
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import model_identity
@@ -38,6 +39,8 @@ def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunR
         "examples": data.identity,
         "metric": None if metric is None else getattr(metric, "__name__", type(metric).__name__),
     }
+    if isinstance(spec, RetrainSpec):
+        essence["teacher"] = spec.teacher and model_identity(locate(spec.teacher))
     if spec.chat.template and os.path.isfile(spec.chat.template):  # noqa: PTH113 - Path raises on long text
         essence["chat.template"] = hashlib.sha256(Path(spec.chat.template).read_bytes()).hexdigest()
     identity = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()

@@ -12,14 +12,16 @@ from tunery.actions.reporting import shown
 from tunery.actions.train.card import model_card
 from tunery.actions.train.start import Start
 from tunery.data.splitting import Keys
+from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
 from tunery.specs.registry import TASKS
 from tunery.specs.results import TrainResult
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import LoopState
-from tunery.storage.model_info import INFO_FILE, ModelInfo, spelt_keys, write_trained_rows
+from tunery.storage.model_info import INFO_FILE, ModelInfo, model_identity, spelt_keys, write_trained_rows
 from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
 
 
@@ -30,6 +32,7 @@ class Publisher:
     start: Start
     record: RunRecord
     state: LoopState
+    teacher_metrics: dict[str, float]
 
     def save_model(self, folder: Path) -> None:
         self.start.model.save(folder)
@@ -56,6 +59,12 @@ class Publisher:
     @cached_property
     def _trained_keys(self) -> Keys:
         return np.union1d(self.data.seen_before, self.data.train.digest.keys)
+
+    @cached_property
+    def _teacher(self) -> tuple[str | None, str | None]:
+        """Its name and its identity."""
+        name = getattr(self.spec, "teacher", None)
+        return name, name and model_identity(locate(name))
 
     def _disappointments(self) -> list[str]:
         state, name = self.state, self.spec.train.best_metric or ""
@@ -92,11 +101,14 @@ class Publisher:
             train_examples=len(self.data.train),
             eval_examples=len(self.data.held or ()),
             seconds=state.seconds,
+            teacher=self._teacher[0],
+            teacher_metrics=self.teacher_metrics,
         )
 
     def _info(self, metrics: dict[str, float], result: TrainResult | None = None) -> ModelInfo:
         held = self.data.held
         return ModelInfo(
+            action="retrain" if isinstance(self.spec, RetrainSpec) else "train",
             task=self.data.train.task,
             spec=shown(self.spec),
             data_fingerprint=self.data.fingerprint,
@@ -108,4 +120,6 @@ class Publisher:
             held_out=spelt_keys(held.digest.keys) if held and self.data.holdout else [],
             run=self.record.identity,
             result=result,
+            teacher=self._teacher[0],
+            teacher_identity=self._teacher[1],
         )

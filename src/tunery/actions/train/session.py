@@ -12,6 +12,7 @@ from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
 from tunery.actions.train.start import Start, new_start, resumed_start
+from tunery.actions.train.teaching import Student, attach_lessons
 from tunery.engine import hardware, weights
 from tunery.engine.examples import Example, longest_of
 from tunery.engine.fast.path import FastPath
@@ -29,6 +30,7 @@ from tunery.specs.context import Context, Metric
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.results import TrainResult
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
@@ -54,8 +56,10 @@ class Session:
         folder: RunFolder,
         record: RunRecord,
         context: Context,
+        lessons: Path,
     ) -> None:
         self.data, self.metric, self.folder, self.record, self.context = data, metric, folder, record, context
+        self.lessons, self.teacher_metrics = lessons, dict[str, float]()
         self.task = Task(data.train.task)
         self.log = EventLog(folder.path)
         self.began = time.monotonic()
@@ -120,7 +124,7 @@ class Session:
         changes = {key: value for key, value in parsing.given(asked).items() if key in MAY_CHANGE}
         # A checkpoint from elsewhere must not decide which server is sent this user's token.
         changes["tracking"] = asked.tracking.model_dump()
-        self.spec = parsing.changed(parsing.from_stored(TrainSpec, self.record.spec), changes)
+        self.spec = parsing.changed(parsing.from_stored(type(asked), self.record.spec), changes)
         try:
             state = LoopState.read(checkpoint / STATE_FILE)
             context.stage(f"Resuming from step {state.step}")
@@ -162,6 +166,10 @@ class Session:
         self.examples = encoded.examples
         objective = self.task.objective(model.network)
         objective.set_loss(options.loss, labels, self.examples)
+        if isinstance(spec := self.spec, RetrainSpec) and spec.teacher:
+            student = Student(self.task, self.start.model, labels, encoded.examples)
+            self.teacher_metrics = attach_lessons(student, spec, self.data, self.lessons, self.context)
+            objective.teacher_weight, objective.temperature = spec.distil.weight, spec.distil.temperature or 1
         path: ModelPath = PlainPath(objective)
         if options.fast_path and check:
             path = checked_path(objective, self.examples, self.context.warn, training=True)
@@ -198,7 +206,7 @@ class Session:
     def _loop(self, state: LoopState) -> Loop:
         if self.spec.train.activation_checkpointing:
             self.runner.path.recompute_layers()
-        self.publisher = Publisher(self.spec, self.data, self.start, self.record, state)
+        self.publisher = Publisher(self.spec, self.data, self.start, self.record, state, self.teacher_metrics)
         state.seconds += time.monotonic() - self.began
         return Loop(
             self.runner.path,

@@ -12,7 +12,7 @@ from tunery.control.errors import Conflict, TooMany
 from tunery.control.files import assets, links
 from tunery.control.jobs import journal, lifecycle
 from tunery.control.state import State
-from tunery.control.store import rows
+from tunery.control.store import rows, schema
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
 from tunery.presets.catalogue import presets
@@ -23,6 +23,7 @@ from tunery.specs.events import Event
 from tunery.specs.references import addresses_in, files_in
 from tunery.specs.registry import ACTIONS, action_name
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
+from tunery.specs.shrinking import RetrainSpec
 from tunery.storage.model_files import HUB_NAME
 
 _LARGEST_SPEC_BYTES = 256 << 10
@@ -41,7 +42,7 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
     with state.database.writing(caller.org_id) as tx:
         if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
             return earlier, False
-        inputs, reading = _inputs(tx, caller.org_id, action, request, getattr(spec, "model", None))
+        inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
         if inherited := _parents_named_model(tx, caller.org_id, inputs, spec):
             reading = reading | {"model": inherited}
         elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
@@ -104,15 +105,18 @@ def _made_with(tx: Connection, org_id: str, key: str, digest: str) -> "Row | Non
 
 
 def _inputs(
-    tx: Connection, org_id: str, action: str, request: JobRequest, model: str | None
+    tx: Connection, org_id: str, action: str, request: JobRequest, spec: DataSpec
 ) -> tuple[dict[str, str], dict[str, Any]]:
     """The id of each input, and the settings that the data is read with."""
     facts, inputs = ACTIONS[action], {}
     parent = rows.find(tx, jobs, org_id, request.parent) if request.parent else None
     if parent:
         inputs["parent"] = parent.id
-    if start := _model(tx, org_id, action, parent, model):
+    if start := _model(tx, org_id, action, parent, getattr(spec, "model", None)):
         inputs["model"] = start
+    if isinstance(spec, RetrainSpec) and spec.distil.weight:
+        teacher = _named_model(tx, org_id, spec.teacher) if spec.teacher else _teacher_of(tx, start)
+        inputs |= {"teacher": teacher} if teacher else {}
 
     if request.eval_dataset and not facts.takes_eval:
         raise InputError(f"{action} takes no eval_dataset. Give the data as dataset.")
@@ -122,13 +126,14 @@ def _inputs(
         if ACTIONS[parent.action].gives == "data":
             named["data"] = parent.id
         elif facts.takes_eval:
-            named = {"data": theirs["data"], "eval": request.eval_dataset or theirs.get("eval")}
+            named = {"data": theirs.get("data"), "eval": request.eval_dataset or theirs.get("eval")}
         else:
-            named["data"] = theirs.get("eval", theirs["data"])
-    if not named["data"]:
+            named["data"] = theirs.get("eval", theirs.get("data"))
+    if not named["data"] and facts.needs_data:
         raise InputError(f"{action} needs a dataset. Upload one first, and give its id.")
     found = {name: _data(tx, org_id, reference) for name, reference in named.items() if reference}
-    return inputs | {name: one for name, (one, _) in found.items()}, found["data"][1]
+    reading = next((settings for _, settings in found.values()), {})
+    return inputs | {name: one for name, (one, _) in found.items()}, reading
 
 
 def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model: str | None) -> str | None:
@@ -141,6 +146,20 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
         return str(parent.id)
     if model is None:
         return parent.inputs.get("model") if parent else None
+    return _named_model(tx, org_id, model)
+
+
+def _teacher_of(tx: Connection, model: str | None) -> str | None:
+    """What a model was pruned or distilled from, if that is on this server."""
+    facts = tx.scalar(select(schema.assets.c.facts).where(schema.assets.c.id == model)) or {}
+    maker = facts.get("lineage", {}).get("job", model)
+    if (job := tx.execute(select(jobs).where(jobs.c.id == maker)).first()) is None:
+        return None
+    start: str | None = job.inputs.get("model")
+    return _teacher_of(tx, start) or start if job.action == "prune" else job.inputs.get("teacher")
+
+
+def _named_model(tx: Connection, org_id: str, model: str) -> str | None:
     if registered := assets.look_up(tx, org_id, "model", model):
         return str(registered.id)
     if model.startswith("job_"):

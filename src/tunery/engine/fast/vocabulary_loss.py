@@ -12,12 +12,19 @@ _CPU_CHUNK_VALUES = 1 << 23
 _GPU_CHUNK_VALUES = 1 << 27
 
 
-def vocabulary_loss(hidden: Tensor, layer: nn.Linear, targets: Tensor, smoothing: float) -> Tensor:
-    """Equals the summed cross-entropy of `layer(hidden)`, but never holds all the logits."""
+def vocabulary_loss(
+    hidden: Tensor, layer: nn.Linear, targets: Tensor, shares: Tensor, smoothing: float
+) -> Tensor:
+    """Equals the summed cross-entropy of `layer(hidden)`, but never holds all the logits.
+
+    Each row has a few target tokens. Their `shares` and the `smoothing` add up to one.
+    """
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
     with torch.autocast(device, enabled=False):
-        loss: Tensor = _VocabularyLoss.apply(hidden, layer.weight, layer.bias, targets, smoothing, dtype)
+        loss: Tensor = _VocabularyLoss.apply(
+            hidden, layer.weight, layer.bias, targets, shares, smoothing, dtype
+        )
     return loss
 
 
@@ -39,6 +46,7 @@ class _VocabularyLoss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor | None,
         targets: Tensor,
+        shares: Tensor,
         smoothing: float,
         dtype: torch.dtype,
     ) -> Tensor:
@@ -49,12 +57,11 @@ class _VocabularyLoss(torch.autograd.Function):
         hidden, weight, bias = hidden.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
         loss = hidden.new_zeros((), dtype=torch.float32)
         for rows in chunks(hidden, len(weight)):
-            right = targets[rows, None]
             log_chances = linear(hidden[rows], weight, bias).log_softmax(1, dtype=torch.float32)
-            loss -= (1 - smoothing) * log_chances.gather(1, right).sum()
+            loss -= (shares[rows] * log_chances.gather(1, targets[rows])).sum()
             if smoothing:
                 loss -= smoothing * log_chances.mean(1).sum()
-            error = log_chances.exp_().scatter_add_(1, right, loss.new_full(right.shape, smoothing - 1))
+            error = log_chances.exp_().scatter_add_(1, targets[rows], -shares[rows])
             error = (error.sub_(smoothing / len(weight)) if smoothing else error).to(dtype)
             if grad_hidden is not None:
                 grad_hidden[rows] = linear(error, weight.T)
@@ -70,4 +77,4 @@ class _VocabularyLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         grads, ctx.grads = ctx.grads, None
-        return *(None if grad is None else grad.mul_(scale) for grad in grads), None, None, None
+        return *(None if grad is None else grad.mul_(scale) for grad in grads), None, None, None, None

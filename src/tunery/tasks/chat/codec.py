@@ -1,6 +1,6 @@
 """Conversations to tokens. Training and serving build a prompt in the same way, so they cannot differ."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ from tunery.tasks.codec import Codec, Encoded, rows_warning
 
 
 class TaskCodec(Codec):
+    writes = True
+    text_fields = ("user", "assistant")
+    prediction_fields = {"text": str}
+
+    @staticmethod
+    def record_of(texts: Mapping[str, str]) -> Record:
+        return {"messages": [{"role": role, "content": text} for role, text in texts.items()]}
+
     @staticmethod
     def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
         templates.make_usable(tokenizer, spec.chat.template)

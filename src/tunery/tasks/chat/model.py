@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,6 +17,7 @@ from tunery.engine.weights import LoadedModel
 from tunery.specs.common import ActionSpec
 from tunery.specs.inference import GenerateOptions
 from tunery.specs.records import Prediction, Record
+from tunery.specs.shrinking import DistilOptions
 from tunery.tasks.chat import adaptation
 from tunery.tasks.chat.generation import generate
 from tunery.tasks.codec import Codec, Encoded
@@ -23,6 +26,8 @@ from tunery.tasks.model import TaskObjective
 
 class Objective(TaskObjective):
     kind = "CausalLM"
+    _top_tokens = 0
+    """While it is above 0, the outputs are lessons."""
 
     @classmethod
     def adapt(
@@ -36,26 +41,46 @@ class Objective(TaskObjective):
     def head(self, hidden: Tensor) -> Tensor:
         return self.network.get_output_embeddings()(hidden)
 
-    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         targets = targets_of(examples, logits.device)
         return F.cross_entropy(logits, targets, reduction="sum", label_smoothing=self.smoothing)
+
+    def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        chances, tokens = _lessons_of(examples, logits.device)
+        return -(logits.log_softmax(1).gather(1, tokens) * chances).sum()
+
+    def lessons(
+        self, path: ModelPath, examples: Sequence[Example], options: DistilOptions, most_tokens: int
+    ) -> dict[str, NDArray[Any]]:
+        self._top_tokens = options.top_tokens
+        try:
+            chances, tokens = np.split(np.concatenate(path.infer(examples, most_tokens)), 2, axis=1)
+        finally:
+            self._top_tokens = 0
+        return {"lesson": chances, "lesson_ids": tokens.astype(np.int32)}
 
     def count(self, examples: Sequence[Example]) -> float:
         return sum(len(example.read) for example in examples)
 
     def outputs(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        return _loss_and_hit(logits, targets_of(examples, logits.device))
+        return self._summary(logits, targets_of(examples, logits.device))
 
     def loss_from_hidden(self, hidden: Tensor, examples: Sequence[Example]) -> Tensor:
         layer = self.network.get_output_embeddings()
         if type(layer) is not nn.Linear:
             return super().loss_from_hidden(hidden, examples)
-        return vocabulary_loss(hidden, layer, targets_of(examples, hidden.device), self.smoothing)
+        tokens, own = targets_of(examples, hidden.device)[:, None], 1 - self.teacher_weight
+        shares = torch.full_like(tokens, own * (1 - self.smoothing), dtype=torch.float32)
+        if self.teacher_weight:
+            chances, others = _lessons_of(examples, hidden.device)
+            tokens = torch.cat([tokens, others], dim=1)
+            shares = torch.cat([shares, self.teacher_weight * chances], dim=1)
+        return vocabulary_loss(hidden, layer, tokens, shares, own * self.smoothing)
 
     def outputs_from_hidden(self, hidden: Tensor, examples: Sequence[Example]) -> Tensor:
         targets = targets_of(examples, hidden.device)
         parts = chunks(hidden, self.network.config.vocab_size)
-        return torch.cat([_loss_and_hit(self.head(hidden[rows]).float(), targets[rows]) for rows in parts])
+        return torch.cat([self._summary(self.head(hidden[rows]).float(), targets[rows]) for rows in parts])
 
     def predict(
         self,
@@ -72,7 +97,13 @@ class Objective(TaskObjective):
         )
         return codec.decode(encoded, replies)
 
+    def _summary(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self._top_tokens:
+            best = logits.topk(min(self._top_tokens, logits.shape[1]))
+            return torch.cat([best.values.softmax(1), best.indices.float()], dim=1)
+        losses = F.cross_entropy(logits, targets, reduction="none")
+        return torch.stack([losses, (logits.argmax(1) == targets).float()], dim=1)
 
-def _loss_and_hit(logits: Tensor, targets: Tensor) -> Tensor:
-    losses = F.cross_entropy(logits, targets, reduction="none")
-    return torch.stack([losses, (logits.argmax(1) == targets).float()], dim=1)
+
+def _lessons_of(examples: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor]:
+    return targets_of(examples, device, "lesson"), targets_of(examples, device, "lesson_ids").long()

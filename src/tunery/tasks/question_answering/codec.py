@@ -1,6 +1,6 @@
 """Questions and contexts to windows of tokens, and logits to spans of the original text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -31,6 +31,12 @@ class Window(Example):
 
 class TaskCodec(Codec):
     reads_in_windows = True
+    text_fields = ("question", "context")
+    prediction_fields = {"answer": str, "score": float}
+
+    @staticmethod
+    def record_of(texts: Mapping[str, str]) -> Record:
+        return {"id": "", **texts}
 
     @staticmethod
     def choices(records: Sequence[Record], max_length: int) -> dict[str, object]:

@@ -13,6 +13,7 @@ from tunery.tasks.model import TaskObjective
 
 class Objective(TaskObjective):
     kind = "QuestionAnswering"
+    choice_axis = 0
 
     def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
         return torch.stack([output.start_logits, output.end_logits], dim=-1)[rows, positions]
@@ -22,13 +23,21 @@ class Objective(TaskObjective):
             hidden = self.network.dropout(hidden)
         return self.network.qa_outputs(hidden)
 
-    def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        """Padding takes no part, so a window's loss does not depend on the others in its batch."""
-        windows = [window.log_softmax(0) for window in logits.split([len(row.read) for row in examples])]
+    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        windows = _log_chances(logits, examples)
         loss = -(1 - self.smoothing) * (torch.cat(windows) * targets_of(examples, logits.device)).sum()
         if self.smoothing:
             loss = loss - self.smoothing * torch.stack([window.mean(0) for window in windows]).sum()
         return loss / 2
 
+    def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        lessons = targets_of(examples, logits.device, "lesson")
+        return -(torch.cat(_log_chances(logits, examples)) * lessons).sum() / 2
+
     def count(self, examples: Sequence[Example]) -> float:
         return len(examples)
+
+
+def _log_chances(logits: Tensor, examples: Sequence[Example]) -> list[Tensor]:
+    """Padding takes no part, so a window's loss does not depend on the others in its batch."""
+    return [window.log_softmax(0) for window in logits.split([len(row.read) for row in examples])]

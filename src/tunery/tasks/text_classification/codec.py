@@ -15,6 +15,9 @@ from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning
 
 
 class TaskCodec(Codec):
+    optional_text_fields = ("text_pair",)
+    prediction_fields = {"label": str, "score": float}
+
     @staticmethod
     def labels_in(dataset: Dataset) -> list[str]:
         return sorted(dataset.labels)

@@ -1,14 +1,14 @@
 """Words to tokens, and logits to tags. The first token of each word carries its tag."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers
-from tunery.specs.records import Prediction
+from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
 from tunery.tasks import metrics
 from tunery.tasks.codec import Codec, Encoded, places_of
@@ -19,6 +19,11 @@ _NO_TOKEN = -1
 
 class TaskCodec(Codec):
     reads_in_windows = True
+    prediction_fields = {"tags": list, "entities": list}
+
+    @staticmethod
+    def record_of(texts: Mapping[str, str]) -> Record:
+        return {"tokens": texts["text"].split()}
 
     @staticmethod
     def labels_in(dataset: Dataset) -> list[str]:

@@ -1,0 +1,1 @@
+"""What pruning, retraining and exporting gain and lose."""

@@ -1,0 +1,110 @@
+"""Compares an export with its source: the outputs at shapes that it was not traced with, and the score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tunery.data.dataset import Dataset
+from tunery.engine.examples import Floats
+from tunery.exporting import gguf_checks
+from tunery.runtimes.graphs import GraphAnswerer
+from tunery.runtimes.llama_cpp import LlamaCpp
+from tunery.specs.context import Context
+from tunery.specs.errors import TuneryError
+from tunery.specs.export import ExportSpec
+from tunery.specs.registry import TASKS
+from tunery.specs.results import Trial
+from tunery.tasks.answering import Answerer
+from tunery.tasks.codec import Encoded
+
+USUAL_DIFFERENCE = {"fp32": 0.002, "fp16": 0.03, "bf16": 0.15, "int8": 0.5}
+LLAMA_CPP_DIFFERENCE = 0.03
+"""It keeps keys and values in 16 bits, whatever the weights have."""
+_BEYOND_MEASURE, _LEAST_SPREAD = 1e30, 0.1
+
+
+@dataclass(frozen=True)
+class _Reference:
+    encoded: Encoded
+    outputs: list[Floats]
+
+
+class Gate:
+    """The source answers first, and once, because writers may change it."""
+
+    def __init__(
+        self, source: Answerer, probes: Dataset, data: Dataset | None, spec: ExportSpec, context: Context
+    ) -> None:
+        self._spec, self._context, self._probes, self._data = spec, context, probes, data
+        self._writes, self.metric = source.codec.writes, TASKS[probes.task].gate_metric
+        encoded = source.codec.encode(probes, labelled=self._writes)
+        self._on_probes = _Reference(encoded, source.outputs(encoded))
+        if not all(np.isfinite(rows).all() for rows in self._on_probes.outputs):
+            raise TuneryError(f"The outputs of {spec.model} are NaN, so there is nothing to export.")
+        self._on_data, self.source_metrics = None, dict[str, float]()
+        if data:
+            context.stage("Scoring the source")
+            encoded = source.codec.encode(data, labelled=True)
+            self._on_data = _Reference(encoded, source.outputs(encoded, context.progress))
+            self.source_metrics = source.codec.score(encoded, self._on_data.outputs).metrics
+
+    def check(self, export: Answerer, recipe: str | None) -> Trial:
+        trial = Trial(recipe=recipe, difference=0, metrics={}, drop=None, failure=None)
+        try:
+            trial.failure = self._first_failure(export, trial)
+        except TuneryError as error:
+            trial.failure = str(error)
+        return trial
+
+    def _first_failure(self, export: Answerer, trial: Trial) -> str | None:
+        spec, probes = self._spec, self._on_probes
+        encoded = export.codec.encode(self._probes, labelled=self._writes)
+        if [one.ids.tolist() for one in encoded.examples] != [
+            one.ids.tolist() for one in probes.encoded.examples
+        ]:
+            return "its tokenizer gives other tokens."
+        if isinstance(export, LlamaCpp) and (
+            failure := gguf_checks.first_failure(export, self._probes, self._data, self._context.warn)
+        ):
+            return failure
+        answers = [export.outputs(encoded)]
+        if isinstance(export, GraphAnswerer):
+            answers += export.outputs_in_other_batches(encoded.examples[:])
+        trial.difference = max(self._difference(outputs, probes.outputs) for outputs in answers)
+        if self._on_data and trial.difference < _BEYOND_MEASURE:
+            encoded = self._on_data.encoded
+            outputs = export.outputs(encoded, self._context.progress)
+            trial.difference = max(trial.difference, self._difference(outputs, self._on_data.outputs))
+            if trial.difference < _BEYOND_MEASURE:
+                trial.metrics = export.codec.score(encoded, outputs).metrics
+                before, after = self.source_metrics[self.metric], trial.metrics[self.metric]
+                trial.drop = points_lost(before, after)
+                if trial.drop > spec.max_drop:
+                    return (
+                        f"{self.metric} fell from {before:.4f} to {after:.4f}. That is {trial.drop:.2f} "
+                        f"points, and max_drop is {spec.max_drop:g}."
+                    )
+        if trial.difference >= _BEYOND_MEASURE:
+            return "its outputs are NaN, infinite or of another shape."
+        if trial.difference > (spec.max_difference or 0):
+            return (
+                f"its outputs differ from the source's by {trial.difference:.3g} of their spread, and "
+                f"max_difference is {spec.max_difference:g}."
+            )
+        return None
+
+    def _difference(self, outputs: Sequence[Floats], expected: Sequence[Floats]) -> float:
+        if [rows.shape for rows in outputs] != [rows.shape for rows in expected]:
+            return _BEYOND_MEASURE
+        # A writer's second column says whether a token is the likeliest, and rounding can flip a tie.
+        found, wanted = (
+            np.concatenate(rows)[:, : 1 if self._writes else None] for rows in (outputs, expected)
+        )
+        error = np.sqrt(np.mean(np.square(found - wanted, dtype=np.float64)))
+        return float(error / max(wanted.std(), _LEAST_SPREAD)) if np.isfinite(error) else _BEYOND_MEASURE
+
+
+def points_lost(before: float, after: float) -> float:
+    """Rounded, so that one row in a hundred is exactly one point."""
+    return round(100 * (before - after), 9)

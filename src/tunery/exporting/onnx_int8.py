@@ -1,0 +1,164 @@
+"""Brings a graph's matrix products to 8 bits, by recipes that leave more and more of them in float."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tunery.engine.examples import Example, padded
+from tunery.exporting import onnx_files
+from tunery.runtimes.graphs import Tensors
+from tunery.runtimes.onnx import Session, library
+
+_EXAMPLES_FOR_SENSITIVITY, _LONGEST_EXAMPLE = 8, 384
+_SHARES_IN_FLOAT = (0.0, 0.1, 0.25, 0.5)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    calibrated: bool
+    symmetric: bool
+    """TensorRT takes no zero point."""
+    reduced_range: bool
+    in_float: int
+
+    def __str__(self) -> str:
+        parts = ["calibrated" if self.calibrated else "dynamic", "per channel"]
+        parts += ["reduced range"] if self.reduced_range else []
+        return ", ".join(parts + ([f"{self.in_float} in float"] if self.in_float else []))
+
+
+class Quantiser:
+    def __init__(self, graph: Path, examples: Sequence[Example], filler_id: int) -> None:
+        self._graph = graph
+        self._inputs = [padded([_shortened(example)], filler_id) for example in examples]
+        outline = onnx.load(graph, load_external_data=False).graph
+        weights = {weight.name for weight in outline.initializer}
+        self._products = [
+            (node.name, *node.input, node.output[0])
+            for node in outline.node
+            if node.op_type == "MatMul" and node.input[1] in weights
+        ]
+        self._is_decoder = any(one.name == "position_ids" for one in outline.input)
+        self._ranking: list[str] = []
+
+    def recipes(self, *, calibrated: bool, for_tensorrt: bool) -> Iterator[Recipe]:
+        """Weights get 7 bits, because 8 saturate on a CPU without VNNI, and one may be what serves it."""
+        if for_tensorrt:
+            yield Recipe(calibrated, True, False, 0)
+        for count in dict.fromkeys(math.ceil(share * len(self._products)) for share in _SHARES_IN_FLOAT):
+            yield Recipe(calibrated, for_tensorrt, True, count)
+
+    def write(self, recipe: Recipe, target: Path) -> None:
+        library()
+        from onnxruntime import quantization
+
+        in_float = self._most_sensitive()[: recipe.in_float] if recipe.in_float else []
+        rough = self._graph.with_name("int8.onnx")
+        options: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        settings = {
+            "op_types_to_quantize": ["MatMul"],
+            "nodes_to_quantize": [name for name, *_ in self._products if name not in in_float],
+            "per_channel": True,
+            "reduce_range": recipe.reduced_range,
+            "use_external_data_format": onnx_files.is_in_pieces(self._graph),
+            "extra_options": options,
+        }
+        Path(f"{rough}.data").unlink(missing_ok=True)
+        with _quiet():
+            if recipe.calibrated:
+                options |= {
+                    "OpTypesToExcludeOutputQuantization": ["MatMul"],
+                    "ActivationSymmetric": recipe.symmetric,
+                }
+                kind = quantization.QuantType.QInt8 if recipe.symmetric else quantization.QuantType.QUInt8
+                reader = _Reader(iter(self._complete_inputs(Session(self._graph, "cpu"))))
+                quantization.quantize_static(self._graph, rough, reader, activation_type=kind, **settings)
+            else:
+                quantization.quantize_dynamic(self._graph, rough, **settings)
+        model = onnx.load(rough)
+        if not recipe.symmetric:
+            _quantise_words(model.graph)
+        onnx_files.save(model, target)
+
+    def _complete_inputs(self, session: Session) -> list[Tensors]:
+        if not self._is_decoder:
+            return self._inputs
+        past = session.empty_past(1)
+        return [one | past | {"position_ids": one["attention_mask"].cumsum(1) - 1} for one in self._inputs]
+
+    def _most_sensitive(self) -> list[str]:
+        """The products whose output is most disturbed when their input is rounded to 256 steps."""
+        if not self._ranking:
+            model, watched = onnx.load(self._graph), self._graph.with_name("watched.onnx")
+            gains = {one.name: np.linalg.norm(numpy_helper.to_array(one)) for one in model.graph.initializer}
+            tensors = {tensor for _, given, _, result in self._products for tensor in (given, result)}
+            tensors -= {output.name for output in model.graph.output}
+            model.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(tensors)))
+            onnx_files.save(model, watched)
+            del model
+            session, noise = Session(watched, "cpu"), {name: 0.0 for name, *_ in self._products}
+            for inputs in self._complete_inputs(session)[:_EXAMPLES_FOR_SENSITIVITY]:
+                seen = session.run(inputs)
+                for name, given, weight, result in self._products:
+                    # The median token, or the few with outliers would hide what they do to the others.
+                    signal = np.median(np.linalg.norm(seen[result], axis=-1)) + 1e-12
+                    noise[name] += float(np.ptp(seen[given]) * gains[weight] / signal)
+            self._ranking = sorted(noise, key=noise.__getitem__, reverse=True)
+        return self._ranking
+
+
+@dataclass
+class _Reader:
+    inputs: Iterator[Tensors]
+
+    def get_next(self) -> Tensors | None:
+        return next(self.inputs, None)
+
+
+def _shortened(example: Example) -> Example:
+    return example.only(np.arange(min(len(example), _LONGEST_EXAMPLE)))
+
+
+def _quantise_words(graph: Any) -> None:
+    """Each word gets its own scale. ONNX Runtime's quantiser would give the whole table one."""
+    tables = {weight.name: weight for weight in graph.initializer if len(weight.dims) == 2}
+    lookups = [node for node in graph.node if node.op_type == "Gather" and node.input[0] in tables]
+    lookup = max(lookups, key=lambda node: tables[node.input[0]].dims[0], default=None)
+    if lookup is None or sum(lookup.input[0] in node.input for node in graph.node) > 1:
+        return
+    (name, ids), words = lookup.input, lookup.output[0]
+    rows = numpy_helper.to_array(tables[name])
+    scales = np.maximum(np.abs(rows).max(1, keepdims=True), 1e-30) / 127
+    tables[name].CopyFrom(numpy_helper.from_array((rows / scales).round().astype(np.int8), name))
+    graph.initializer.append(numpy_helper.from_array(scales, f"{name}.scales"))
+    lookup.output[0] = f"{words}.int8"
+    place = list(graph.node).index(lookup) + 1
+    for node in (
+        helper.make_node("Mul", [f"{words}.float", f"{words}.scales"], [words]),
+        helper.make_node("Gather", [f"{name}.scales", ids], [f"{words}.scales"]),
+        helper.make_node("Cast", [f"{words}.int8"], [f"{words}.float"], to=onnx.TensorProto.FLOAT),
+    ):
+        graph.node.insert(place, node)
+    for described in [one for one in graph.value_info if one.name == name]:
+        graph.value_info.remove(described)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The quantiser advises on the root logger, and prints."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with redirect_stdout(StringIO()):
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,1 @@
+"""Internal. Removes layers, feed-forward channels and attention heads from a model."""

@@ -1,0 +1,63 @@
+"""ONNX Runtime."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tunery.presets.machine import usable_threads
+from tunery.runtimes.graphs import PAST, Tensors
+from tunery.specs.errors import InputError, TuneryError
+from tunery.storage.extras import require_export_extra
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_ONLY_FATAL = 4
+
+
+def library() -> Any:
+    require_export_extra("ONNX", "onnxruntime")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
+class Session:
+    name = "ONNX Runtime"
+
+    def __init__(self, model: Path, device: str | None) -> None:
+        runtime = library()
+        has_cuda = _CUDA in runtime.get_available_providers()
+        if device == "mps" or (device not in (None, "cpu") and not has_cuda):
+            raise InputError(
+                f"This ONNX Runtime cannot use {device}. Set device=cpu; for CUDA, install onnxruntime-gpu."
+            )
+        gpu = [(_CUDA, {"device_id": (device or "").partition(":")[2] or "0"})]
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = usable_threads(), _ONLY_FATAL
+        # Or its idle threads would go on taking the cores from whatever runs next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [*gpu, _CPU] if has_cuda and device != "cpu" else [_CPU]
+        try:
+            self._session = runtime.InferenceSession(str(model), options, providers)
+        except Exception as error:  # noqa: BLE001 - its errors share no narrower class
+            raise InputError(f"ONNX Runtime cannot load {model}: {error}. Export the model again.") from None
+        self.device = device or "cuda" if _CUDA in self._session.get_providers() else "cpu"
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def run(self, inputs: Tensors) -> Tensors:
+        try:
+            return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        except Exception as error:  # noqa: BLE001
+            shape = "×".join(map(str, inputs["input_ids"].shape))
+            raise TuneryError(
+                f"ONNX Runtime failed on {shape} tokens: {' '.join(str(error).split())}"
+            ) from None
+
+    def empty_past(self, rows: int) -> Tensors:
+        return {
+            one.name: np.zeros((rows, one.shape[1], 0, one.shape[3]), "f2" if "16" in one.type else "f4")
+            for one in self._session.get_inputs()
+            if one.name.startswith(PAST)
+        }

@@ -1,0 +1,12 @@
+"""Libraries that only some actions need."""
+
+from importlib.util import find_spec
+
+from tunery.specs.errors import InputError
+
+
+def require_export_extra(purpose: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(
+            f'{purpose} needs {" and ".join(missing)}. In tunery\'s folder, run: pip install ".[export]"'
+        )

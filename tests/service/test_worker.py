@@ -1,0 +1,47 @@
+import time
+from types import SimpleNamespace
+
+import psutil
+
+from tests.live_server import is_alive
+from tests.services import eventually
+from tests.toy_data import TEXT, records
+from tunery.worker import transfers
+
+
+def test_a_large_checkpoint_waits_until_there_is_work_to_lose_or_the_job_stops(tmp_path, monkeypatch):
+    monkeypatch.setattr(transfers, "_BYTES_WORTH_A_SECOND", 100)
+    sent = []
+    sender = transfers.CheckpointSender(
+        SimpleNamespace(send_checkpoint=lambda step, _: sent.append(step)), print
+    )
+    for step, size in enumerate((1, 5000, 5000)):
+        (snapshot := tmp_path / str(step)).mkdir()
+        (snapshot / "weights").write_bytes(bytes(size))
+        sender.offer(step, snapshot)
+        eventually(lambda: sent)
+        time.sleep(0.1)
+    assert sent == [0]
+    sender.close(send_last=True)
+    assert (sent, list(tmp_path.iterdir())) == ([0, 2], [])
+
+
+def test_a_spare_worker_takes_the_next_job_is_not_needed_and_ends_with_the_server(make_server):
+    server = make_server()
+    client, process = server.client(), psutil.Process(server.process.pid)
+    dataset = client.datasets.upload(records(TEXT)).id
+
+    def spare():
+        waiting = (one for one in process.children() if is_alive(one) and one.cwd().endswith("spare/work"))
+        return next(waiting, None)
+
+    first = eventually(spare)
+    assert client.jobs.result(client.jobs.create("convert", dataset).id)["examples"] == 48
+    eventually(lambda: not is_alive(first))
+    eventually(spare).kill()
+    eventually(lambda: not spare())
+    assert client.jobs.wait(client.jobs.create("convert", dataset).id).attempts == 1
+    last = eventually(spare)
+    tree = [last, *eventually(last.children)]
+    server.kill()
+    eventually(lambda: not any(map(is_alive, tree)))
