@@ -169,6 +169,8 @@ def export(
     It is scored on `eval`. The scales of int8 are measured on `calibration`, or else on that too.
     """
     built = _build(ExportSpec, spec, model, task, format=format, precision=precision, max_drop=max_drop)
+    if calibration is not None and (eval is None or built.precision != "int8"):
+        raise InputError("--calibration goes with --precision int8, and with other examples in --eval.")
     inputs = Inputs(calibration, eval)
     return cast(ExportResult, _run("export", built, inputs, callbacks, remote, out, overwrite))
 

@@ -231,6 +231,8 @@ def test_a_job_that_retrains_gets_the_model_that_was_pruned_as_its_teacher(bench
     assert teacher(parent=twice) == teacher(parent=acme.submit("retrain", parent=twice)) == trained
     assert teacher(parent=twice, spec={"teacher": once}) == once
     assert teacher(parent=twice, spec={"teacher": "minilm"}) is None
+    of_a_preset = acme.submit("prune", spec={"model": "minilm"})
+    assert teacher(parent=acme.submit("prune", parent=of_a_preset)) is None
     for named, status in (("/etc", 422), (bench.org("other").submit(), 404)):
         request = {"action": "retrain", "parent": twice, "spec": {"teacher": named}}
         assert acme.refusal("POST", "/jobs", request)[0] == status

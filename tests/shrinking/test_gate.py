@@ -13,7 +13,7 @@ import tunery
 from tests.runs import command
 from tests.toy_data import CHAT, TEXT, TOKENS, records
 from tunery.exporting import onnx as onnx_writer
-from tunery.exporting import onnx_int8
+from tunery.exporting import onnx_int8, onnx_smoothing
 from tunery.exporting.job import Job
 
 ROWS = records(TEXT, 60, seed=3)
@@ -97,20 +97,36 @@ def test_another_tokenizer_is_stopped(tuned, tmp_path, monkeypatch):
         tunery.export(tuned(TEXT), out=tmp_path)
 
 
-def test_a_product_that_8_bits_would_ruin_is_found_and_left_in_float(tuned, tmp_path):
-    """A channel is huge and unread. That changes nothing in float, but in 8 bits it hides the others."""
+@pytest.mark.parametrize("smooths", [True, False])
+def test_a_huge_channel_is_smoothed_away_or_else_its_product_stays_in_float(
+    smooths, tuned, tmp_path, monkeypatch
+):
+    """It is unread, so it changes nothing in float, but in 8 bits it hides the others."""
     source = shutil.copytree(tuned(TOKENS), tmp_path / "source")
     network = transformers.AutoModelForTokenClassification.from_pretrained(source).requires_grad_(False)
     layer = network.bert.encoder.layer[1]
-    layer.intermediate.dense.bias[0], layer.output.dense.weight[:, 0] = 1e5, 0
-    layer.output.dense.weight *= 100
+    layer.intermediate.dense.bias[0], layer.output.dense.weight[:, 0] = 3e3, 0
+    layer.output.dense.weight *= 30
     network.save_pretrained(source)
+    if not smooths:
+        monkeypatch.setattr(onnx_smoothing, "_factors", lambda peaks, _: np.ones_like(peaks))
     result = tunery.export(source, out=tmp_path / "out", precision="int8", spec={"max_difference": 0.2})
-    assert [(trial.recipe.rpartition(", ")[2], bool(trial.failure)) for trial in result.trials] == [
-        ("reduced range", True),
-        ("2 in float", False),
-    ]
-    assert "A safer one was taken" in result.warnings[-1]
+    endings = [trial.recipe.rpartition(", ")[2] for trial in result.trials]
+    assert endings == (["reduced range"] if smooths else ["reduced range", "2 in float"])
+    assert ("A safer one was taken" in result.warnings[-1]) != smooths
+
+
+def test_int8_that_ignores_its_input_is_stopped_with_no_data(tuned, tmp_path, monkeypatch):
+    damage(monkeypatch, change_weight("word_embeddings.weight", lambda rows: 0 * rows + rows.mean(0)))
+    with pytest.raises(tunery.GateFailed, match="differ from the source's"):
+        tunery.export(tuned(TOKENS), out=tmp_path, precision="int8")
+
+
+def test_gpt2s_layers_are_quantised_too(tuned, tmp_path):
+    tunery.export(tuned(CHAT, "gpt2"), out=tmp_path, precision="int8")
+    assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node].count(
+        "MatMulInteger"
+    ) == 9
 
 
 def test_weights_never_have_the_bits_that_saturate_without_vnni(tuned, tmp_path):
@@ -134,7 +150,7 @@ def test_when_no_recipe_passes_the_earlier_model_stays(tuned, tmp_path, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(onnx_int8.Quantiser, "write", fill_the_disk)
-    with pytest.raises(tunery.TuneryError, match="free some space"):
+    with pytest.raises(tunery.TuneryError, match="Free some space"):
         tunery.export(tuned(TEXT), **again)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 

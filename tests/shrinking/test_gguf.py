@@ -177,6 +177,16 @@ def test_without_llama_cpp_transformers_checks_the_weights_and_that_is_said(tune
     assert "llama-server is not on the PATH" in result.warnings[0]
 
 
+@pytest.mark.usefixtures("without_llama_cpp")
+@pytest.mark.parametrize(
+    ("family", "config"), [("llama", {"rope_parameters": LLAMA3_ROTATION}), ("qwen3", {})]
+)
+def test_it_does_so_with_sizes_that_transformers_would_not_read_from_the_file(
+    family, config, tiny_model, tmp_path
+):
+    assert tunery.export(tiny_model(family, **config), out=tmp_path, format="gguf").difference < 0.02
+
+
 def test_the_modelfile_has_the_template_in_ollamas_language(tuned, tmp_path, llama_cpp):
     tunery.export(tuned(CHAT, **WIDE), out=tmp_path, format="gguf")
     source, template, *stops = (tmp_path / "Modelfile").read_text().splitlines()

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -99,6 +100,21 @@ def test_no_row_serves_twice_and_none_that_was_trained_on_is_scored(data, other,
     learnt, choice, report = (set(one.digest.keys) for one in (rows.learning.train, rows.choice, rows.report))
     assert (len(learnt), len(choice), len(report)) == sizes
     assert not choice & report and not (choice | report) & {*learnt, *read_trained_rows(tuned(TEXT))}
+
+
+def test_an_adapters_base_is_never_replaced_and_much_evaluation_data_is_fine(tiny_model, train, tmp_path):
+    base = shutil.copytree(tiny_model("bert"), tmp_path / "base")
+    adapter, spec = (
+        train(TEXT, {"method": "lora"}, model=base).folder,
+        QUICK | {"optimize.work": [0.5], "optimize.precisions": "fp32"},
+    )
+    with pytest.raises(tunery.InputError, match="would replace the model"):
+        tunery.optimize(adapter, records(TEXT), out=base, overwrite=True)
+    other = records(TEXT, 200, seed=4)
+    assert (
+        tunery.optimize(adapter, records(TEXT), eval=other, out=tmp_path / "out", spec=spec).choice_examples
+        == 100
+    )
 
 
 def test_with_no_unseen_rows_it_asks_for_some(tuned, tmp_path):

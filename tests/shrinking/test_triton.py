@@ -66,6 +66,7 @@ def test_versions_are_added_and_never_replaced_unasked(tuned, tmp_path):
         == first
         != (tmp_path / "model/2/model.onnx").read_bytes()
     )
+    assert "also has 2" in tunery.export(tuned(TEXT), overwrite=True, **options).warnings[0]
 
 
 def ask(client, model, rows):
@@ -116,7 +117,7 @@ def test_without_tensorrt_triton_is_told_to_build_the_engine(precision, tuned, t
     result = tunery.export(
         tuned(ANSWERS), out=tmp_path, format="tensorrt", precision=precision, eval=rows, max_drop=7
     )
-    assert (result.runtime, result.examples, "no engine was built" in result.warnings[0]) == (
+    assert (result.runtime, result.examples, "no engine was built" in result.warnings[-1]) == (
         "ONNX Runtime",
         30,
         True,

@@ -80,6 +80,11 @@ def _read_rows(spec: ExportSpec, inputs: Inputs, context: Context) -> Rows:
     if inputs.eval is not None and inputs.data is not None and spec.precision == "int8":
         calibration = read_for(info, inputs.data, spec.task, spec.data, splits=TO_TRAIN)[0]
         context.warn(*calibration.warnings)
+    elif calibration and spec.int8.method == "calibrated" and len(calibration) < 4 * spec.int8.rows:
+        context.warn(
+            "The scales are measured on many of the rows that are then scored, so the score may be too high. "
+            "Give other rows with --calibration."
+        )
     return Rows(scored, calibration)
 
 
@@ -208,9 +213,12 @@ def _bytes(info: ModelInfo, folder: Path) -> int:
 def _refusal(spec: ExportSpec, trials: list[Trial]) -> str:
     best = min(trials, key=lambda trial: (trial.drop is None, trial.drop, trial.difference))
     tried = f" with any of {len(trials)} recipes. With the best ({best.recipe})," if len(trials) > 1 else ":"
-    advice = "Choose more bits with --precision" if spec.precision != "fp32" else "Try another --format"
-    advice += ", or allow more with --max-drop." if (best.drop or 0) > spec.max_drop else "."
-    return f"Nothing was written, because the export did not pass its check{tried} {best.failure} {advice}"
+    advice = ""
+    if (best.drop or 0) > spec.max_drop:
+        advice = " Choose more bits with --precision, or allow more with --max-drop."
+    elif best.difference > (spec.max_difference or 0) and spec.precision != "fp32":
+        advice = " Choose more bits with --precision."
+    return f"Nothing was written, because the export did not pass its check{tried} {best.failure}{advice}"
 
 
 def _card(result: ExportResult) -> str:

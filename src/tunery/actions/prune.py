@@ -57,7 +57,7 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
     order = np.random.default_rng(spec.seed).permutation(len(data.train))
     enough = np.cumsum(data.train.digest.characters[order]) < _MOST_CHARACTERS_IN_A_TOKEN * spec.prune.tokens
     sample = data.train.select(order[: max(int(enough.sum()) + 1, _FEWEST_EXAMPLES)])
-    whole = load(to_evaluate(spec), sample, context, labelled=True, copies=4)
+    whole = load(to_evaluate(spec, precision="fp32"), sample, context, labelled=True, copies=4)
     runner = whole.runner
     require_known_labels(runner.codec.labels_in(data.train), runner.codec.model.labels, data.train)
     spec = parsing.filled(
@@ -115,7 +115,6 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
             kept_layers=pruned.kept_layers,
         )
         del saved  # Windows will not move a file whose weights are mapped.
-        info = info.model_copy(update={"data_fingerprint": data.fingerprint})
         descent.publish(output, info, result, _card(result), context)
     return result
 
@@ -127,8 +126,7 @@ def _first_tokens(whole: "Loaded[EvaluateSpec]", tokens: int) -> "list[Example]"
 
 def _save(whole: "Loaded[EvaluateSpec]", pruned: "Pruned", folder: Path) -> None:
     """In as few bits as its parent has on disk, or it would come out larger."""
-    source, network = whole.source, pruned.network
-    stored = None if source.adapter else source.config.dtype
+    stored, network = whole.source.config.dtype, pruned.network
     for weight in network.parameters():
         weight.data = weight.data.to(stored or weight.dtype)
     replace(whole.model, network=network).save(folder)

@@ -102,7 +102,9 @@ class Gate:
             np.concatenate(rows)[:, : 1 if self._writes else None] for rows in (outputs, expected)
         )
         error = np.sqrt(np.mean(np.square(found - wanted, dtype=np.float64)))
-        return float(error / max(wanted.std(), _LEAST_SPREAD)) if np.isfinite(error) else _BEYOND_MEASURE
+        # About each column's own mean, so that an export which ignores its input is off by the whole spread.
+        spread = max(np.sqrt(wanted.var(0).mean()), _LEAST_SPREAD)
+        return float(error / spread) if np.isfinite(error) else _BEYOND_MEASURE
 
 
 def points_lost(before: float, after: float) -> float:

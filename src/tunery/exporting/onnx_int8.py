@@ -15,10 +15,11 @@ from onnx import helper, numpy_helper
 
 from tunery.engine.examples import Example, padded
 from tunery.exporting import onnx_files
+from tunery.exporting.onnx_smoothing import smooth
 from tunery.runtimes.graphs import Tensors
 from tunery.runtimes.onnx import Session, library
 
-_EXAMPLES_FOR_SENSITIVITY, _LONGEST_EXAMPLE = 8, 384
+_LONGEST_EXAMPLE = 384
 _SHARES_IN_FLOAT = (0.0, 0.1, 0.25, 0.5)
 
 
@@ -40,15 +41,7 @@ class Quantiser:
     def __init__(self, graph: Path, examples: Sequence[Example], filler_id: int) -> None:
         self._graph = graph
         self._inputs = [padded([_shortened(example)], filler_id) for example in examples]
-        outline = onnx.load(graph, load_external_data=False).graph
-        weights = {weight.name for weight in outline.initializer}
-        self._products = [
-            (node.name, *node.input, node.output[0])
-            for node in outline.node
-            if node.op_type == "MatMul" and node.input[1] in weights
-        ]
-        self._is_decoder = any(one.name == "position_ids" for one in outline.input)
-        self._ranking: list[str] = []
+        self._products = smooth(graph, self._complete_inputs)
 
     def recipes(self, *, calibrated: bool, for_tensorrt: bool) -> Iterator[Recipe]:
         """Weights get 7 bits, because 8 saturate on a CPU without VNNI, and one may be what serves it."""
@@ -61,12 +54,11 @@ class Quantiser:
         library()
         from onnxruntime import quantization
 
-        in_float = self._most_sensitive()[: recipe.in_float] if recipe.in_float else []
         rough = self._graph.with_name("int8.onnx")
         options: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
         settings = {
             "op_types_to_quantize": ["MatMul"],
-            "nodes_to_quantize": [name for name, *_ in self._products if name not in in_float],
+            "nodes_to_quantize": self._products[recipe.in_float :],
             "per_channel": True,
             "reduce_range": recipe.reduced_range,
             "use_external_data_format": onnx_files.is_in_pieces(self._graph),
@@ -90,30 +82,9 @@ class Quantiser:
         onnx_files.save(model, target)
 
     def _complete_inputs(self, session: Session) -> list[Tensors]:
-        if not self._is_decoder:
+        if not (past := session.empty_past(1)):
             return self._inputs
-        past = session.empty_past(1)
         return [one | past | {"position_ids": one["attention_mask"].cumsum(1) - 1} for one in self._inputs]
-
-    def _most_sensitive(self) -> list[str]:
-        """The products whose output is most disturbed when their input is rounded to 256 steps."""
-        if not self._ranking:
-            model, watched = onnx.load(self._graph), self._graph.with_name("watched.onnx")
-            gains = {one.name: np.linalg.norm(numpy_helper.to_array(one)) for one in model.graph.initializer}
-            tensors = {tensor for _, given, _, result in self._products for tensor in (given, result)}
-            tensors -= {output.name for output in model.graph.output}
-            model.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(tensors)))
-            onnx_files.save(model, watched)
-            del model
-            session, noise = Session(watched, "cpu"), {name: 0.0 for name, *_ in self._products}
-            for inputs in self._complete_inputs(session)[:_EXAMPLES_FOR_SENSITIVITY]:
-                seen = session.run(inputs)
-                for name, given, weight, result in self._products:
-                    # The median token, or the few with outliers would hide what they do to the others.
-                    signal = np.median(np.linalg.norm(seen[result], axis=-1)) + 1e-12
-                    noise[name] += float(np.ptp(seen[given]) * gains[weight] / signal)
-            self._ranking = sorted(noise, key=noise.__getitem__, reverse=True)
-        return self._ranking
 
 
 @dataclass

@@ -40,6 +40,11 @@ def attempts(job: Job) -> Iterator[Written]:
         elif options.backend == "python":
             lines = ['backend: "python"', *_text_tensors(job), "instance_group [{ kind: KIND_CPU }]"]
         else:
+            if written.rows_interact and options.max_batch_size > 1:
+                job.warn(
+                    "In dynamic int8 the rows of a batch share their scales, so Triton's batches may score a "
+                    "little lower than was measured row by row. int8.method=calibrated has no such effect."
+                )
             lines = ['backend: "onnxruntime"', *_declared(inputs, outputs)]
             lines += _accelerator(job, list(inputs)) if job.spec.format == "tensorrt" else []
         batching = (

@@ -14,9 +14,10 @@ from tunery.tasks.codec import Codec
 
 
 def load(file: Path, codec: Codec) -> Runner:
+    config = transformers.AutoConfig.from_pretrained(file.parent)  # It would miss some of the file's sizes.
     with redirect_stderr(io.StringIO()):  # Its progress bar cannot be turned off.
         network = transformers.AutoModelForCausalLM.from_pretrained(
-            file.parent, gguf_file=file.name, dtype=torch.float32
+            file.parent, gguf_file=file.name, config=config, dtype=torch.float32
         )
     objective = Task(CHAT).objective(network.eval())
     return Runner(codec, objective, PlainPath(objective))

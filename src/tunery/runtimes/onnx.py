@@ -23,13 +23,16 @@ def library() -> Any:
     return onnxruntime
 
 
+def has_cuda() -> bool:
+    return _CUDA in library().get_available_providers()
+
+
 class Session:
     name = "ONNX Runtime"
 
     def __init__(self, model: Path, device: str | None) -> None:
         runtime = library()
-        has_cuda = _CUDA in runtime.get_available_providers()
-        if device == "mps" or (device not in (None, "cpu") and not has_cuda):
+        if device == "mps" or (device not in (None, "cpu") and not has_cuda()):
             raise InputError(
                 f"This ONNX Runtime cannot use {device}. Set device=cpu; for CUDA, install onnxruntime-gpu."
             )
@@ -38,7 +41,7 @@ class Session:
         options.intra_op_num_threads, options.log_severity_level = usable_threads(), _ONLY_FATAL
         # Or its idle threads would go on taking the cores from whatever runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers = [*gpu, _CPU] if has_cuda and device != "cpu" else [_CPU]
+        providers = [*gpu, _CPU] if has_cuda() and device != "cpu" else [_CPU]
         try:
             self._session = runtime.InferenceSession(str(model), options, providers)
         except Exception as error:  # noqa: BLE001 - its errors share no narrower class

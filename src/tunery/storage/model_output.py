@@ -24,6 +24,8 @@ class ModelOutput:
         self.stage = path / ".model.partial"
 
     def require_free(self) -> None:
+        if self._version and (place := self.path / self._version).exists() and read_info(place) is None:
+            raise InputError(f"{place} was not written by tunery. Choose another triton.version or name.")
         if self._overwrite or not self.path.is_dir():
             return
         earlier = self.folder.finished()
@@ -44,9 +46,8 @@ class ModelOutput:
             self.stage.mkdir()
             yield self.stage
         except OSError as error:
-            raise TuneryError(
-                f"Could not write the model to {self.path}: {error}. If the disk is full, free some space."
-            ) from error
+            advice = " Free some space." if files.is_disk_full(error) else ""
+            raise TuneryError(f"Could not write the model to {self.path}: {error}.{advice}") from error
         finally:
             shutil.rmtree(self.stage, ignore_errors=True)
 
@@ -54,14 +55,13 @@ class ModelOutput:
         """Returns warnings."""
         (self.stage / INFO_FILE).unlink(missing_ok=True)
         files.make_durable(self.stage)
-        if self._version:
-            self._add_version(self._version)
-        warnings = self.folder.set_foreign_files_aside()
+        warnings = self._add_version(self._version) if self._version else []
+        warnings += self.folder.set_foreign_files_aside()
         self.folder.replace_model(self.stage)
         info.write(self.path / INFO_FILE)
         return warnings
 
-    def _add_version(self, version: str) -> None:
+    def _add_version(self, version: str) -> list[str]:
         new, place = self.stage / version, self.path / version
         config, old_config = new.parent / TRITON_CONFIG, place.parent / TRITON_CONFIG
         others = sorted(one.name for one in place.parent.glob("[1-9]*") if one != place)
@@ -70,10 +70,14 @@ class ModelOutput:
                 f"This version needs another {old_config} than version {some(others)} has. Use the same "
                 "settings, choose another triton.name, or add --overwrite to replace the configuration."
             )
-        if place.exists() and read_info(self.path) is None:
-            raise InputError(f"{place} was not written by tunery. Choose another triton.version or name.")
         place.parent.mkdir(exist_ok=True)
         config.replace(old_config)
         files.remove_folder(place)
         new.rename(place)
         new.parent.rmdir()
+        later = [name for name in others if name.isdecimal() and int(name) > int(place.name)]
+        return (
+            [f"Triton serves the highest version, and {place.parent} also has {some(later)}."]
+            if later
+            else []
+        )

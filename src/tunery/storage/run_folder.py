@@ -102,8 +102,7 @@ class RunFolder:
         folder, own = Path(model), self.path.resolve()
         if folder.is_dir() and (folder == own or folder.is_relative_to(own / "checkpoints")):
             raise InputError(
-                f"Training into {self.path} would replace the model that it starts from. "
-                "Choose another --out."
+                f"Writing to {self.path} would replace the model that it starts from. Choose another --out."
             )
 
     def set_foreign_files_aside(self) -> list[str]:

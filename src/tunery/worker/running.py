@@ -10,6 +10,7 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -37,6 +38,7 @@ class _Worker:
         os.dup2(2, 1)
         self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._lock, self._reserved = threading.Lock(), -1
+        self._snapshots = count()
         threading.Thread(target=self._listen, args=[orders], daemon=True).start()
 
     def receive(self) -> dict[str, Any]:
@@ -59,7 +61,7 @@ class _Worker:
     def tell(self, event: Event) -> None:
         self.send(event=event.model_dump(exclude_none=True))
         if event.kind == "checkpoint":
-            self.send(step=event.step, snapshot=str(_snapshot(Path(f"snapshot-{event.step}"))))
+            self.send(step=event.step, snapshot=str(_snapshot(Path(f"snapshot-{next(self._snapshots)}"))))
 
     def _listen(self, orders: IO[bytes]) -> None:
         with suppress(ValueError):

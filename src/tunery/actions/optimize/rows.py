@@ -10,10 +10,12 @@ from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.data.splitting import Keys, hold_out
 from tunery.presets import recipes
+from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Inputs
 from tunery.specs.errors import InputError, count
 from tunery.specs.shrinking import OptimizeSpec
+from tunery.storage.model_info import read_info
 
 _ENOUGH_TO_CHOOSE = 200
 
@@ -37,7 +39,7 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
     )
     whole, given, seen = data.whole, None if data.holdout else data.held, data.seen_before
     warnings = [*whole.warnings, *(given.warnings if given else ()), *warnings_about(whole, None)]
-    if not len(seen):
+    if not ((info := read_info(locate(spec.model or ""))) and info.data_fingerprint):
         warnings.append(
             f"{spec.model} does not record the rows that it was trained on. If they are among these, its own "
             "score is too high, and smaller models will seem to lose more than they do."
@@ -62,7 +64,7 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
             f"optimize needs rows that {spec.model} was never trained on, to choose and to report on, and "
             f"there are {len(given or spare)}. Give other labelled examples with --eval."
         )
-    learning = replace(data, train=train, held=choice, holdout=len(choice) / len(whole), warnings=[])
+    learning = replace(data, train=train, held=choice, holdout=0.0, warnings=[])
     return Rows(learning, choice, report, warnings)
 
 

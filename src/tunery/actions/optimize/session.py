@@ -13,6 +13,7 @@ from tunery.actions.optimize.rows import Rows
 from tunery.actions.reporting import shown
 from tunery.exporting.gate import points_lost
 from tunery.pruning.structure import CannotPrune, parameters_of
+from tunery.runtimes import onnx
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import GateFailed
@@ -56,6 +57,7 @@ class Session:
         self._whole = _Model("whole", spec.model or "", 1, parameters_of(self._source.model.network), score)
 
     def run(self, output: ModelOutput) -> OptimizeResult:
+        output.folder.require_apart_from(self._source.source.base)
         self._work.mkdir(parents=True, exist_ok=True)
         for precision in dict.fromkeys(self._spec.optimize.precisions):
             self._export(self._whole, precision)
@@ -87,7 +89,7 @@ class Session:
 
     def _room(self, model: _Model) -> float:
         """The points that its export may still lose."""
-        return self._spec.max_drop - points_lost(self._whole.score, model.score)
+        return round(self._spec.max_drop - points_lost(self._whole.score, model.score), 9)
 
     def _retrained(self, share: float) -> _Model:
         spec, title, data = self._asked, f"{share:.0%} of the work", self._rows.learning
@@ -166,13 +168,18 @@ class Session:
         )
 
     def _to_run(self, folder: Path) -> EvaluateSpec:
-        device = "cpu" if self._spec.device == "cpu" else None
+        device = self._spec.device if self._spec.device == "cpu" or onnx.has_cuda() else "cpu"
         return to_evaluate(self._spec, **{"model": str(folder), "chat.template": None, "device": device})
 
     def _publish(self, folder: Path, source: Candidate, output: ModelOutput) -> OptimizeResult:
         context, rows, chosen = self._context, self._rows, self._candidates[folder]
         context.stage("Scoring on rows that took no part in the choice")
         ready = get_ready(self._to_run(folder), rows.report, context.for_part(quiet=True), labelled=True)
+        if ready.spec.device != self._spec.device:
+            context.warn(
+                f"The source was timed on {self._spec.device}, and the exports on {ready.spec.device}. "
+                "To compare them on one, install onnxruntime-gpu, or --set device=cpu."
+            )
         with closing(ready.runner) as runner:
             comparison = reporting.compare(self._source.runner, runner, rows.report, self._metric, context)
         result = OptimizeResult(

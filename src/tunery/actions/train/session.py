@@ -86,6 +86,8 @@ class Session:
         context.warn(*self.data.warnings, *without_effect(asked, task.name))
         plan, source = planning.plan_and_announce(asked, self.data, machine, self.folder.path, context)
         self.folder.require_apart_from(source.base)
+        if teacher := getattr(asked, "teacher", None):
+            self.folder.require_apart_from(open_source(teacher).base)
         self.spec = plan.spec
         if self.metric is None:
             require_metric(self.spec.train.best_metric, task.facts.metrics)

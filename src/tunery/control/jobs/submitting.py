@@ -151,12 +151,16 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
 
 def _teacher_of(tx: Connection, model: str | None) -> str | None:
     """What a model was pruned or distilled from, if that is on this server."""
-    facts = tx.scalar(select(schema.assets.c.facts).where(schema.assets.c.id == model)) or {}
-    maker = facts.get("lineage", {}).get("job", model)
-    if (job := tx.execute(select(jobs).where(jobs.c.id == maker)).first()) is None:
+    if (job := _maker_of(tx, model)) is None:
         return None
-    start: str | None = job.inputs.get("model")
-    return _teacher_of(tx, start) or start if job.action == "prune" else job.inputs.get("teacher")
+    start: str | None = job.inputs.get("model" if job.action == "prune" else "teacher")
+    was_pruned_before = job.action == "prune" and (maker := _maker_of(tx, start)) and maker.action == "prune"
+    return _teacher_of(tx, start) if was_pruned_before else start
+
+
+def _maker_of(tx: Connection, model: str | None) -> "Row | None":
+    facts = tx.scalar(select(schema.assets.c.facts).where(schema.assets.c.id == model)) or {}
+    return tx.execute(select(jobs).where(jobs.c.id == facts.get("lineage", {}).get("job", model))).first()
 
 
 def _named_model(tx: Connection, org_id: str, model: str) -> str | None:
