@@ -261,3 +261,20 @@ class Triton(_Service):
 
     def is_ready(self):
         return status_of(f"{self.url}/v2/health/ready") == 200
+
+
+class Ollama(_Service):
+    program = "ollama/bin/ollama"
+
+    def command(self):
+        return ["serve"], {"OLLAMA_HOST": self.url, "OLLAMA_NO_CLOUD": "1"}
+
+    def is_ready(self):
+        return status_of(self.url) == 200
+
+    def create(self, name, modelfile):
+        command = [ROOT / self.program, "create", name, "-f", modelfile]
+        subprocess.run(command, env=self.command()[1] | {"HOME": self.folder}, check=True, capture_output=True)
+
+    def chat(self, **request):
+        return httpx.post(f"{self.url}/api/chat", json=request | {"stream": False}, timeout=120, trust_env=False).json()

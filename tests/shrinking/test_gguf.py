@@ -8,7 +8,8 @@ import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 import tunery
-from tests import tiny
+from tests import services, tiny
+from tests.service.conftest import installed
 from tests.toy_data import CHAT, WORDS, records
 from tunery.exporting import gguf_vocabulary
 from tunery.runtimes.llama_server import LlamaServer
@@ -187,22 +188,23 @@ def test_it_does_so_with_sizes_that_transformers_would_not_read_from_the_file(
     assert tunery.export(tiny_model(family, **config), out=tmp_path, format="gguf").difference < 0.02
 
 
-def test_the_modelfile_has_the_template_in_ollamas_language(tuned, tmp_path, llama_cpp):
-    tunery.export(tuned(CHAT, **WIDE), out=tmp_path, format="gguf")
-    source, template, *stops = (tmp_path / "Modelfile").read_text().splitlines()
-    assert (source, stops) == ("FROM ./model.gguf", ['PARAMETER stop "<|im_end|>"', 'PARAMETER stop "</s>"'])
-    assert template.startswith('TEMPLATE """{{ if .System }}{{ "<|im_start|>system\\n" }}{{ .System }}')
-    command = [
-        llama_cpp / "llama-tokenize",
-        "-m",
-        tmp_path / "model.gguf",
-        "--ids",
-        "-p",
-        "the cat",
-        "--log-disable",
-    ]
-    ids = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert ids == tiny.byte_pairs(True).encode("the cat", add_special_tokens=False)
+@pytest.mark.usefixtures("llama_cpp")
+def test_ollama_builds_the_same_prompts_from_the_modelfile_and_gives_the_same_reply(tuned, tmp_path):
+    source, kind = tuned(CHAT, **WIDE), installed(services.Ollama)
+    quoted = CHATML.replace("message.role", """message.role + ' \\"\\"\\" {{ .Prompt }}'""")
+    with kind() as ollama:
+        for name, template in (("odd", quoted), ("plain", "plain"), ("own", None)):
+            tunery.export(source, out=tmp_path / name, format="gguf", spec={"chat.template": template})
+            ollama.create(name, tmp_path / name / "Modelfile")
+            render = transformers.AutoTokenizer.from_pretrained(tmp_path / name).apply_chat_template
+            for messages in (ROWS[0]["messages"][:2], ROWS[0]["messages"][1:] + ROWS[1]["messages"][1:2]):
+                found = ollama.chat(model=name, messages=messages, _debug_render_only=True)
+                expected = render(messages, add_generation_prompt=True, tokenize=False)
+                assert found["_debug_info"]["rendered_template"] == expected.removeprefix("<s>")
+                counted = ollama.chat(model=name, messages=messages, options={"num_predict": 1})
+                assert counted["prompt_eval_count"] == len(render(messages, add_generation_prompt=True).input_ids)
+        reply = ollama.chat(model="own", messages=ROWS[0]["messages"][:2], options={"temperature": 0})
+    assert (reply["message"]["content"], reply["done_reason"]) == (ROWS[0]["messages"][2]["content"], "stop")
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def test_the_loss_is_the_textbooks_on_both_paths(task, tiny_model):
             ours, theirs = (PlainPath(one)._logits([example]) / temperature for one in (student, teacher))
             ours, theirs = (one if axis else one.T for one in (ours, theirs))
             expected += F.cross_entropy(ours, theirs.softmax(1), reduction="sum") / (2 - axis)
+            if task != CHAT:
+                expected -= F.cross_entropy(theirs, theirs.softmax(1), reduction="sum") / (2 - axis)
     examples.teach(teacher.lessons(PlainPath(teacher), examples, options, 100))
     student.teacher_weight, student.temperature = 0.6, temperature
     found = PlainPath(student).loss(examples[:]).item()

@@ -36,7 +36,7 @@ class TaskObjective(Objective):
 
     @abstractmethod
     def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        """The cross-entropy against the examples' lessons."""
+        """The cross-entropy against the examples' lessons, up to a constant."""
 
     def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         loss = self.label_loss(logits, examples)
@@ -104,7 +104,8 @@ class ClassObjective(TaskObjective):
         return self._weighted(losses, targets)
 
     def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        losses = -(logits.log_softmax(1) * targets_of(examples, logits.device, "lesson")).sum(1)
+        lessons = targets_of(examples, logits.device, "lesson")
+        losses = F.kl_div(logits.log_softmax(1), lessons, reduction="none").sum(1)
         return self._weighted(losses, targets_of(examples, logits.device))
 
     def count(self, examples: Sequence[Example]) -> float:

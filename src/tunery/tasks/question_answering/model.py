@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from tunery.engine.examples import Example
 from tunery.engine.objective import targets_of
@@ -32,7 +33,7 @@ class Objective(TaskObjective):
 
     def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         lessons = targets_of(examples, logits.device, "lesson")
-        return -(torch.cat(_log_chances(logits, examples)) * lessons).sum() / 2
+        return F.kl_div(torch.cat(_log_chances(logits, examples)), lessons, reduction="sum") / 2
 
     def count(self, examples: Sequence[Example]) -> float:
         return len(examples)
