@@ -274,7 +274,11 @@ class Ollama(_Service):
 
     def create(self, name, modelfile):
         command = [ROOT / self.program, "create", name, "-f", modelfile]
-        subprocess.run(command, env=self.command()[1] | {"HOME": self.folder}, check=True, capture_output=True)
+        subprocess.run(
+            command, env=self.command()[1] | {"HOME": self.folder}, check=True, capture_output=True
+        )
 
     def chat(self, **request):
-        return httpx.post(f"{self.url}/api/chat", json=request | {"stream": False}, timeout=120, trust_env=False).json()
+        return httpx.post(
+            f"{self.url}/api/chat", json=request | {"stream": False}, timeout=120, trust_env=False
+        ).json()

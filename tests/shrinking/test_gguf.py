@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 
 import gguf
 import pytest
@@ -202,7 +201,9 @@ def test_ollama_builds_the_same_prompts_from_the_modelfile_and_gives_the_same_re
                 expected = render(messages, add_generation_prompt=True, tokenize=False)
                 assert found["_debug_info"]["rendered_template"] == expected.removeprefix("<s>")
                 counted = ollama.chat(model=name, messages=messages, options={"num_predict": 1})
-                assert counted["prompt_eval_count"] == len(render(messages, add_generation_prompt=True).input_ids)
+                assert counted["prompt_eval_count"] == len(
+                    render(messages, add_generation_prompt=True).input_ids
+                )
         reply = ollama.chat(model="own", messages=ROWS[0]["messages"][:2], options={"temperature": 0})
     assert (reply["message"]["content"], reply["done_reason"]) == (ROWS[0]["messages"][2]["content"], "stop")
 

@@ -35,7 +35,7 @@ def test_a_pruned_model_recovers_from_its_parent_alone(task, pruned, tuned, tmp_
     result = tunery.retrain(pruned(task), records(task, 120), out=tmp_path, spec=spec)
     assert (result.teacher, result.fast_path, result.spec["method"]) == (str(tuned(task)), True, "full")
     assert result.teacher_metrics == pytest.approx(read_info(tuned(task)).metrics, rel=1e-4)
-    assert result.metrics["loss"] < result.metrics_before["loss"] - 0.005
+    assert result.metrics["loss"] < 0.9 * result.metrics_before["loss"]
     assert read_info(tmp_path).held_out == read_info(tuned(task)).held_out
     assert not (tmp_path / "checkpoints/teacher").exists()
 

@@ -20,7 +20,7 @@ from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
 from tunery.specs.train import HoldingSpec
-from tunery.storage.model_info import read_info, read_trained_rows
+from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             warnings.append("eval.holdout has no effect, because evaluation data was given.")
     else:
         share = recipes.holdout_share(len(data)) if spec.eval.holdout is None else spec.eval.holdout
-        train, held = hold_out(data, share, spec.seed, trained=seen)
+        earlier = _split_as_before(data, seen, known) if known and spec.eval.holdout is None else None
+        train, held = earlier or hold_out(data, share, spec.seed, trained=seen)
         warnings += unscored(train, held) if held else ()
         if not held and spec.eval.holdout != 0:
             why = (
@@ -82,8 +83,17 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             warnings.append(
                 f"No rows were held out ({why}), so there is no score. Give evaluation data with --eval."
             )
-    if known := np.isin(held.digest.keys, seen).sum():
+    if repeated := np.isin(held.digest.keys, seen).sum():
         warnings.append(
-            f"The starting model was trained on {known:,} of the evaluation rows, so scores may be too high."
+            f"The starting model was trained on {repeated:,} of the evaluation rows, "
+            "so scores may be too high."
         )
     return TrainingData(data, train, held or None, share, options, seen, warnings)
+
+
+def _split_as_before(data: Dataset, seen: Keys, model: ModelInfo) -> tuple[Dataset, Dataset] | None:
+    """On a model's own data the very same rows are held out, so that its descendants' scores compare."""
+    is_new = ~np.isin(data.digest.keys, seen)
+    if 0 < is_new.sum() < len(data) and set(spelt_keys(data.digest.keys[is_new])) <= set(model.held_out):
+        return data.select(np.flatnonzero(~is_new)), data.select(np.flatnonzero(is_new))
+    return None
