@@ -79,7 +79,9 @@ def smooth(file: Path, inputs_for: Callable[[Session], Iterable[Tensors]]) -> li
 
 def _factors(peaks: Floats, weight_peaks: Floats) -> Floats:
     """A channel that was quiet on these examples may not be on others, so none counts as below the median."""
-    activations, weights = (np.maximum(one, max(np.median(one), 1e-6)) for one in (peaks, weight_peaks))
+    activations, weights = (
+        np.maximum(one, max(float(np.median(one)), 1e-6)) for one in (peaks, weight_peaks)
+    )
     return (activations**_SHARE_FOR_THE_WEIGHTS / weights ** (1 - _SHARE_FOR_THE_WEIGHTS)).astype(np.float32)
 
 
