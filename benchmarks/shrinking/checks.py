@@ -132,3 +132,5 @@ def smollm(make: Maker) -> Iterator[Verdict]:
             "all",
             same[name] == PROMPTS,
         )
+    for gap in same["gaps"]:
+        yield Verdict("Where the texts part, the gap between the two best logits", f"{gap:.4f}")

@@ -17,6 +17,7 @@ def run(job: Json, _: Path) -> Json:
     network = transformers.AutoModelForCausalLM.from_pretrained(job["source"], dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job["source"])
     server, same = LlamaServer(Path(job["file"]), 1024), Counter({"token ids": 0, "greedy text": 0})
+    gaps = []
     for messages in job["prompts"]:
         inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
         ids = inputs["input_ids"][0].tolist()
@@ -25,6 +26,15 @@ def run(job: Json, _: Path) -> Json:
         same["token ids"] += server.call("tokenize", content=prompt, add_special=True)["tokens"] == ids
         reply = server.call("v1/chat/completions", messages=messages, temperature=0, max_tokens=REPLY_TOKENS)
         ours = tokenizer.decode(written, skip_special_tokens=True)
-        same["greedy text"] += reply["choices"][0]["message"]["content"].strip() == ours.strip()
+        theirs = reply["choices"][0]["message"]["content"].strip()
+        if theirs == ours.strip():
+            same["greedy text"] += 1
+            continue
+        # How near a tie it was where they part.
+        texts = (tokenizer.decode(written[: count + 1]).lstrip() for count in range(len(written)))
+        agreed = sum(map(theirs.startswith, texts))
+        with torch.inference_mode():
+            best = network(torch.tensor([ids + written[:agreed].tolist()])).logits[0, -1].topk(2).values
+        gaps.append(float(best[0] - best[1]))
     server.close()
-    return dict(same)
+    return {**same, "gaps": gaps}

@@ -78,6 +78,16 @@ def test_the_model_card_keeps_labels_as_text(train):
 
 def test_the_public_names_stay():
     assert set(tunery.__all__) == {
+        *(
+            "prune",
+            "retrain",
+            "export",
+            "optimize",
+            "PruneResult",
+            "ExportResult",
+            "OptimizeResult",
+            "GateFailed",
+        ),
         *("train", "evaluate", "predict", "plan", "inspect", "convert", "split", "spec"),
         *("TrainResult", "EvaluateResult", "PredictResult", "PlanResult", "InspectResult", "WriteResult"),
         *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),

@@ -72,7 +72,7 @@ def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:
         *imports,
         tokenizer,
         "# The adapter holds the head, but PEFT takes its size and its labels from the caller.",
-        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").readas_text())["labels"]',
+        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").read_text())["labels"]',
         f"model = {auto}.from_pretrained(",
         '    "FOLDER",',
         "    id2label=dict(enumerate(labels)),",
