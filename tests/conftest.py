@@ -13,6 +13,11 @@ os.environ.pop("TUNERY_PRESETS", None)
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Archives hold the time they were made, and test workers that disagree on a name run nothing.
+    return argname if isinstance(val, bytes) else None
+
+
 def skip_outside_ci(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
