@@ -22,11 +22,12 @@ from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import GateFailed, InputError
-from tunery.specs.export import ExportSpec
+from tunery.specs.export import REPOSITORIES, ExportSpec
 from tunery.specs.results import ExportResult, Trial
 from tunery.storage.model_info import INFO_FILE, ExportInfo, ModelInfo, read_info
 from tunery.storage.model_output import ModelOutput
 from tunery.tasks.answering import Answerer
+from tunery.tasks.codec import codec_of
 
 _WRITERS = {"tensorrt": "triton"}
 _COPIES_IN_MEMORY = 5
@@ -54,8 +55,7 @@ def run(
 ) -> ExportResult:
     """Without `must_pass`, the last attempt is published whatever it lost."""
     spec = export_checks.settled(with_model_settled(spec), context)
-    is_repository = spec.format in ("triton", "tensorrt")
-    version = f"{spec.triton.name}/{spec.triton.version}" if is_repository else None
+    version = f"{spec.triton.name}/{spec.triton.version}" if spec.format in REPOSITORIES else None
     output = ModelOutput(context.out, context.overwrite, version)
     with output.folder.locked():
         output.require_free()
@@ -100,7 +100,7 @@ def _open_source(spec: ExportSpec, rows: Rows, output: ModelOutput, context: Con
     context.stage("Loading the model")
     from tunery.actions.loading import load
 
-    labelled = bool(rows.scored) or spec.task == "chat"
+    labelled = bool(rows.scored) or codec_of(data.task).writes
     loaded = load(
         to_evaluate(spec, precision="fp32"), data, part, labelled=labelled, copies=_COPIES_IN_MEMORY
     )
@@ -198,7 +198,7 @@ def _try(
         changes["device"] = "cpu"
     quiet = context.for_part(quiet=True)
     try:
-        ready = get_ready(to_evaluate(spec, **changes), probes, quiet, labelled=spec.task == "chat")
+        ready = get_ready(to_evaluate(spec, **changes), probes, quiet, labelled=gate.writes)
     except InputError as error:
         return "", Trial(recipe=written.recipe, difference=0, metrics={}, drop=None, failure=str(error))
     context.warn(*(warning for warning in quiet.warnings if warning not in ready.encoded.warnings))

@@ -6,7 +6,7 @@ from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
-from tunery.specs.export import PRECISIONS, ExportSpec
+from tunery.specs.export import PRECISIONS, REPOSITORIES, ExportSpec
 from tunery.storage.extras import require_export_extra
 from tunery.storage.model_info import read_info
 from tunery.tasks.codec import codec_of
@@ -22,7 +22,7 @@ def settled(spec: ExportSpec, context: Context) -> ExportSpec:
         raise InputError(
             f"{format} has no {precision}. Set --precision to {' or '.join(PRECISIONS[format])}."
         )
-    writes, is_repository = codec_of(task).writes, format in ("triton", "tensorrt")
+    writes, is_repository = codec_of(task).writes, format in REPOSITORIES
     if format == "gguf" and not writes:
         raise InputError(f"GGUF is for chat models, and {spec.model} does {task}. Use --format onnx.")
     if is_repository and writes:

@@ -48,7 +48,7 @@ def with_model_settled(spec: AnySpec) -> AnySpec:
         raise InputError(
             f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
         )
-    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), {"model": model, "task": task})
+    return parsing.changed(spec, {"model": model, "task": task})
 
 
 def read_for_model(

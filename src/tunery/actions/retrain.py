@@ -31,6 +31,5 @@ def run(
             )
     elif spec.teacher:
         context.warn("With distil.weight=0, the teacher has no effect.")
-    settings = spec.model_dump(exclude_unset=True)
-    spec = parsing.build(RetrainSpec, settings, {"teacher": teacher and settled_name(teacher)})
+    spec = parsing.changed(spec, {"teacher": teacher and settled_name(teacher)})
     return train.run(spec, inputs, context, given, lessons)

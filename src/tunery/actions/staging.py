@@ -31,7 +31,7 @@ def with_local_inputs(run: Run) -> Run:
             for key in MODEL_KEYS:
                 if remote.is_remote(model := getattr(spec, key, None)):
                     local = {key: str(_local_model(str(model), context))}
-                    spec = parsing.build(type(spec), spec.model_dump(exclude_unset=True), local)
+                    spec = parsing.changed(spec, local)
             return run(spec, replace(inputs, data=data, eval=held), context)
 
     return staged

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated
 
@@ -35,6 +36,7 @@ from tunery.cli.options import (
 )
 from tunery.cli.progress import ProgressView
 from tunery.cli.remote import admin_commands, asset_commands, credential_commands, job_commands, sign_in
+from tunery.cli.running import run_and_show
 from tunery.cli.spec_text import explained_yaml
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, TuneryError
@@ -81,23 +83,19 @@ def train(
 ) -> None:
     """Tune a model on a file of examples. Repeat the command to resume a run."""
     settings = settings_from("train", spec, assignments)
-    with ProgressView() as view:
-        result = _api.train(
-            data,
-            model,
-            out=out,
-            eval=eval_data,
-            task=task,
-            spec=settings,
-            callbacks=[view],
-            remote=remote,
-            resume=resume,
-            overwrite=overwrite,
-        )
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        summaries.show_training(result)
+    action = partial(
+        _api.train,
+        data,
+        model,
+        out=out,
+        eval=eval_data,
+        task=task,
+        spec=settings,
+        remote=remote,
+        resume=resume,
+        overwrite=overwrite,
+    )
+    run_and_show(action, summaries.show_training, as_json)
 
 
 @app.command()
@@ -112,12 +110,8 @@ def evaluate(
 ) -> None:
     """Score a model on labelled examples."""
     settings = settings_from("evaluate", spec, assignments)
-    with ProgressView() as view:
-        result = _api.evaluate(model, data, task=task, spec=settings, callbacks=[view], remote=remote)
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        summaries.show_evaluation(result)
+    action = partial(_api.evaluate, model, data, task=task, spec=settings, remote=remote)
+    run_and_show(action, summaries.show_evaluation, as_json)
 
 
 @app.command()
@@ -186,14 +180,8 @@ def plan(
     For another machine, add settings such as --set hardware.gpu=T4 or --set hardware.memory=8GB.
     """
     settings = settings_from("plan", spec, assignments)
-    with ProgressView() as view:
-        result = _api.plan(
-            data, model, eval=eval_data, task=task, spec=settings, callbacks=[view], remote=remote
-        )
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        summaries.show_plan(result)
+    action = partial(_api.plan, data, model, eval=eval_data, task=task, spec=settings, remote=remote)
+    run_and_show(action, summaries.show_plan, as_json)
 
 
 @app.command("spec")

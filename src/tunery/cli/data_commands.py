@@ -1,5 +1,6 @@
 """`tunery data …`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from tunery.cli.options import (
     settings_from,
 )
 from tunery.cli.progress import ProgressView
+from tunery.cli.running import run_and_show
 from tunery.specs.registry import READABLE_TASKS
 
 app = command_group("Look at data, convert it and split it.")
@@ -68,14 +70,10 @@ def convert(
 ) -> None:
     """Write data as the records of its task, in one file."""
     settings = settings_from("convert", spec, assignments)
-    with ProgressView() as view:
-        result = _api.convert(
-            data, out=out, task=task, spec=settings, callbacks=[view], remote=remote, overwrite=overwrite
-        )
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        data_summaries.show_written(result)
+    action = partial(
+        _api.convert, data, out=out, task=task, spec=settings, remote=remote, overwrite=overwrite
+    )
+    run_and_show(action, data_summaries.show_written, as_json)
 
 
 @app.command()
@@ -94,11 +92,5 @@ def split(
     A tenth each goes to validation and test. Change that as in --set split.test=0.2.
     """
     settings = settings_from("split", spec, assignments)
-    with ProgressView() as view:
-        result = _api.split(
-            data, out=out, task=task, spec=settings, callbacks=[view], remote=remote, overwrite=overwrite
-        )
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        data_summaries.show_written(result)
+    action = partial(_api.split, data, out=out, task=task, spec=settings, remote=remote, overwrite=overwrite)
+    run_and_show(action, data_summaries.show_written, as_json)

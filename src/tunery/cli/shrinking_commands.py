@@ -1,10 +1,9 @@
 """`prune`, `retrain`, `export` and `optimize`."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated
 
 import typer
-from pydantic import BaseModel
 
 from tunery import _api
 from tunery.cli import shrinking_summaries, summaries
@@ -19,12 +18,10 @@ from tunery.cli.options import (
     Resume,
     SpecFile,
     Task,
-    print_json,
     settings_from,
 )
-from tunery.cli.progress import ProgressView
+from tunery.cli.running import run_and_show
 
-Outcome = TypeVar("Outcome", bound=BaseModel)
 Out = Annotated[str, typer.Option(metavar="DIR", help="The folder for the new model.")]
 MaxDrop = Annotated[
     float | None,
@@ -48,9 +45,19 @@ def prune(
 
     Say how much with --set prune.size=0.7 or --set prune.speedup=2.
     """
-    options = {"out": out, "eval": eval_data, "task": task, "overwrite": overwrite, "remote": remote}
     settings = settings_from("prune", spec, assignments)
-    _run(_api.prune, shrinking_summaries.show_pruning, as_json, model, data, spec=settings, **options)
+    action = partial(
+        _api.prune,
+        model,
+        data,
+        out=out,
+        eval=eval_data,
+        task=task,
+        spec=settings,
+        overwrite=overwrite,
+        remote=remote,
+    )
+    run_and_show(action, shrinking_summaries.show_pruning, as_json)
 
 
 def retrain(
@@ -73,10 +80,21 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train a pruned or small model to answer as a larger one does. Repeat the command to resume a run."""
-    options = {"out": out, "eval": eval_data, "task": task, "overwrite": overwrite, "remote": remote}
-    options |= {"teacher": teacher, "resume": resume}
     settings = settings_from("retrain", spec, assignments)
-    _run(_api.retrain, summaries.show_training, as_json, model, data, spec=settings, **options)
+    action = partial(
+        _api.retrain,
+        model,
+        data,
+        out=out,
+        teacher=teacher,
+        eval=eval_data,
+        resume=resume,
+        task=task,
+        spec=settings,
+        overwrite=overwrite,
+        remote=remote,
+    )
+    run_and_show(action, summaries.show_training, as_json)
 
 
 def export(
@@ -104,16 +122,22 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model for another runtime, and check there that it still answers as it did."""
-    options: dict[str, Any] = {
-        "out": out,
-        "eval": eval_data,
-        "task": task,
-        "overwrite": overwrite,
-        "remote": remote,
-    }
-    options |= {"format": format, "precision": precision, "calibration": calibration, "max_drop": max_drop}
     settings = settings_from("export", spec, assignments)
-    _run(_api.export, shrinking_summaries.show_export, as_json, model, spec=settings, **options)
+    action = partial(
+        _api.export,
+        model,
+        out=out,
+        format=format,
+        precision=precision,
+        eval=eval_data,
+        calibration=calibration,
+        max_drop=max_drop,
+        task=task,
+        spec=settings,
+        overwrite=overwrite,
+        remote=remote,
+    )
+    run_and_show(action, shrinking_summaries.show_export, as_json)
 
 
 def optimize(
@@ -136,25 +160,20 @@ def optimize(
 
     Repeat the command to resume it.
     """
-    options = {"out": out, "eval": eval_data, "task": task, "overwrite": overwrite, "remote": remote}
     settings = settings_from("optimize", spec, assignments)
-    show = shrinking_summaries.show_optimizing
-    _run(_api.optimize, show, as_json, model, data, spec=settings, max_drop=max_drop, **options)
-
-
-def _run(
-    action: Callable[..., Outcome],
-    show: Callable[[Outcome], None],
-    as_json: bool,
-    *inputs: str,
-    **options: Any,
-) -> None:
-    with ProgressView() as view:
-        result = action(*inputs, callbacks=[view], **options)
-    if as_json:
-        print_json(result.model_dump())
-    else:
-        show(result)
+    action = partial(
+        _api.optimize,
+        model,
+        data,
+        out=out,
+        eval=eval_data,
+        max_drop=max_drop,
+        task=task,
+        spec=settings,
+        overwrite=overwrite,
+        remote=remote,
+    )
+    run_and_show(action, shrinking_summaries.show_optimizing, as_json)
 
 
 COMMANDS = (prune, retrain, export, optimize)

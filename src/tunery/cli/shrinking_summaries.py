@@ -5,6 +5,7 @@ from pathlib import Path
 from tunery.cli import terminal
 from tunery.cli.summaries import metrics_table, show_how_to_try
 from tunery.specs.errors import count
+from tunery.specs.export import REPOSITORIES
 from tunery.specs.results import ExportResult, OptimizeResult, PruneResult
 
 
@@ -38,7 +39,7 @@ def show_export(result: ExportResult) -> None:
         )
         console.print(metrics_table({"source": result.source_metrics, "export": result.metrics}))
     show_how_to_try(result)
-    if result.format in ("triton", "tensorrt"):
+    if result.format in REPOSITORIES:
         console.print(
             f"  {terminal.command('tritonserver', '--model-repository', result.model)}", style="bold"
         )

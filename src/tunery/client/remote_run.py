@@ -176,9 +176,7 @@ def _job_spec(spec: DataSpec, inputs: Inputs, changes: dict[str, Any]) -> dict[s
     for key, source in (("data.split", inputs.data), ("eval.split", inputs.eval)):
         if source is not None and not isinstance(source, str | os.PathLike) and key in parsing.given(spec):
             changes[key] = None
-    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), changes).model_dump(
-        mode="json", exclude_unset=True
-    )
+    return parsing.changed(spec, changes).model_dump(mode="json", exclude_unset=True)
 
 
 def _key(action: str, request: dict[str, Any], out: Path) -> str:

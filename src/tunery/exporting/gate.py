@@ -37,8 +37,8 @@ class Gate:
         self, source: Answerer, probes: Dataset, data: Dataset | None, spec: ExportSpec, context: Context
     ) -> None:
         self._spec, self._context, self._probes, self._data = spec, context, probes, data
-        self._writes, self.metric = source.codec.writes, TASKS[probes.task].gate_metric
-        encoded = source.codec.encode(probes, labelled=self._writes)
+        self.writes, self.metric = source.codec.writes, TASKS[probes.task].gate_metric
+        encoded = source.codec.encode(probes, labelled=self.writes)
         self._on_probes = _Reference(encoded, source.outputs(encoded))
         if not all(np.isfinite(rows).all() for rows in self._on_probes.outputs):
             raise TuneryError(f"The outputs of {spec.model} are NaN, so there is nothing to export.")
@@ -59,7 +59,7 @@ class Gate:
 
     def _first_failure(self, export: Answerer, trial: Trial) -> str | None:
         spec, probes = self._spec, self._on_probes
-        encoded = export.codec.encode(self._probes, labelled=self._writes)
+        encoded = export.codec.encode(self._probes, labelled=self.writes)
         if [one.ids.tolist() for one in encoded.examples] != [
             one.ids.tolist() for one in probes.encoded.examples
         ]:
@@ -99,7 +99,7 @@ class Gate:
             return _BEYOND_MEASURE
         # A writer's second column says whether a token is the likeliest, and rounding can flip a tie.
         found, wanted = (
-            np.concatenate(rows)[:, : 1 if self._writes else None] for rows in (outputs, expected)
+            np.concatenate(rows)[:, : 1 if self.writes else None] for rows in (outputs, expected)
         )
         error = np.sqrt(np.mean(np.square(found - wanted, dtype=np.float64)))
         # About each column's own mean, so that an export which ignores its input is off by the whole spread.

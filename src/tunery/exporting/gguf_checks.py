@@ -18,14 +18,14 @@ def first_failure(
     export: LlamaCpp, probes: Dataset, data: Dataset | None, warn: Callable[[str], None]
 ) -> str | None:
     model = export.codec.model
+    start = model.tokenizer.decode(export.ids_of(""), skip_special_tokens=False)
 
     def ours(text: str) -> list[int]:
         return list(model.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def theirs(text: str) -> list[int]:
         """Its chat routes drop a template's start token where the tokenizer adds one."""
-        start = export.ids_of("")
-        return export.ids_of(text.removeprefix(model.tokenizer.decode(start, skip_special_tokens=False)))
+        return export.ids_of(text.removeprefix(start))
 
     def differing_rows(rows: Dataset) -> list[int]:
         texts = (model.render_chat(row["messages"], tools=row.get("tools") or None) for row in rows.records)

@@ -72,7 +72,7 @@ class Quantiser:
                     "ActivationSymmetric": recipe.symmetric,
                 }
                 kind = quantization.QuantType.QInt8 if recipe.symmetric else quantization.QuantType.QUInt8
-                reader = _Reader(iter(self._complete_inputs(Session(self._graph, "cpu"))))
+                reader = _Reader(iter(self._inputs))
                 quantization.quantize_static(self._graph, rough, reader, activation_type=kind, **settings)
             else:
                 quantization.quantize_dynamic(self._graph, rough, **settings)
@@ -82,9 +82,11 @@ class Quantiser:
         onnx_files.save(model, target)
 
     def _complete_inputs(self, session: Session) -> list[Tensors]:
-        if not (past := session.empty_past(1)):
-            return self._inputs
-        return [one | past | {"position_ids": one["attention_mask"].cumsum(1) - 1} for one in self._inputs]
+        """A decoder's also need its empty cache, whose shapes only a session tells."""
+        if past := session.empty_past(1):
+            for one in self._inputs:
+                one.update(past, position_ids=one["attention_mask"].cumsum(1) - 1)
+        return self._inputs
 
 
 @dataclass

@@ -129,7 +129,8 @@ def _with_preset(spec: TrainSpec, subject: Subject, method: Method) -> TrainSpec
         settings |= {"train.epochs": None, "train.max_steps": None}
     if length := settings.get("train.max_length"):
         settings["train.max_length"] = min(length, subject.architecture.max_length)
-    return parsing.filled(spec, settings)
+    spec = parsing.filled(spec, settings)
+    return parsing.filled(spec, recipes.RECOVERY_CHOICES) if isinstance(spec, RetrainSpec) else spec
 
 
 def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Iterator[int]:
@@ -194,12 +195,7 @@ def _run(
         lora_rank=spec.lora.rank or recipes.LORA_RANK,
         lora_targets=tuple(spec.lora.targets) if isinstance(spec.lora.targets, list) else (),
         moments=2 if options.optimizer == "adamw" else 1,
-        fits_head=recipes.fits_head_first(task)
-        and (
-            bool(options.fit_head_first)
-            if isinstance(spec, RetrainSpec)
-            else options.fit_head_first is not False
-        ),
+        fits_head=recipes.fits_head_first(task) and options.fit_head_first is not False,
     )
 
 

@@ -61,7 +61,7 @@ class Search:
         )
         if wanted is None:
             return self._best(self._limits)
-        limit = Limit("prune.speedup", self._share_of_time(), 1 / wanted)
+        limit = Limit(self._share_of_time(), 1 / wanted)
         for _ in range(_SPEED_TRIES):
             least = limit.share_of(self._shapes.smallest)
             found = self._best([*self._limits, replace(limit, most=max(limit.most, least))])

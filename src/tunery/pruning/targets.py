@@ -15,7 +15,6 @@ _CHANNEL_BLOCK = 32
 
 @dataclass(frozen=True)
 class Limit:
-    setting: str
     share_of: Callable[[Shape], float]
     most: float
 
@@ -24,7 +23,7 @@ class Shapes:
     """Those that the settings leave open."""
 
     def __init__(self, structure: Structure, options: PruneOptions) -> None:
-        whole = self.whole = structure.shape
+        whole = structure.shape
         for name in ("layers", "channels", "heads"):
             if (getattr(options, name) or 0) > getattr(whole, name):
                 raise InputError(f"prune.{name} is more than the model's {getattr(whole, name)}. Lower it.")
@@ -70,7 +69,7 @@ def limits_on_weights(structure: Structure, options: PruneOptions, shapes: Shape
     limits = []
     for name, count in (("size", structure.parameters), ("work", structure.work)):
         if most := getattr(options, name):
-            limit = Limit(f"prune.{name}", _share(count, structure.shape), most)
+            limit = Limit(_share(count, structure.shape), most)
             if (least := limit.share_of(shapes.smallest)) > most:
                 raise CannotPrune(
                     f"The least that pruning can leave of this model's {name} is {least + 0.005:.2f}.",

@@ -17,6 +17,8 @@ PRECISIONS: dict[Format, tuple[ExportPrecision, ...]] = {
     "tensorrt": ("fp16", "fp32", "int8"),
 }
 """The first of each is its default."""
+REPOSITORIES: tuple[Format, ...] = ("triton", "tensorrt")
+"""The formats whose folder is a Triton model repository."""
 
 MaxDrop = Annotated[
     float, Field(ge=0, le=100, description="The points, out of 100, of the task's metric that may be lost.")

@@ -31,7 +31,8 @@ def build(kind: type[Model], *layers: Mapping[str, Any]) -> Model:
 
 
 def changed(spec: Model, settings: Mapping[str, Any]) -> Model:
-    return build(type(spec), spec.model_dump(), settings)
+    """What was unset stays unset, so that a preset or an earlier run can still supply it."""
+    return build(type(spec), spec.model_dump(exclude_unset=True), settings)
 
 
 def filled(spec: Model, choices: Mapping[str, Any]) -> Model:

@@ -111,7 +111,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
     paths, asked = job["inputs"], parsing.from_stored(parsing.spec_class(action), job["spec"])
     settings = {key: value for key, value in facts.job_defaults.items() if key not in parsing.given(asked)}
     settings |= {key: paths[key] for key in MODEL_KEYS if key in paths}
-    spec = parsing.build(type(asked), asked.model_dump(exclude_unset=True), settings)
+    spec = parsing.changed(asked, settings)
     out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
     context = Context(out, listeners=[worker.tell], reserve=worker.reserve)
     result = actions.run(action, spec, Inputs(paths.get("data"), paths.get("eval")), context).model_dump(

@@ -1,6 +1,5 @@
 """What `optimize` tells of its choice: the final score and how sure it is, a plot, and a card."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tunery.actions.cards import derived_card, table
-from tunery.data.dataset import Dataset
-from tunery.engine.examples import Examples, Floats
+from tunery.engine.examples import Example, Examples, Floats
 from tunery.exporting.gate import points_lost
 from tunery.specs.context import Context
 from tunery.specs.results import Candidate, OptimizeResult
@@ -21,14 +19,15 @@ _PARTS = 20
 
 
 def compare(
-    source: Answerer, chosen: Answerer, data: Dataset, metric: str, context: Context
+    source: Answerer, chosen: Answerer, encoded: Encoded, metric: str, context: Context
 ) -> dict[str, Any]:
     """The drop's standard error is from how it varies over parts of the rows."""
-    encoded = source.codec.encode(data, labelled=True)
     outputs = [runner.outputs(encoded, context.progress) for runner in (source, chosen)]
     before, after = (source.codec.score(encoded, one).metrics for one in outputs)
-    parts = np.array_split(np.random.default_rng(0).permutation(len(data)), min(_PARTS, len(data)))
-    scores = [[_score(source, encoded, one, rows, metric) for rows in parts] for one in outputs]
+    order = np.random.default_rng(0).permutation(len(encoded.records))
+    parts = [sorted(rows.tolist()) for rows in np.array_split(order, min(_PARTS, len(order)))]
+    grouped = map(encoded.by_record, outputs)
+    scores = [[_score(source, encoded, one, rows, metric) for rows in parts] for one in grouped]
     drops = 100 * np.subtract(scores[0], scores[1])
     drops = drops[np.isfinite(drops)]
     return {
@@ -39,14 +38,19 @@ def compare(
     }
 
 
-def _score(runner: Answerer, encoded: Encoded, outputs: Sequence[Floats], rows: Any, metric: str) -> float:
-    places = {row: place for place, row in enumerate(sorted(rows.tolist()))}
+def _score(
+    runner: Answerer,
+    encoded: Encoded,
+    by_record: list[list[tuple[Example, Floats]]],
+    rows: list[int],
+    metric: str,
+) -> float:
     examples, kept = Examples(), []
-    for example, output in zip(encoded.examples, outputs, strict=True):
-        if example.record in places:
-            examples.append(replace(example, record=places[example.record]))
+    for place, row in enumerate(rows):
+        for example, output in by_record[row]:
+            examples.append(replace(example, record=place))
             kept.append(output)
-    part = Encoded([encoded.records[row] for row in places], examples, [])
+    part = Encoded([encoded.records[row] for row in rows], examples, [])
     return runner.codec.score(part, kept).metrics[metric] if kept else np.nan
 
 

@@ -16,7 +16,7 @@ from tunery.pruning.structure import CannotPrune, parameters_of
 from tunery.runtimes import onnx
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import GateFailed
+from tunery.specs.errors import GateFailed, count
 from tunery.specs.export import ExportSpec
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.registry import TASKS
@@ -108,7 +108,7 @@ class Session:
             part = self._context.for_part(title, tuned)
             retrain.run(parsing.build(RetrainSpec, settings), _NO_INPUTS, part, data, self._work / "teacher")
         shape = PruneResult.model_validate(_info(pruned).report).after
-        title = f"{shape.layers} layer{'s' * (shape.layers > 1)} of {shape.channels} channels"
+        title = f"{count(shape.layers, 'layer')} of {shape.channels} channels"
         return _Model(title, str(tuned), share, shape.parameters, _info(tuned).metrics[self._metric])
 
     def _export(self, model: _Model, precision: str) -> bool:
@@ -181,7 +181,7 @@ class Session:
                 "To compare them on one, install onnxruntime-gpu, or --set device=cpu."
             )
         with closing(ready.runner) as runner:
-            comparison = reporting.compare(self._source.runner, runner, rows.report, self._metric, context)
+            comparison = reporting.compare(self._source.runner, runner, ready.encoded, self._metric, context)
         result = OptimizeResult(
             model=str(output.path),
             task=rows.report.task,

@@ -133,7 +133,7 @@ def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[
     if not recipes.fits_head_first(task.name):
         spec = parsing.changed(spec, {"train.fit_head_first": False})
     if isinstance(spec, RetrainSpec):
-        spec = _with_temperature(parsing.filled(spec, recipes.RECOVERY_CHOICES), task)
+        spec = _with_temperature(spec, task)
     choices = {
         "eval.holdout": data.holdout,
         **recipes.task_choices(task.name),

@@ -15,7 +15,7 @@ class Scorer:
         self._runner, self._metric = runner, metric
         self.encoded = runner.codec.encode(held, labelled=True)
         # A model that writes text is scored on the given replies, but predicts from the prompts alone.
-        writes = metric is not None and runner.objective.kind == "CausalLM"
+        writes = metric is not None and runner.codec.writes
         self._inputs = runner.codec.encode(held, labelled=False) if writes else self.encoded
 
     def __call__(self) -> Scores:

@@ -202,4 +202,4 @@ def _data(tx: Connection, org_id: str, reference: str) -> tuple[str, dict[str, A
 def _with_defaults(spec: DataSpec, defaults: dict[str, Any]) -> DataSpec:
     own = parsing.given(spec)
     wanted = {key: value for key, value in defaults.items() if key not in own}
-    return parsing.build(type(spec), spec.model_dump(exclude_unset=True), wanted)
+    return parsing.changed(spec, wanted)
