@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tunery import _api
+from tunery.backends.interpreter import collect_less_garbage
 from tunery.cli import (
     data_commands,
     model_commands,
@@ -204,6 +205,7 @@ for command in (*shrinking_commands.COMMANDS, operator_commands.server, sign_in.
 
 def main() -> None:
     """The one place where a failure becomes a message and an exit status."""
+    collect_less_garbage()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
