@@ -1,12 +1,14 @@
+import sys
 import time
 from types import SimpleNamespace
 
 import psutil
+import pytest
 
 from tests.live_server import is_alive
-from tests.services import eventually
+from tests.services import eventually, free_port
 from tests.toy_data import TEXT, records
-from tunery.worker import transfers
+from tunery.worker import attempt, transfers
 
 
 def test_a_large_checkpoint_waits_until_there_is_work_to_lose_or_the_job_stops(tmp_path, monkeypatch):
@@ -26,6 +28,13 @@ def test_a_large_checkpoint_waits_until_there_is_work_to_lose_or_the_job_stops(t
     assert (sent, list(tmp_path.iterdir())) == ([0, 2], [])
 
 
+def test_a_worker_whose_server_went_before_it_had_its_job_leaves(tmp_path, monkeypatch):
+    monkeypatch.setattr(attempt, "_SECONDS_TO_BE_ASSIGNED", 0.2)
+    with pytest.raises(SystemExit):
+        child = SimpleNamespace(exit_together=sys.exit)
+        attempt.Attempt(f"http://127.0.0.1:{free_port()}", "token", tmp_path, child)
+
+
 def test_a_spare_worker_takes_the_next_job_is_not_needed_and_ends_with_the_server(make_server):
     server = make_server()
     client, process = server.client(), psutil.Process(server.process.pid)
@@ -37,10 +46,13 @@ def test_a_spare_worker_takes_the_next_job_is_not_needed_and_ends_with_the_serve
 
     first = eventually(spare)
     assert client.jobs.result(client.jobs.create("convert", dataset).id)["examples"] == 48
+    assert spare() == first, "a job that only writes data leaves it for one that needs torch"
+    assert "--spare" not in first.cmdline(), "with a job it outlives the server, and would look like a leak"
+    assert client.jobs.result(client.jobs.create("inspect", dataset).id)["examples"] == 48
     eventually(lambda: not is_alive(first))
     eventually(spare).kill()
     eventually(lambda: not spare())
-    assert client.jobs.wait(client.jobs.create("convert", dataset).id).attempts == 1
+    assert client.jobs.wait(client.jobs.create("inspect", dataset).id).attempts == 1
     last = eventually(spare)
     tree = [last, *eventually(last.children)]
     server.kill()

@@ -8,7 +8,8 @@ from pathlib import Path
 from tunery.storage.confinement import CONFINED_VARIABLE
 
 SERVER_VARIABLE, TOKEN_VARIABLE, CACHE_VARIABLE = "TUNERY_SERVER", "TUNERY_ATTEMPT_TOKEN", "TUNERY_CACHES"
-SPARE_FLAG = "--spare"
+SPARE_VARIABLE = "TUNERY_SPARE"
+"""Not a flag, which `ps` would still show once the spare has a job and rightly outlives the server."""
 
 _SEARCH_PATHS = {"PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"}
 _PASSED = (

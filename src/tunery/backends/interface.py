@@ -19,6 +19,7 @@ class Launch:
     attempt_id: str
     token: str = field(repr=False)
     gpus: Sequence[str] = ()
+    needs_torch: bool = True
 
 
 class Backend(Protocol):

@@ -44,11 +44,11 @@ class LocalBackend:
         self._spare_folder = home / "spare"
 
     def keep_a_spare(self) -> None:
-        """A worker that has loaded torch, and waits for the next attempt. It ends with the server."""
+        """A worker that has loaded torch, and waits for an attempt that needs it. It ends with the server."""
         if self._spare is None and not self._children:
             shutil.rmtree(self._spare_folder, ignore_errors=True)
             with suppress(OSError):
-                self._spare = self._start_worker(self._spare_folder, environment.SPARE_FLAG)
+                self._spare = self._start_worker(self._spare_folder, {environment.SPARE_VARIABLE: "1"})
 
     def capacity(self) -> Capacity:
         if shutil.disk_usage(self._root).free < self._min_free_bytes:
@@ -62,7 +62,8 @@ class LocalBackend:
             "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus),
         }
         try:
-            child = self._children[launch.attempt_id] = self._take_spare(folder) or self._start_worker(folder)
+            spare = self._take_spare(folder) if launch.needs_torch else None
+            child = self._children[launch.attempt_id] = spare or self._start_worker(folder, {})
             assert child.stdin
             with child.stdin:
                 child.stdin.write(json.dumps(own).encode())
@@ -99,15 +100,15 @@ class LocalBackend:
     def list(self) -> Sequence[str]:
         return [*{*os.listdir(self._root), *self._children}]  # noqa: PTH208
 
-    def _start_worker(self, folder: Path, *flags: str) -> subprocess.Popen[bytes]:
+    def _start_worker(self, folder: Path, variables: dict[str, str]) -> subprocess.Popen[bytes]:
         folder.mkdir(mode=0o700)
         (folder / "work").mkdir()
         # Not the server's own streams: whoever reads those would wait for the job to end.
         with (folder / _OUTPUT_FILE).open("wb") as output:
             return subprocess.Popen(
-                [sys.executable, "-P", "-m", "tunery.worker", *flags],
+                [sys.executable, "-P", "-m", "tunery.worker"],
                 cwd=folder / "work",
-                env=self._variables | environment.job_environment(folder / "work"),
+                env=self._variables | variables | environment.job_environment(folder / "work"),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

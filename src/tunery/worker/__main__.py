@@ -9,7 +9,7 @@ from tunery.backends.environment import SERVER_VARIABLE, TOKEN_VARIABLE
 from tunery.worker.child import Child
 
 url = os.environ.pop(SERVER_VARIABLE)
-child = Child(sys.argv[1:])  # It loads its code while this process loads its own.
+child = Child()  # It loads its code while this process loads its own.
 
 from tunery.worker.attempt import Attempt  # noqa: E402
 

@@ -22,13 +22,15 @@ from tunery.worker.running import OUT
 from tunery.worker.transfers import CheckpointSender, Transfers
 
 _SECONDS_TO_SAVE = 600
+_SECONDS_TO_BE_ASSIGNED = 30
+"""Before that a worker has no work to lose, so it does not wait a day for a server that has gone."""
 
 
 class Attempt:
     def __init__(self, url: str, token: str, folder: Path, child: Child) -> None:
         self._folder, self._child = folder, child
         self._link = Link(url, token, folder, leave=child.exit_together)
-        self._job = Assignment(**self._link.call("GET", ""))
+        self._job = Assignment(**self._link.call("GET", "", patience=_SECONDS_TO_BE_ASSIGNED))
         self._caches = Path(os.environ[CACHE_VARIABLE])
         hidden = {
             value: "***"

@@ -18,9 +18,9 @@ _LONGEST_LOG_LINE = 16_000
 
 
 class Child:
-    def __init__(self, flags: list[str]) -> None:
+    def __init__(self) -> None:
         processes.adopt_orphans()
-        command, pipe = [sys.executable, "-P", "-m", "tunery.worker.running", *flags], subprocess.PIPE
+        command, pipe = [sys.executable, "-P", "-m", "tunery.worker.running"], subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
         self._lock = threading.Lock()
 

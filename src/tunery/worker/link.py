@@ -38,7 +38,9 @@ class Link:
             trust_env=False,
         )
 
-    def call(self, method: str, path: str, body: BaseModel | None = None) -> Any:
+    def call(
+        self, method: str, path: str, body: BaseModel | None = None, patience: float = _PATIENCE_SECONDS
+    ) -> Any:
         def once() -> Any:
             content = None if body is None else body.model_dump_json(exclude_none=True)
             response = self._checked(
@@ -46,7 +48,7 @@ class Link:
             )
             return response.json() if response.content else None
 
-        return self._persist(once)
+        return self._persist(once, patience)
 
     def download(self, file: StoredFile, path: Path) -> None:
         def once() -> None:
@@ -85,8 +87,8 @@ class Link:
             raise InputError(response.json()["detail"])
         return response
 
-    def _persist(self, once: Callable[[], Outcome]) -> Outcome:
-        pause, deadline = 0.05, time.monotonic() + _PATIENCE_SECONDS
+    def _persist(self, once: Callable[[], Outcome], patience: float = _PATIENCE_SECONDS) -> Outcome:
+        pause, deadline = 0.05, time.monotonic() + patience
         while time.monotonic() < deadline and self._folder.exists():
             try:
                 return once()

@@ -16,7 +16,8 @@ from typing import IO, Any, NoReturn
 
 from tunery import actions
 from tunery.backends import processes
-from tunery.backends.environment import SPARE_FLAG
+from tunery.backends.environment import SPARE_VARIABLE
+from tunery.backends.interpreter import collect_less_garbage
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
@@ -98,7 +99,7 @@ def _bundle_base() -> None:
 
 
 def _run(worker: _Worker) -> dict[str, Any]:
-    if SPARE_FLAG in sys.argv:
+    if os.environ.pop(SPARE_VARIABLE, None):
         import_module("torch")  # Not transformers, which reads the tenant's variables as it loads.
     os.environ.update(worker.receive())
     tempfile.tempdir = None
@@ -138,6 +139,7 @@ def _report_of(error: Exception) -> dict[str, Any]:
 
 
 def main() -> None:
+    collect_less_garbage()
     worker = _Worker()
     try:
         report = _run(worker)

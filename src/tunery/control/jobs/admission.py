@@ -17,6 +17,7 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import attempts, jobs, orgs
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
+from tunery.specs.registry import ACTIONS
 
 POOL_LOCK = threading.Lock()
 """A pool belongs to one server, so its capacity needs no lock in the database. Quotas do."""
@@ -114,7 +115,8 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
 
 def _begin(tx: Connection, start: _Start, pool: str, lease_seconds: float) -> Launch:
     job, gpus = start.job, start.gpus
-    launch, now = Launch(new_id("attempt"), new_token(_TOKEN_PREFIX), gpus), time.time()
+    needs_torch = ACTIONS[job.action].gives != "data"
+    launch, now = Launch(new_id("attempt"), new_token(_TOKEN_PREFIX), gpus, needs_torch), time.time()
     tx.execute(
         insert(attempts).values(
             id=launch.attempt_id,
