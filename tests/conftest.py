@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from tunery.backends.interpreter import collect_less_garbage
+
+collect_less_garbage()
+
 # Tiny models gain nothing from threads, and the test workers share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -16,6 +20,11 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def pytest_make_parametrize_id(val, argname):
     # Archives hold the time they were made, and test workers that disagree on a name run nothing.
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that wait for other processes go first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_faults.py", "test_live.py"))
 
 
 def skip_outside_ci(reason):

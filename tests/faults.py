@@ -18,6 +18,7 @@ from tests.service.web import Site
 from tests.services import eventually
 from tests.toy_data import TEXT, records
 from tunery.specs.service.jobs import ENDED
+from tunery.storage.files import sha256_of
 
 KILLS = ("server", "worker", "trainer")
 FLAGS = (
@@ -64,20 +65,19 @@ class Storm:
     """`services` has what can be stopped, by the name of its fault. Only a `small_disk` is ever filled."""
 
     def __init__(self, server, model, seed, services=None, disk=None):
-        self.server, self.services, self.disk = server, services or {}, disk
+        self.server, self.model, self.services, self.disk = server, model, services or {}, disk
         self.random, self.client, self.outcome = random.Random(seed), server.client(), Outcome()
         self.dataset = self.client.datasets.upload(records(TEXT, 96)).id
         self.spec = SPEC | {"model": self.client.models.upload(model).id}
         self.jobs, self.is_over = {}, threading.Event()
 
-    def run(self, faults):
-        unbroken = [self._submit(seed) for seed in range(_SEEDS)]
-        expected = [self._weights(self.client.jobs.wait(job).id) for job in unbroken]
+    def run(self, faults, jobs_at_once=2):
+        expected = [self._unbroken_weights(seed) for seed in range(_SEEDS)]
         assert len(set(expected)) == _SEEDS, "equal weights would prove nothing"
         with Site() as site:
             site.pages["/"] = 204, {}, b""
             self.client.webhooks.add(f"{site.url}/")
-            feeder = threading.Thread(target=self._keep_busy)
+            feeder = threading.Thread(target=self._keep_busy, args=[jobs_at_once])
             feeder.start()
             try:
                 for fault in faults:
@@ -85,19 +85,24 @@ class Storm:
             finally:
                 self.is_over.set()
                 feeder.join()
-            self._judge(expected, site, set(unbroken))
+            self._judge(expected, site)
         return self.outcome
+
+    def _unbroken_weights(self, seed):
+        out = self.server.folder / f"unbroken-{seed}"
+        tunery.train(records(TEXT, 96), str(self.model), out=out, spec=SPEC | {"seed": seed, "device": "cpu"})
+        return sha256_of(out / "model.safetensors")
 
     def _submit(self, seed):
         return self.client.jobs.create("train", self.dataset, spec=self.spec | {"seed": seed}).id
 
-    def _keep_busy(self):
+    def _keep_busy(self, jobs_at_once):
         """Jobs are submitted in the midst of the faults too."""
         waiting = []
         while not self.is_over.wait(0.3):
             with suppress(tunery.TuneryError):  # With a full disk, a job may be refused.
                 waiting = [job for job in waiting if self.client.jobs.get(job).status not in ENDED]
-                if len(waiting) < 2:
+                if len(waiting) < jobs_at_once:
                     waiting.append(job := self._submit(seed := len(self.jobs) % _SEEDS))
                     self.jobs[job] = seed
 
@@ -149,7 +154,7 @@ class Storm:
             (file.sha256 for file in self.client.jobs.files(job) if file.path == "model.safetensors"), None
         )
 
-    def _judge(self, expected, site, unbroken):
+    def _judge(self, expected, site):
         jobs, outcome = self.client.jobs, self.outcome
         for name, seed in self.jobs.items():
             job, events = jobs.wait(name, timeout=600), list(jobs.events(name))
@@ -170,7 +175,7 @@ class Storm:
                 ]
                 if steps != list(range(1, len(steps) + 1)):
                     outcome.problems.append(f"{name} lost or repeated steps in its history")
-        if extra := {job.id for job in jobs.list()} - self.jobs.keys() - unbroken:
+        if extra := {job.id for job in jobs.list()} - self.jobs.keys():
             outcome.problems.append(f"nobody asked for {extra}")
 
         def messages():

@@ -1,16 +1,19 @@
 """`tunery server` in a process of its own, as an operator would run it."""
 
+import io
 import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
 import tunery
 from tests.services import eventually, free_port, status_of
+from tunery.cli import app
 
 TUNERY = [sys.executable, "-m", "tunery"]
 
@@ -87,8 +90,24 @@ class LiveServer:
         assert "Traceback" not in done.stderr, done.stderr
         return done.returncode, json.loads(done.stdout), done.stderr
 
+    def run_here(self, *words, stdin=None, **variables):
+        """The same in this process, which has loaded its libraries already."""
+        out, errors = io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, self.user_variables | variables, clear=True),
+            mock.patch.multiple(sys, argv=["tunery", *map(str, words), "--json"], stdin=io.StringIO(stdin)),
+            chdir(self.folder),
+            redirect_stdout(out),
+            redirect_stderr(errors),
+        ):
+            try:
+                app.main()
+            except SystemExit as leaving:
+                status = leaving.code
+        return status, json.loads(out.getvalue()), errors.getvalue()
+
     def ok(self, *words, **options):
-        status, answer, stderr = self.run(*words, **options)
+        status, answer, stderr = self.run_here(*words, **options)
         assert status == 0, stderr
         return answer
 

@@ -29,7 +29,9 @@ def overhead(scratch: Path) -> Iterator[Verdict]:
             for side, flags in (("local", []), ("remote", ["--remote"])):
                 _wait_until_idle(server)
                 began = time.perf_counter()
-                server.ok("train", data, "--set", "train.max_steps=10", "--out", f"{side}-{repeat}", *flags)
+                words = ["train", data, "--set", "train.max_steps=10", "--out", f"{side}-{repeat}", *flags]
+                status, _, errors = server.run(*words)
+                assert status == 0, errors
                 seconds[side] += [time.perf_counter() - began] if repeat else []
     added = [remote - local for local, remote in zip(*seconds.values(), strict=True)]
     figures = (

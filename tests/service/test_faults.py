@@ -1,4 +1,4 @@
-"""A few faults of each kind. `make bench-service` runs over a hundred."""
+"""One fault of each kind. `make bench-service` runs over a hundred."""
 
 import secrets
 
@@ -15,9 +15,8 @@ def test_nothing_is_lost_to_kills_or_a_full_disk(tmp_path, tiny_model):
         if disk is None:
             skip_outside_ci("needs the right to mount a tmpfs")
         with LiveServer(tmp_path / "server", *faults.FLAGS, home=disk / "home") as server:
-            outcome = faults.Storm(server, tiny_model("bert"), 1, disk=disk).run(
-                [*faults.KILLS, "disk", "worker"]
-            )
+            storm = faults.Storm(server, tiny_model("bert"), 1, disk=disk)
+            outcome = storm.run(["server", "disk", "worker"], jobs_at_once=1)
     assert (outcome.problems, outcome.attempts > outcome.jobs > 0) == ([], True)
 
 
@@ -26,7 +25,7 @@ def test_nothing_is_lost_to_outages_of_postgresql_and_minio(make_server, tiny_mo
         places = ["--database", postgres.new_database(), "--storage", minio.new_bucket()[0]]
         server = make_server(*faults.FLAGS, *places, variables=minio.variables)
         storm = faults.Storm(server, tiny_model("bert"), 2, {"postgres": postgres, "minio": minio})
-        outcome = storm.run(["postgres", "trainer", "minio"])
+        outcome = storm.run(["postgres", "trainer", "minio"], jobs_at_once=1)
         minio.stop()
         assert (services.status_of(f"{server.url}/readyz"), services.status_of(f"{server.url}/healthz")) == (
             503,

@@ -105,7 +105,7 @@ def test_a_remote_run_gives_the_local_runs_model_and_finds_it_again(server, trai
     before = everything()
     assert [*client.datasets.list(name="text"), *client.models.list(name=Path(tiny_model("bert")).name)] == []
     assert (server.ok(*words), everything()) == (result, before)
-    status, error, _ = server.run(*words, "--set", "seed=1")
+    status, error, _ = server.run_here(*words, "--set", "seed=1")
     assert (status, "holds another run" in error["error"], everything()) == (2, True, before)
 
 
@@ -184,8 +184,8 @@ def test_data_actions_and_bad_input_behave_as_they_do_locally(server, tmp_path):
         ["data", "convert", "text.jsonl", "--out", "x.csv", "--set", "data.columns.text=zz"],
         ["train", "text.jsonl", "--task", "chat", "--out", "x"],
     ):
-        assert server.run(*words, "--remote")[:2] == server.run(*words)[:2]
-    status, error, _ = server.run("jobs", "list", TUNERY_URL=f"http://127.0.0.1:{services.free_port()}")
+        assert server.run_here(*words, "--remote")[:2] == server.run_here(*words)[:2]
+    status, error, _ = server.run_here("jobs", "list", TUNERY_URL=f"http://127.0.0.1:{services.free_port()}")
     assert (status, "There is no key for" in error["error"]) == (2, True)
 
 
@@ -234,10 +234,10 @@ def test_the_admins_commands(server):
     key = server.ok("admin", "keys", "create", "--member", "ci", "--expires-in-days", 1)
     elsewhere = {"XDG_CONFIG_HOME": str(server.folder / "other-config")}
     assert server.ok("login", server.url, stdin=key["api_key"], **elsewhere)["role"] == "viewer"
-    status, error, _ = server.run("datasets", "upload", "text.jsonl", **elsewhere)
+    status, error, _ = server.run_here("datasets", "upload", "text.jsonl", **elsewhere)
     assert (status, error["error"]) == (2, "This needs the role member, and yours is viewer. Ask an admin.")
     server.ok("admin", "keys", "revoke", key["id"])
-    assert "revoked" in server.run("jobs", "list", **elsewhere)[1]["error"]
+    assert "revoked" in server.run_here("jobs", "list", **elsewhere)[1]["error"]
     assert server.ok("admin", "audit", "--limit", 1)["data"][0]["action"] == "key.revoke"
     quotas = server.ok("admin", "set-quota", "default", "--home", server.home, "--set", "gpus=2")["quotas"]
     fresh = server.ok("admin", "reset-admin", "default", "--home", server.home)["api_key"]
