@@ -15,7 +15,7 @@ SQUAD_MODEL, SMOLLM = (
     "distilbert/distilbert-base-cased-distilled-squad",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 )
-DOLLY_ROWS, DOLLY_TEST_ROWS, PROMPTS = 240, 60, 10
+DOLLY_ROWS, PROMPTS = 1000, 10
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,18 @@ def banking77(make: Maker) -> Iterator[Verdict]:
 
 
 def smollm(make: Maker) -> Iterator[Verdict]:
-    rows = random.Random(0).sample(corpora.dolly(), DOLLY_ROWS + DOLLY_TEST_ROWS)
+    rows, generator = corpora.dolly(), random.Random(0)
+    test_rows = generator.sample(rows, 300)[-60:]
+    train_rows = generator.sample([row for row in rows if row not in test_rows], DOLLY_ROWS)
     OUT.mkdir(parents=True, exist_ok=True)
     train, test = OUT / "dolly-train.jsonl", OUT / "dolly-test.jsonl"
-    for file, part in ((train, rows[:DOLLY_ROWS]), (test, rows[DOLLY_ROWS:])):
+    for file, part in ((train, train_rows), (test, test_rows)):
         file.write_text("".join(json.dumps(row) + "\n" for row in part))
     settings = ["--eval", test, "--set", "prune.size=0.8", "--set", "max_length=256"]
     pruned, cut = make("smollm-pruned", "prune", SMOLLM, train, *settings)
     # With one evaluation, the test rows have no checkpoint to pick.
     settings = ["--eval", test, "--set", "train.max_length=256", "--set", "train.eval_every=1000"]
+    settings += ["--set", "train.epochs=1"]
     retrained, recovered = make("smollm-retrained", "retrain", pruned, train, *settings)
     fewer, shape = 1 - cut["after"]["parameters"] / cut["before"]["parameters"], cut["after"]
     figures = f"{fewer:.1%}: {shape['layers']} layers, {shape['channels']} channels, {shape['heads']} heads"
@@ -120,9 +123,7 @@ def smollm(make: Maker) -> Iterator[Verdict]:
     )
 
     folder, _ = make("smollm-gguf", "export", retrained, "--format", "gguf")
-    prompts = sorted(
-        (row["messages"][:1] for row in rows[DOLLY_ROWS:]), key=lambda one: len(one[0]["content"])
-    )
+    prompts = sorted((row["messages"][:1] for row in test_rows), key=lambda one: len(one[0]["content"]))
     job = {"source": str(retrained), "file": str(folder / "model.gguf"), "prompts": prompts[::3][:PROMPTS]}
     same = make.runner.job("benchmarks.shrinking.llama_parity", job)
     for name in ("token ids", "greedy text"):
@@ -132,5 +133,9 @@ def smollm(make: Maker) -> Iterator[Verdict]:
             "all",
             same[name] == PROMPTS,
         )
+    yield Verdict(
+        "Its greedy text, against transformers with the weights rounded to f16",
+        f"the same for {same['rounded']} of {PROMPTS}",
+    )
     for gap in same["gaps"]:
         yield Verdict("Where the texts part, the gap between the two best logits", f"{gap:.4f}")

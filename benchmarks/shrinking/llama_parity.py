@@ -1,5 +1,6 @@
 """Plain transformers against llama.cpp's chat route, which is given only the GGUF file and the messages."""
 
+import copy
 from collections import Counter
 from pathlib import Path
 
@@ -16,8 +17,11 @@ def run(job: Json, _: Path) -> Json:
 
     network = transformers.AutoModelForCausalLM.from_pretrained(job["source"], dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job["source"])
-    server, same = LlamaServer(Path(job["file"]), 1024), Counter({"token ids": 0, "greedy text": 0})
-    gaps = []
+    rounded = copy.deepcopy(network).requires_grad_(False)
+    for weight in rounded.parameters():  # As the file has them. The arithmetic stays in fp32.
+        weight.copy_(weight.half() if weight.ndim > 1 else weight)
+    server, gaps = LlamaServer(Path(job["file"]), 1024), []
+    same = Counter({"token ids": 0, "greedy text": 0, "rounded": 0})
     for messages in job["prompts"]:
         inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
         ids = inputs["input_ids"][0].tolist()
@@ -27,6 +31,8 @@ def run(job: Json, _: Path) -> Json:
         reply = server.call("v1/chat/completions", messages=messages, temperature=0, max_tokens=REPLY_TOKENS)
         ours = tokenizer.decode(written, skip_special_tokens=True)
         theirs = reply["choices"][0]["message"]["content"].strip()
+        of_rounded = rounded.generate(**inputs, do_sample=False, max_new_tokens=REPLY_TOKENS)[0, len(ids) :]
+        same["rounded"] += theirs == tokenizer.decode(of_rounded, skip_special_tokens=True).strip()
         if theirs == ours.strip():
             same["greedy text"] += 1
             continue

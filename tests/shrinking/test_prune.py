@@ -152,6 +152,31 @@ def test_the_channels_that_stay_make_up_for_the_others(tuned, tmp_path, monkeypa
     assert error("plain") > 1.3 * refitted
 
 
+def test_the_damping_that_loses_least_is_taken(tuned, tmp_path, monkeypatch):
+    def loss(name, *other_dampings):
+        monkeypatch.setattr(search, "_OTHER_DAMPINGS", other_dampings)
+        spec = {"prune": {"channels": 8, "tokens": 500}}
+        return tunery.prune(tuned(CHAT), records(CHAT, 120), out=tmp_path / name, spec=spec).metrics["loss"]
+
+    monkeypatch.setattr(search, "_USUAL_DAMPING", 1e6)
+    assert loss("chosen", 0.1, 1e5) < 0.9 * loss("usual")
+
+
+def test_shapes_are_tried_on_other_records_than_the_parts_were_ranked_on(tuned, tmp_path, monkeypatch):
+    ranked, tried = [], set()
+    measure, loss = importance.measure, search.Search._loss
+    monkeypatch.setattr(importance, "measure", lambda *call: ranked.extend(call[2]) or measure(*call))
+    monkeypatch.setattr(
+        search.Search,
+        "_loss",
+        lambda self, network: tried.update(one.record for one in self._trial) or loss(self, network),
+    )
+    windows = {"max_length": 16, "qa.stride": 2}
+    tunery.prune(tuned(ANSWERS), records(ANSWERS, 120), out=tmp_path, spec=windows)
+    assert len(ranked) > len({one.record for one in ranked}) > len(tried) > 0
+    assert tried.isdisjoint(one.record for one in ranked)
+
+
 def test_an_adapter_is_merged_and_a_16_bit_model_stays_one(tuned, tmp_path):
     tunery.prune(tuned(CHAT, spec={"method": "lora"}), records(CHAT), out=tmp_path / "merged")
     assert not (tmp_path / "merged/adapter_config.json").exists()
@@ -182,6 +207,8 @@ def test_what_cannot_be_done_is_refused(task, family, spec, message, tuned, tmp_
 def test_other_labels_an_untrained_model_and_a_used_folder_are_refused(tuned, tiny_model, tmp_path):
     with pytest.raises(tunery.InputError, match=r"labels that the model lacks \(tool\)"):
         tunery.prune(tuned(TEXT), records(TEXT, kinds=("animal", "tool")), out=tmp_path)
+    with pytest.raises(tunery.InputError, match="are not the model's"):
+        tunery.prune(tuned(TEXT), records(TEXT), eval=[{"text": "cat", "label": "x"}], out=tmp_path)
     with pytest.raises(tunery.InputError, match="has not been trained"):
         tunery.prune(tiny_model("bert"), records(TEXT), out=tmp_path)
     with pytest.raises(tunery.InputError, match="would replace the model"):

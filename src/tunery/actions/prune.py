@@ -9,7 +9,7 @@ import numpy as np
 from tunery.actions import descent
 from tunery.actions.cards import derived_card
 from tunery.actions.inference import to_evaluate, with_model_settled
-from tunery.actions.model_data import require_known_labels
+from tunery.actions.model_data import check_labels, require_known_labels
 from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.actions.reporting import shown, without_effect
 from tunery.presets.models import locate
@@ -19,6 +19,7 @@ from tunery.specs.results import ModelShape, PruneResult
 from tunery.specs.shrinking import PruneSpec
 from tunery.storage.model_info import INFO_FILE, model_identity
 from tunery.storage.model_output import ModelOutput
+from tunery.tasks.codec import codec_of
 
 if TYPE_CHECKING:
     from tunery.actions.loading import Loaded
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from tunery.specs.inference import EvaluateSpec
 
 _USUAL_WORK = 0.67
+_USUAL_TOKENS, _USUAL_TOKENS_TO_WRITE = 8192, 32_768
+"""Retraining soon restores a classifier, but a model that writes keeps much of what pruning cost it."""
 _FEWEST_EXAMPLES, _MOST_CHARACTERS_IN_A_TOKEN = 8, 8
 
 
@@ -54,17 +57,20 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
     source = open_source(name)
     family_of(source.config, name)
     output.folder.require_apart_from(source.base)
+    writes = codec_of(data.train.task).writes
+    tokens = spec.prune.tokens or (_USUAL_TOKENS_TO_WRITE if writes else _USUAL_TOKENS)
     order = np.random.default_rng(spec.seed).permutation(len(data.train))
-    enough = np.cumsum(data.train.digest.characters[order]) < _MOST_CHARACTERS_IN_A_TOKEN * spec.prune.tokens
+    enough = np.cumsum(data.train.digest.characters[order]) < _MOST_CHARACTERS_IN_A_TOKEN * tokens
     sample = data.train.select(order[: max(int(enough.sum()) + 1, _FEWEST_EXAMPLES)])
     whole = load(to_evaluate(spec, precision="fp32"), sample, context, labelled=True, copies=4)
     runner = whole.runner
     require_known_labels(runner.codec.labels_in(data.train), runner.codec.model.labels, data.train)
-    spec = parsing.filled(
-        spec, parsing.given_and_known(whole.spec, PruneSpec) | {"eval.holdout": data.holdout}
-    )
+    if data.held:
+        check_labels(runner.codec.labels_in(data.held), runner.codec.model.labels, data.held, context)
+    chosen = {"eval.holdout": data.holdout, "prune.tokens": tokens}
+    spec = parsing.filled(spec, parsing.given_and_known(whole.spec, PruneSpec) | chosen)
 
-    structure, examples = Structure(whole.model.network, name), _first_tokens(whole, spec.prune.tokens)
+    structure, examples = Structure(whole.model.network, name), _first_tokens(whole, tokens)
     pruned = Search(structure, runner.path, examples, spec.prune, context).run()
     context.stage("Scoring")
     before = runner.score(runner.codec.encode(data.held, True), context.progress).metrics if data.held else {}

@@ -11,14 +11,18 @@ from tunery.pruning.importance import Importance, Units
 from tunery.pruning.structure import Shape, Structure
 
 _SETTINGS_BY_LAYER = ("layer_types", "no_rope_layers")
-_DAMPING = 0.03
+_QUIET = 0.1
 
 
 @torch.no_grad()
 def cut(
-    structure: Structure, importance: Importance, layers: Sequence[int], shape: Shape, *, refit: bool = True
+    structure: Structure,
+    importance: Importance,
+    layers: Sequence[int],
+    shape: Shape,
+    damping: float | None = None,
 ) -> Any:
-    """Keeps these layers, and in each the channels and heads that matter most."""
+    """Keeps these layers, and in each the channels and heads that matter most. `damping` refits them."""
     family, whole = structure.family, structure.shape
     network = copy.deepcopy(structure.network, {id(one): one for one in structure.network.parameters()})
     stack = network.base_model.get_submodule(family.stack)
@@ -33,10 +37,10 @@ def cut(
             for linear in map(layer.get_submodule, family.widening):
                 starts = range(0, linear.out_features, whole.channels)
                 _keep_outputs(linear, torch.cat([start + kept for start in starts]))
-            _keep_inputs(layer.get_submodule(family.narrowing), kept, importance.channels[index], refit)
+            _keep_inputs(layer.get_submodule(family.narrowing), kept, importance.channels[index], damping)
         if family.mixing and shape.heads < whole.heads:
             kept = _cut_heads(layer.self_attn, importance.heads[index].scores, structure, shape)
-            _keep_inputs(layer.get_submodule(family.mixing), kept, importance.heads[index], refit)
+            _keep_inputs(layer.get_submodule(family.mixing), kept, importance.heads[index], damping)
     _describe(network.config, structure, layers, shape)
     return network
 
@@ -74,13 +78,15 @@ def _keep_outputs(linear: Any, kept: Tensor) -> None:
     linear.out_features = len(kept)
 
 
-def _keep_inputs(linear: Any, kept: Tensor, units: Units, refit: bool) -> None:
+def _keep_inputs(linear: Any, kept: Tensor, units: Units, damping: float | None) -> None:
     """The inputs that stay take over what they can predict of the others, by ridge regression."""
     weight = linear.weight[:, kept]
-    if refit and units.moments is not None:
+    if damping is not None and units.moments is not None:
         removed = linear.weight.float().index_fill(1, kept, 0)
         moments = units.moments[kept][:, kept]
-        moments.diagonal().add_(_DAMPING * moments.diagonal().mean() + 1e-12)
+        # Each is damped by its own size, as a few are far above the rest; a quiet one, by the usual size.
+        sizes = moments.diagonal()
+        sizes.add_(damping * (sizes + _QUIET * sizes.median()) + 1e-12)
         weight = weight + torch.linalg.solve(moments, units.moments[kept] @ removed.T).T.to(weight.dtype)
     linear.weight = nn.Parameter(weight.contiguous(), requires_grad=False)
     linear.in_features = len(kept)

@@ -24,7 +24,7 @@ class Units:
     """What one linear layer reads: channels, or the outputs of heads."""
 
     scores: Tensor
-    """For each unit: the square of the loss's first-order change without it, summed over the examples."""
+    """For each unit: the sum over tokens of the squared first-order change of the loss without it."""
     moments: Tensor | None
     """The sum of x xᵀ over the tokens. None where that would take too much memory."""
 
@@ -97,7 +97,7 @@ class _Watcher:
             units.moments.addmm_(tokens.T, tokens)
 
         def on_gradient(gradient: Tensor) -> None:
-            changes = (values * gradient).float().sum(1).unflatten(1, (len(units.scores), -1)).sum(2)
-            units.scores += changes.square().sum(0)
+            changes = (values * gradient).float().unflatten(2, (len(units.scores), -1)).sum(3)
+            units.scores += changes.square().sum((0, 1))
 
         inputs[0].register_hook(on_gradient)

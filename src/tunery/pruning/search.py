@@ -20,7 +20,9 @@ from tunery.specs.shrinking import PruneOptions
 from tunery.tasks import timing
 
 _LAYERS_TRIED, _DEPTHS_TRIED, _LAYOUTS_TRIED, _SPEED_TRIES = 3, 4, 2, 3
-_SHARE_FOR_TRIALS = 1 / 4
+_TRIAL_TOKENS, _FEWEST_IN_TRIAL, _MOST_SHARE_IN_TRIAL = 2048, 8, 1 / 4
+_USUAL_DAMPING, _OTHER_DAMPINGS = 0.3, (0.01, 0.1, 1.0, None)
+"""None is no refit."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Search:
         if self._shapes.largest == structure.shape and not (self._limits or options.speedup):
             raise InputError("These settings remove nothing. Lower prune.layers, channels or heads.")
         self._examples = examples
-        self._trial = examples[: max(int(len(examples) * _SHARE_FOR_TRIALS), 1)]
+        self._fitting, self._trial = _set_trial_apart(examples)
         self._importance = importance.Importance()
         self._layers_at = {structure.shape.layers: list(range(structure.shape.layers))}
 
@@ -57,7 +59,7 @@ class Search:
         context, wanted = self._context, self._options.speedup
         context.stage("Ranking layers, channels and heads")
         self._importance = importance.measure(
-            self._structure, self._path.objective, self._examples, context.progress
+            self._structure, self._path.objective, self._fitting, context.progress
         )
         if wanted is None:
             return self._best(self._limits)
@@ -95,12 +97,18 @@ class Search:
             best = best_with(
                 [shapes.widest(best.layers, one, limits) for one in shapes.layouts[: _LAYOUTS_TRIED + 1]]
             )
-        network = self._cut(best)
+        network = self._cut(best, self._best_damping(best, losses[best]))
         before, after = self._milliseconds(self._structure.network, network)
         return Pruned(network, best, self._layers(best.layers), before, after)
 
-    def _cut(self, shape: Shape) -> Any:
-        return cut(self._structure, self._importance, self._layers(shape.layers), shape)
+    def _best_damping(self, shape: Shape, usual_loss: float) -> float | None:
+        whole, losses = self._structure.shape, dict[float | None, float]({_USUAL_DAMPING: usual_loss})
+        if replace(shape, layers=whole.layers) != whole and self._importance.channels[0].moments is not None:
+            losses |= {damping: self._loss(self._cut(shape, damping)) for damping in _OTHER_DAMPINGS}
+        return min(losses, key=losses.__getitem__)
+
+    def _cut(self, shape: Shape, damping: float | None = _USUAL_DAMPING) -> Any:
+        return cut(self._structure, self._importance, self._layers(shape.layers), shape, damping)
 
     def _layers(self, depth: int) -> list[int]:
         """One by one: of the few that change the hidden state least, the one that the loss misses least."""
@@ -125,7 +133,7 @@ class Search:
         """From three timings: a part that is fixed, a part for each layer, and a part for each weight."""
         structure, whole = self._structure, self._structure.shape
         probes = [whole, replace(whole, layers=1), replace(self._shapes.smallest, layers=whole.layers)]
-        networks = [cut(structure, self._importance, range(one.layers), one, refit=False) for one in probes]
+        networks = [cut(structure, self._importance, range(one.layers), one) for one in probes]
 
         def terms(shape: Shape) -> list[float]:
             return [1, shape.layers / whole.layers, structure.work(shape) / structure.work(whole)]
@@ -137,3 +145,12 @@ class Search:
     def _milliseconds(self, *networks: Any) -> list[float]:
         paths = [PlainPath(type(self._path.objective)(network)) for network in networks]
         return timing.milliseconds([path.outputs_alone for path in paths], self._examples)
+
+
+def _set_trial_apart(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """On the rows that it was fitted on, a refit hides what is cut. A record's windows stay together."""
+    enough = int((np.cumsum([*map(len, examples)]) < _TRIAL_TOKENS).sum()) + 1
+    count = min(max(enough, _FEWEST_IN_TRIAL), max(int(len(examples) * _MOST_SHARE_IN_TRIAL), 1))
+    records = {example.record for example in examples[:count]}
+    trial = [example for example in examples if example.record in records]
+    return [example for example in examples if example.record not in records] or trial, trial

@@ -29,8 +29,11 @@ class PruneOptions(Section):
     heads: int | None = Field(
         None, ge=1, le=1000, description="The attention heads to keep in each layer of a decoder."
     )
-    tokens: int = Field(
-        8192, ge=1, le=100_000_000, description="How much of the data the parts are ranked on."
+    tokens: int | None = Field(
+        None,
+        ge=1,
+        le=100_000_000,
+        description="How much of the data the parts are ranked and tried on. Unset: 8192, or 32768 for chat.",
     )
 
 
@@ -84,7 +87,7 @@ class OptimizeOptions(Section):
     def _split(cls, values: object) -> object:
         if isinstance(values, str):
             return [value.strip() for value in values.split(",")]
-        return [values] if isinstance(values, float) else values
+        return [values] if isinstance(values, int | float) else values
 
 
 class OptimizeSpec(HoldingSpec):
