@@ -161,12 +161,17 @@ def test_only_rows_that_were_never_trained_on_are_scored(tuned, tmp_path):
 
 
 def test_fewer_bits_with_no_data_are_said_to_be_unscored(tuned, tmp_path):
-    result = tunery.export(tuned(TEXT), out=tmp_path, precision="int8", spec={"triton.name": "x"})
+    spec = {"triton.name": "x", "max_drop": 2}
+    result = tunery.export(tuned(TEXT), out=tmp_path / "onnx", precision="int8", spec=spec)
     assert (result.drop, result.metrics) == (None, {})
     assert [warning[:22] for warning in result.warnings] == [
         "triton.name has no eff",
+        "max_drop has no effect",
         "With no data, only the",
     ]
+    spec = {"int8.method": "calibrated", "triton.max_batch_size": 1}
+    (warning,) = tunery.export(result.model, out=tmp_path / "copy", format="triton", spec=spec).warnings
+    assert "is copied as it is" in warning
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import tunery
 from tests import tiny
 from tests.runs import weights_in
 from tests.toy_data import ANSWERS, CHAT, TASKS, TEXT, TOKENS, records
-from tunery.exporting import onnx_files
+from tunery.exporting import onnx_cpu, onnx_files
 from tunery.runtimes.onnx import library
 from tunery.specs.registry import TASKS as FACTS
 
@@ -84,6 +84,21 @@ def test_plain_onnx_runtime_takes_any_batch_and_length_with_padding(tuned, tmp_p
         np.testing.assert_allclose(found, network(**inputs).logits.detach(), atol=1e-4)
 
 
+def test_steering_to_faster_kernels_changes_no_output_with_or_without_padding(tuned, tmp_path):
+    tunery.export(tuned(TOKENS), out=tmp_path)
+    onnx_cpu.streamline((model := onnx.load(tmp_path / "model.onnx")).graph)
+    options = library().SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
+    steered = library().InferenceSession(model.SerializeToString(), options)
+    kernels = {node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node}
+    assert "If" in kernels and "SkipLayerNormalization" not in kernels
+    plain = library().InferenceSession(tmp_path / "model.onnx")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    for texts in (["the red cat"], ["the red one " * 9, "pear"]):
+        inputs = dict(tokenizer(texts, padding=True, return_tensors="np"))
+        np.testing.assert_allclose(steered.run(None, inputs), plain.run(None, inputs), atol=1e-4)
+
+
 def test_an_encoders_export_runs_without_torch(tuned, tmp_path):
     tunery.export(tuned(ANSWERS), out=tmp_path)
     program = (
@@ -108,6 +123,7 @@ def test_fewer_bits_make_a_smaller_file_that_still_scores(
     source, rows = tuned(task, hidden_size=96, intermediate_size=384), records(task, 60, seed=3)
     result = tunery.export(source, out=tmp_path, precision=precision, eval=rows, max_drop=5, spec=spec)
     assert operator in operators(tmp_path)
+    assert ("If" in operators(tmp_path)) == (precision == "int8" and task == TEXT)
     assert result.bytes == (tmp_path / "model.onnx").stat().st_size < most_size * result.source_bytes
     assert result.metrics[FACTS[task].gate_metric] > 0.8
     assert tunery.evaluate(tmp_path, rows).metrics == pytest.approx(result.metrics)
@@ -126,6 +142,7 @@ def test_scales_come_from_the_calibration_data(tuned, tmp_path):
         ]
 
     assert scales("a", None) != scales("b", records(TEXT)) != scales("c", records(TEXT), **{"int8.rows": 9})
+    assert scales("d", [{"text": row["text"]} for row in records(TEXT)]) == scales("e", records(TEXT))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

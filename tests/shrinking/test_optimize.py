@@ -72,7 +72,8 @@ def test_a_repeated_command_makes_nothing_twice(tuned, tmp_path):
     with pytest.raises(tunery.InputError, match="is not empty"):
         tunery.optimize(source, FRESH, **options)
     assert tunery.optimize(source, TRAINED, **options).chosen.work == 0.25
-    for ending, times in (("Asking the teacher", 1), ("Trying shapes", 2), ("Writing onnx", 4)):
+    counts = {"Asking the teacher": 1, "Trying shapes": 2, "Writing onnx": 4, ": Scoring the source": 2}
+    for ending, times in counts.items():
         assert sum((stage or "").endswith(ending) for stage in stages) == times
 
 
@@ -120,6 +121,26 @@ def test_an_adapters_base_is_never_replaced_and_much_evaluation_data_is_fine(tin
 def test_with_no_unseen_rows_it_asks_for_some(tuned, tmp_path):
     with pytest.raises(tunery.InputError, match=r"never trained on.*--eval"):
         tunery.optimize(tuned(TEXT, spec={"eval.holdout": 0}), TRAINED, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("data", "other", "spec", "message", "is_early"),
+    [
+        (records(TEXT, kinds=("animal", "tool")), FRESH, {}, "labels that the model lacks", True),
+        (TRAINED, [row | {"label": "x"} for row in FRESH], {}, "are not the model's", True),
+        (TRAINED, None, {"train.max_length": 9999}, "reads at most", True),
+        (TRAINED, None, {"optimize.work": 2}, "less than 1", True),
+        (TRAINED, None, {"train.best_metric": "wer", "optimize.precisions": "fp32"}, "best_metric", False),
+    ],
+)
+def test_bad_input_leaves_nothing_in_the_way(data, other, spec, message, is_early, tuned, tmp_path):
+    events = []
+    with pytest.raises(tunery.InputError, match=message):
+        tunery.optimize(
+            tuned(TEXT, **DEEP), data, eval=other, out=tmp_path, spec=spec, callbacks=[events.append]
+        )
+    assert not any(tmp_path.iterdir())
+    assert any("Writing" in (event.message or "") for event in events) != is_early
 
 
 def test_the_commands_chain_and_print_their_tables(tuned, tmp_path, capsys):

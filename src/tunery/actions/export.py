@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tunery.actions.model_data import check_labels, read_for, unseen_part
 from tunery.actions.reporting import shown, without_effect
 from tunery.data.dataset import Dataset
 from tunery.data.reading import TO_TEST, TO_TRAIN
+from tunery.engine.examples import Floats
 from tunery.exporting.gate import Gate
 from tunery.exporting.job import Job, Written
 from tunery.exporting.probes import probes_for
@@ -37,6 +38,8 @@ _COPIES_IN_MEMORY = 5
 class Rows:
     scored: Dataset | None
     calibration: Dataset | None
+    outputs: dict[str | None, list[Floats]] = field(default_factory=dict)
+    """Of each source on `scored`, in fp32. An export adds its own, for the next."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ def _read_rows(spec: ExportSpec, inputs: Inputs, context: Context) -> Rows:
         context.warn(*calibration.warnings, *calibration.other_splits_warning(options))
         scored = unseen_part(calibration, model, context)
     if inputs.eval is not None and inputs.data is not None and spec.precision == "int8":
-        calibration = read_for(info, inputs.data, spec.task, spec.data, splits=TO_TRAIN)[0]
+        labelled = codec_of(spec.task or "").writes  # Only a reply is read by the model; labels are not.
+        calibration, _ = read_for(info, inputs.data, spec.task, spec.data, splits=TO_TRAIN, labelled=labelled)
         context.warn(*calibration.warnings)
     elif calibration and spec.int8.method == "calibrated" and len(calibration) < 4 * spec.int8.rows:
         context.warn(
@@ -94,7 +98,7 @@ def _open_source(spec: ExportSpec, rows: Rows, output: ModelOutput, context: Con
     part = context if rows.scored else context.for_part()
     if (info := read_info(folder)) and (export := info.export):
         ready = get_ready(to_evaluate(spec), data, part, labelled=bool(rows.scored))
-        written = Written(**{field.name: getattr(export, field.name) for field in fields(Written)})
+        written = Written(**{one.name: getattr(export, one.name) for one in fields(Written)})
         spec = parsing.filled(spec, parsing.given_and_known(ready.spec, ExportSpec))
         return _Source(spec, ready.runner, (folder, written), export.most_tokens, _bytes(info, folder), False)
     context.stage("Loading the model")
@@ -123,7 +127,7 @@ def _export(
     if rows.scored:
         check_labels(codec.labels_in(rows.scored), codec.model.labels, rows.scored, context)
     probes = probes_for(spec.task or "", codec.model.max_length)
-    gate = Gate(source.runner, probes, rows.scored, spec, context)
+    gate = Gate(source.runner, probes, rows.scored, rows.outputs, spec, context)
     typical = (rows.calibration or probes).evenly_spaced(spec.int8.rows)
     examples = codec.encode(typical, labelled=codec.writes).examples[:]
 

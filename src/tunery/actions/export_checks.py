@@ -17,7 +17,8 @@ _LIBRARIES = {"hf": (), "gguf": ("gguf",)}
 def settled(spec: ExportSpec, context: Context) -> ExportSpec:
     format, task = spec.format, spec.task or ""
     require_export_extra(f"--format {format}", *_LIBRARIES.get(format, ("onnx", "onnxruntime")))
-    precision = _precision_of_export(spec) or spec.precision or PRECISIONS[format][0]
+    settled_before = _precision_of_export(spec)
+    precision = settled_before or spec.precision or PRECISIONS[format][0]
     if precision not in PRECISIONS[format]:
         raise InputError(
             f"{format} has no {precision}. Set --precision to {' or '.join(PRECISIONS[format])}."
@@ -34,9 +35,11 @@ def settled(spec: ExportSpec, context: Context) -> ExportSpec:
         raise InputError(
             "TensorRT has neither int8.method=dynamic nor triton.backend=python. Leave them unset."
         )
-    is_quantised = precision == "int8" and format != "gguf"
+    is_quantised = precision == "int8" and format != "gguf" and not settled_before
     for key in parsing.given(spec):
-        if (key.startswith("int8.") and not is_quantised) or (
+        if key.startswith("int8.") and settled_before:
+            context.warn(f"{key} has no effect, because the graph of {spec.model} is copied as it is.")
+        elif (key.startswith("int8.") and not is_quantised) or (
             key.startswith("triton.") and not is_repository
         ):
             context.warn(f"{key} has no effect on {format} in {precision}.")
@@ -50,6 +53,10 @@ def settled(spec: ExportSpec, context: Context) -> ExportSpec:
 def require_rows(
     spec: ExportSpec, scored: Dataset | None, calibration: Dataset | None, context: Context
 ) -> None:
+    if scored is None and "max_drop" in parsing.given(spec):
+        context.warn("max_drop has no effect without a score. Give labelled examples with --eval.")
+    if _precision_of_export(spec):
+        return
     if (
         spec.int8.method == "calibrated"
         and spec.precision == "int8"

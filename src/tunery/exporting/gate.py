@@ -31,10 +31,19 @@ class _Reference:
 
 
 class Gate:
-    """The source answers first, and once, because writers may change it."""
+    """The source answers first, and once, because writers may change it.
+
+    `known` holds each model's outputs on the data. Gates that share it ask a model only once.
+    """
 
     def __init__(
-        self, source: Answerer, probes: Dataset, data: Dataset | None, spec: ExportSpec, context: Context
+        self,
+        source: Answerer,
+        probes: Dataset,
+        data: Dataset | None,
+        known: dict[str | None, list[Floats]],
+        spec: ExportSpec,
+        context: Context,
     ) -> None:
         self._spec, self._context, self._probes, self._data = spec, context, probes, data
         self.writes, self.metric = source.codec.writes, TASKS[probes.task].gate_metric
@@ -44,9 +53,11 @@ class Gate:
             raise TuneryError(f"The outputs of {spec.model} are NaN, so there is nothing to export.")
         self._on_data, self.source_metrics = None, dict[str, float]()
         if data:
-            context.stage("Scoring the source")
             encoded = source.codec.encode(data, labelled=True)
-            self._on_data = _Reference(encoded, source.outputs(encoded, context.progress))
+            if spec.model not in known:
+                context.stage("Scoring the source")
+                known[spec.model] = source.outputs(encoded, context.progress)
+            self._on_data = _Reference(encoded, known[spec.model])
             self.source_metrics = source.codec.score(encoded, self._on_data.outputs).metrics
 
     def check(self, export: Answerer, recipe: str | None) -> Trial:

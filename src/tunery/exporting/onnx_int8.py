@@ -14,7 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tunery.engine.examples import Example, padded
-from tunery.exporting import onnx_files
+from tunery.exporting import onnx_cpu, onnx_files
 from tunery.exporting.onnx_smoothing import smooth
 from tunery.runtimes.graphs import Tensors
 from tunery.runtimes.onnx import Session, library
@@ -79,6 +79,7 @@ class Quantiser:
         model = onnx.load(rough)
         if not recipe.symmetric:
             _quantise_words(model.graph)
+            onnx_cpu.streamline(model.graph)
         onnx_files.save(model, target)
 
     def _complete_inputs(self, session: Session) -> list[Tensors]:

@@ -11,6 +11,7 @@ from tunery.actions.reporting import without_effect
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
+from tunery.specs.errors import InputError
 from tunery.specs.results import OptimizeResult
 from tunery.specs.shrinking import OptimizeSpec
 from tunery.storage.extras import require_export_extra
@@ -40,8 +41,9 @@ def run(spec: OptimizeSpec, inputs: Inputs, context: Context) -> OptimizeResult:
             result = Session(
                 parsing.changed(spec, {"data": rows.learning.options.model_dump()}), rows, work, context
             ).run(output)
-        except BaseException:
-            if not any(work.glob("*/*")):
+        except BaseException as error:
+            # The corrected command would be refused for what this one left, so only long work is kept.
+            if not any(work.glob("retrained-*/*" if isinstance(error, InputError) else "*/*")):
                 _remove(work)
             raise
         for finished in work.parent.glob("optimize-*"):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tunery.actions import descent, export, prune, retrain
 from tunery.actions.inference import get_ready, to_evaluate
 from tunery.actions.loading import load
+from tunery.actions.model_data import check_labels, require_known_labels
 from tunery.actions.optimize import reporting
 from tunery.actions.optimize.rows import Rows
 from tunery.actions.reporting import shown
@@ -26,6 +27,7 @@ from tunery.storage.files import visible_files
 from tunery.storage.model_info import ModelInfo, read_info, spelt_keys
 from tunery.storage.model_output import ModelOutput
 from tunery.tasks import timing
+from tunery.tasks.assembly import checked_length
 
 _NO_INPUTS = Inputs(None)
 _ANY_DROP = 100
@@ -53,8 +55,23 @@ class Session:
         self._source = load(to_evaluate(spec), rows.choice, context, labelled=True)
         chosen = parsing.given_and_known(self._source.spec, OptimizeSpec)
         self._asked, self._spec = spec, parsing.filled(spec, chosen)
-        score = self._source.runner.score(self._source.encoded).metrics[self._metric]
+        self._check_before_any_work()
+        context.stage("Scoring the source")
+        runner, encoded = self._source.runner, self._source.encoded
+        outputs = runner.outputs(encoded, context.progress)
+        known = {spec.model: outputs} if self._source.spec.precision == "fp32" else {}
+        self._export_rows = export.Rows(rows.choice, rows.learning.train, known)
+        score = runner.codec.score(encoded, outputs).metrics[self._metric]
         self._whole = _Model("whole", spec.model or "", 1, parameters_of(self._source.model.network), score)
+
+    def _check_before_any_work(self) -> None:
+        codec, rows = self._source.runner.codec, self._rows
+        for scored in (rows.choice, rows.report):
+            check_labels(codec.labels_in(scored), codec.model.labels, scored, self._context)
+        if self._spec.optimize.work:
+            learnt = rows.learning.train
+            require_known_labels(codec.labels_in(learnt), codec.model.labels, learnt)
+            checked_length(self._source.source, self._spec.train.max_length, 0)
 
     def run(self, output: ModelOutput) -> OptimizeResult:
         output.folder.require_apart_from(self._source.source.base)
@@ -118,9 +135,8 @@ class Session:
         if read_info(folder) is None:
             settings = parsing.given_and_known(self._spec, ExportSpec)
             settings |= {"model": model.place, "precision": precision, "max_drop": allowed}
-            rows = export.Rows(self._rows.choice, self._rows.learning.train)
             try:
-                part = self._context.for_part(name, folder)
+                part, rows = self._context.for_part(name, folder), self._export_rows
                 export.run(parsing.build(ExportSpec, settings), _NO_INPUTS, part, rows, must_pass=False)
             except GateFailed as refusal:
                 self._context.warn(f"{name}: {refusal}")
