@@ -15,7 +15,7 @@ SQUAD_MODEL, SMOLLM = (
     "distilbert/distilbert-base-cased-distilled-squad",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 )
-DOLLY_ROWS, PROMPTS = 1000, 10
+DOLLY_ROWS, PROMPTS = 700, 10
 
 
 @dataclass(frozen=True)

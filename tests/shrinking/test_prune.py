@@ -162,19 +162,18 @@ def test_the_damping_that_loses_least_is_taken(tuned, tmp_path, monkeypatch):
     assert loss("chosen", 0.1, 1e5) < 0.9 * loss("usual")
 
 
-def test_shapes_are_tried_on_other_records_than_the_parts_were_ranked_on(tuned, tmp_path, monkeypatch):
-    ranked, tried = [], set()
+def test_shapes_are_tried_on_other_records_than_made_them(tuned, tmp_path, monkeypatch):
+    ranked, scored = [], []
     measure, loss = importance.measure, search.Search._loss
     monkeypatch.setattr(importance, "measure", lambda *call: ranked.extend(call[2]) or measure(*call))
-    monkeypatch.setattr(
-        search.Search,
-        "_loss",
-        lambda self, network: tried.update(one.record for one in self._trial) or loss(self, network),
-    )
-    windows = {"max_length": 16, "qa.stride": 2}
+    monkeypatch.setattr(search.Search, "_loss", lambda *call: scored.append(call[2]) or loss(*call))
+    windows = {"max_length": 16, "qa.stride": 2, "prune.layers": 1, "prune.channels": 24}
     tunery.prune(tuned(ANSWERS), records(ANSWERS, 120), out=tmp_path, spec=windows)
-    assert len(ranked) > len({one.record for one in ranked}) > len(tried) > 0
-    assert tried.isdisjoint(one.record for one in ranked)
+    ranking, *others = ({one.record for one in examples} for examples in (ranked, *scored))
+    for_layers, for_shapes = others[:2], others[2:]
+    assert len(ranked) > len(ranking)
+    assert all(used <= ranking for used in for_layers)
+    assert for_shapes and all(used and used.isdisjoint(ranking) for used in for_shapes)
 
 
 def test_an_adapter_is_merged_and_a_16_bit_model_stays_one(tuned, tmp_path):

@@ -20,7 +20,8 @@ from tunery.specs.shrinking import PruneOptions
 from tunery.tasks import timing
 
 _LAYERS_TRIED, _DEPTHS_TRIED, _LAYOUTS_TRIED, _SPEED_TRIES = 3, 4, 2, 3
-_TRIAL_TOKENS, _FEWEST_IN_TRIAL, _MOST_SHARE_IN_TRIAL = 2048, 8, 1 / 4
+_FEWEST_TOKENS, _FEWEST_EXAMPLES = 2048, 8
+_SHARE_IN_TRIAL, _MOST_SHARE_IN_TRIAL = 1 / 8, 1 / 4
 _USUAL_DAMPING, _OTHER_DAMPINGS = 0.3, (0.01, 0.1, 1.0, None)
 """None is no refit."""
 
@@ -89,7 +90,7 @@ class Search:
         def best_with(others: Sequence[Shape | None]) -> Shape:
             for shape in others:
                 if shape and shape not in losses:
-                    losses[shape] = self._loss(self._cut(shape))
+                    losses[shape] = self._loss(self._cut(shape), self._trial)
             return min(losses, key=losses.__getitem__)
 
         best = best_with([by_depth[place] for place in places])
@@ -104,7 +105,7 @@ class Search:
     def _best_damping(self, shape: Shape, usual_loss: float) -> float | None:
         whole, losses = self._structure.shape, dict[float | None, float]({_USUAL_DAMPING: usual_loss})
         if replace(shape, layers=whole.layers) != whole and self._importance.channels[0].moments is not None:
-            losses |= {damping: self._loss(self._cut(shape, damping)) for damping in _OTHER_DAMPINGS}
+            losses |= {one: self._loss(self._cut(shape, one), self._trial) for one in _OTHER_DAMPINGS}
         return min(losses, key=losses.__getitem__)
 
     def _cut(self, shape: Shape, damping: float | None = _USUAL_DAMPING) -> Any:
@@ -116,17 +117,18 @@ class Search:
             structure, layers = self._structure, self._layers(depth + 1)
             removable = layers[structure.family.keeps_first_layer :]
             doubtful = sorted(removable, key=self._importance.turns.__getitem__)[:_LAYERS_TRIED]
+            few = self._fitting[: _enough_to_compare(self._fitting)]  # Trial rows would then flatter it.
             self._layers_at[depth] = min(
                 ([index for index in layers if index != removed] for removed in doubtful),
-                key=lambda kept: self._loss(cut(structure, self._importance, kept, structure.shape)),
+                key=lambda kept: self._loss(cut(structure, self._importance, kept, structure.shape), few),
             )
         return self._layers_at[depth]
 
     @torch.no_grad()
-    def _loss(self, network: Any) -> float:
-        path, trial = type(self._path)(type(self._path.objective)(network)), self._trial
-        parts = path.split(trial, memory.inference_tokens(path, trial))
-        loss = sum(float(path.loss([trial[index] for index in part])) for part in parts)
+    def _loss(self, network: Any, examples: Sequence[Example]) -> float:
+        path = type(self._path)(type(self._path.objective)(network))
+        parts = path.split(examples, memory.inference_tokens(path, examples))
+        loss = sum(float(path.loss([examples[index] for index in part])) for part in parts)
         return loss if np.isfinite(loss) else np.inf
 
     def _share_of_time(self) -> Callable[[Shape], float]:
@@ -149,8 +151,12 @@ class Search:
 
 def _set_trial_apart(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     """On the rows that it was fitted on, a refit hides what is cut. A record's windows stay together."""
-    enough = int((np.cumsum([*map(len, examples)]) < _TRIAL_TOKENS).sum()) + 1
-    count = min(max(enough, _FEWEST_IN_TRIAL), max(int(len(examples) * _MOST_SHARE_IN_TRIAL), 1))
+    wanted = max(_enough_to_compare(examples), int(len(examples) * _SHARE_IN_TRIAL))
+    count = min(wanted, max(int(len(examples) * _MOST_SHARE_IN_TRIAL), 1))
     records = {example.record for example in examples[:count]}
     trial = [example for example in examples if example.record in records]
     return [example for example in examples if example.record not in records] or trial, trial
+
+
+def _enough_to_compare(examples: Sequence[Example]) -> int:
+    return max(int((np.cumsum([*map(len, examples)]) < _FEWEST_TOKENS).sum()) + 1, _FEWEST_EXAMPLES)
