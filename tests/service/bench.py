@@ -8,11 +8,12 @@ from sqlalchemy import text
 
 from tests.services import eventually
 from tests.toy_data import TEXT, records
-from tunery.backends.interface import Capacity
+from tunery.backends.interface import Capacity, ReplicaReport
 from tunery.control.accounts import organisations
 from tunery.control.api.app import create_app
 from tunery.control.api.guard import Service
 from tunery.control.chores.runner import ChoreRunner
+from tunery.control.deployments.supervisor import Supervisor
 from tunery.control.files import sets
 from tunery.control.jobs.scheduler import Scheduler
 
@@ -49,12 +50,40 @@ class PretendBackend:
         return list(self.running)
 
 
+class PretendReplicas:
+    """Each is starting until the test gives it a report."""
+
+    is_shared = False
+
+    def __init__(self):
+        self.running, self.reports, self.draining = {}, {}, set()
+
+    def launch(self, launch):
+        self.running[launch.replica_id] = launch
+
+    def report(self, replica_id):
+        report = self.reports.get(replica_id, ReplicaReport())
+        self.reports[replica_id] = replace(report, lines=())
+        return report
+
+    def drain(self, replica_id):
+        self.draining.add(replica_id)
+
+    def stop(self, replica_id):
+        self.running.pop(replica_id, None)
+
+    def list(self):
+        return list(self.running)
+
+
 class Bench:
     def __init__(self, state, pool="here"):
         self.state, self.backend = state, PretendBackend(pool)
         self.app = create_app(Service(state, self.backend))
         self.http = TestClient(self.app)
         self.scheduler, self._chores = Scheduler(state, self.backend), ChoreRunner(state)
+        self.replicas = PretendReplicas()
+        self.supervisor = Supervisor(state, self.backend, self.replicas)
 
     def org(self, name, **quotas):
         return Tenant(self, organisations.create(self.state.database, name, quotas))
@@ -64,6 +93,17 @@ class Bench:
         before = len(self.backend.launched)
         self.scheduler.run_once()
         return [Worker(self, launch) for launch in self.backend.launched[before:]]
+
+    def supervise(self):
+        """One pass. Gives the ids of the replicas that it launched."""
+        before = self.replicas.list()
+        self.supervisor.run_once()
+        return [one for one in self.replicas.list() if one not in before]
+
+    def report(self, replica_id, **fields):
+        """Then one pass."""
+        self.replicas.reports[replica_id] = ReplicaReport(**fields)
+        return self.supervise()
 
     def do_chores(self):
         """Each that is waiting, once, without its backoff."""

@@ -21,6 +21,7 @@ def world(make_bench, database, site):
     bench = make_bench(database=database, allow_address=[site.address])
     owner = bench.org("owner")
     job = owner.finished_job({"data.jsonl": b"secret"})
+    deployment = owner.post("/deployments", {"name": "theirs", "model": job})["id"]
     owner.submit()
     (worker,) = bench.schedule()
     ids = {
@@ -28,6 +29,7 @@ def world(make_bench, database, site):
         "jobs": job,
         "datasets": owner.dataset,
         "models": owner.post("/models", {"name": "theirs", "job": job})["id"],
+        "deployments": deployment,
         "members": owner.post("/members", {"name": "theirs", "role": "member"})["id"],
         "keys": owner.post("/keys", {"member": "theirs"})["id"],
         "credentials": owner.post(
@@ -99,7 +101,9 @@ def test_every_route_hides_another_tenants_things(world):
     for method, template, path, role in operations(bench, ids):
         insider, outsider = (worker, their_worker) if role == "worker" else (owner, stranger)
         if "{" in template and "/specs" not in template:
-            body = {"role": "admin"} if method == "PATCH" else None
+            body = (
+                ({"role": "admin"} if "/members" in path else {"replicas": 0}) if method == "PATCH" else None
+            )
             status, detail = outsider.refusal(method, path, body)
             absent = outsider.refusal(method, re.sub(r"_[0-9a-f]{24}", "_" + "0" * 24, path), body)[1]
             assert (status, re.sub(r"_[0-9a-f]{24}", "_" + "0" * 24, detail)) == (404, absent), (method, path)
@@ -123,6 +127,7 @@ def test_no_body_or_filter_reaches_another_tenants_things(world, site):
         *(("/jobs", job | {"spec": {"model": name}}) for name in (ids["models"], ids["jobs"], "theirs:1")),
         ("/jobs", job | {"parent": ids["jobs"]}),
         ("/models", {"name": "x", "job": ids["jobs"]}),
+        *(("/deployments", {"name": "x", "model": name}) for name in (ids["models"], ids["jobs"], "theirs")),
         ("/keys", {"member": ids["members"]}),
         *(
             (path, {"name": "x", "url": site.url, "credential": ids["credentials"]})
@@ -165,7 +170,10 @@ def test_schemathesis_finds_no_server_error(world, monkeypatch):
         query = {name: value for name, value in (request.get("params") or {}).items() if name != "follow"}
         query |= (
             {"wait": 0}
-            if re.search(r"/events$|POST.*/(datasets|models)$", f"{request['method']} {operation.path}")
+            if re.search(
+                r"/events$|/deployments/.*/logs$|POST.*/(datasets|models)$",
+                f"{request['method']} {operation.path}",
+            )
             else {}
         )
         headers = {

@@ -10,6 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from tests.service.bench import GB
 from tests.services import eventually
+from tunery.control import holdings
 from tunery.control.jobs.scheduler import Scheduler
 
 
@@ -210,9 +211,7 @@ def test_a_replica_takes_over_from_a_silent_one_after_its_grace(make_bench, data
 def test_racing_schedulers_never_exceed_a_quota_or_start_a_job_twice(make_bench, database, monkeypatch):
     from contextlib import nullcontext
 
-    from tunery.control.jobs import admission
-
-    monkeypatch.setattr(admission, "POOL_LOCK", nullcontext())  # Separate servers would not share it.
+    monkeypatch.setattr(holdings, "POOL_LOCK", nullcontext())  # Separate servers would not share it.
     replicas = [make_bench(f"pool-{number}", database=database) for number in range(3)]
     acme = replicas[0].org("acme", running_jobs=2)
     jobs, most, failures = {acme.submit() for _ in range(24)}, [], []

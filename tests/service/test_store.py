@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import inspect, text
 
 from tests.service.bench import EXAMPLES, Tenant
 from tunery import InputError, TuneryError
+from tunery.control import holdings
 from tunery.control.store.database import Database
 from tunery.control.store.schema import metadata
 
@@ -23,6 +26,31 @@ def test_the_migrations_build_the_schema_even_when_replicas_start_together(datab
         assert compare_metadata(MigrationContext.configure(tx, opts={"compare_type": True}), metadata) == []
     for replica in replicas:
         replica.close()
+
+
+def test_a_database_of_the_first_version_opens_whole_and_takes_deployments(make_bench, database, monkeypatch):
+    upgrade = command.upgrade
+    with monkeypatch.context() as first_version:
+        first_version.setattr(command, "upgrade", lambda options, _: upgrade(options, "0001"))
+        first_version.setattr(holdings, "everything", lambda _: [])
+        old = make_bench(database=database)
+        acme = old.org("acme", gpus=2)
+        model = acme.post("/models", {"name": "router", "job": acme.finished_job()})
+    old.sql("UPDATE orgs SET quotas = :quotas", quotas='{"gpus": 2}')
+    with old.state.database.reading() as tx:
+        tables = set(inspect(tx).get_table_names()) - {"alembic_version"}
+
+    def content(bench):
+        with bench.state.database.reading() as tx:
+            return {table: sorted(map(repr, tx.execute(text(f"SELECT * FROM {table}")))) for table in tables}
+
+    before = content(old)
+    assert "deployments" not in tables and before["jobs"] and before["files"]
+    upgraded = Tenant(make_bench(database=database), acme.key)
+    assert (content(upgraded.bench), upgraded.get("/models/router")) == (before, model)
+    assert upgraded.get("/org")["quotas"].items() >= {"gpus": 2, "replicas": 8}.items()
+    upgraded.post("/deployments", {"name": "router", "model": "router"})
+    assert len(upgraded.bench.supervise()) == 1
 
 
 def test_a_later_versions_database_is_left_alone(make_bench, database):

@@ -18,9 +18,9 @@ from tests.service.test_assets import files_of, send_model, zipped
 from tests.service.web import Site
 from tests.toy_data import CHAT, TEXT, records
 from tunery.backends.environment import job_environment
+from tunery.backends.masking import Mask
 from tunery.control.logs import JsonLines
 from tunery.storage.addresses import AddressGuard, is_public
-from tunery.worker.masking import Mask
 
 UNSAFE_SETTINGS = [
     ("config.json", {"_attn_implementation_internal": "someone/kernel"}),

@@ -30,7 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers, content = self.server.pages.get(self.path.partition("?")[0], (404, {}, b""))
         self.send_response(status)
         for name, value in ({"Content-Length": len(content)} | headers).items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(content)

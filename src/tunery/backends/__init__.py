@@ -1,1 +1,1 @@
-"""Internal. Ways to start an attempt's worker. They know nothing of jobs or of the database."""
+"""Internal. Ways to start jobs' workers and deployments' replicas. They know nothing of the database."""

@@ -2,6 +2,7 @@
 
 import os
 import site
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def job_environment(folder: Path) -> dict[str, str]:
     # Without its real home, Python would no longer find packages that were installed with --user.
     user_base = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
     return passed | own_folder(folder) | user_base | {CONFINED_VARIABLE: "1", "PYTHONUTF8": "1"}
+
+
+def hub_cache(folder: Path, variables: Mapping[str, str]) -> dict[str, str]:
+    """A server with no network has only the models that its operator has pulled."""
+    return {"HF_HOME": str(folder), "HF_HUB_CACHE": variables.get("HF_HUB_CACHE", str(folder / "hub"))}
 
 
 def own_folder(folder: Path) -> dict[str, str]:

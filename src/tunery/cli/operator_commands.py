@@ -35,7 +35,7 @@ Quotas = Annotated[
     typer.Option(
         "--set",
         metavar="QUOTA=N",
-        help="running_jobs, gpus, storage_bytes, unfinished_jobs or share; null for none.",
+        help="running_jobs, gpus, storage_bytes, unfinished_jobs, replicas or share; null for none.",
     ),
 ]
 
@@ -54,6 +54,7 @@ def server(
     max_retries: Annotated[int | None, _flag("max_retries")] = None,
     job_timeout: Annotated[float | None, _flag("job_timeout", "SECONDS")] = None,
     lease_seconds: Annotated[float | None, _flag("lease_seconds")] = None,
+    replica_host: Annotated[str | None, _flag("replica_host", "HOST")] = None,
     max_upload: Annotated[str | None, _flag("max_upload", "GB")] = None,
     rate_limit: Annotated[int | None, _flag("rate_limit")] = None,
     oidc_issuer: Annotated[str | None, _flag("oidc_issuer", "URL")] = None,
@@ -64,7 +65,7 @@ def server(
     from tunery.control.server import serve
 
     serve(settings, _announce)
-    print("The server has stopped. Running jobs go on, and report when it is back.")
+    print("The server has stopped. Running jobs go on, and report when it is back. Deployments then restart.")
 
 
 @admin.command()

@@ -5,6 +5,7 @@ from typing import Self
 from tunery.client import login
 from tunery.client.accounts import Credentials, Keys, Members, Org, Webhooks
 from tunery.client.assets import Datasets, Models
+from tunery.client.deployments import Deployments
 from tunery.client.jobs import Jobs
 from tunery.client.transport import Transport
 from tunery.specs.service.accounts import Identity
@@ -32,6 +33,7 @@ class Client:
         self.jobs, self.datasets, self.models = Jobs(transport), Datasets(transport), Models(transport)
         self.org, self.members, self.keys = Org(transport), Members(transport), Keys(transport)
         self.credentials, self.webhooks = Credentials(transport), Webhooks(transport)
+        self.deployments = Deployments(transport)
 
     def me(self) -> Identity:
         return Identity(**self._transport.call("GET", "me"))

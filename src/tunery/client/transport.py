@@ -44,14 +44,16 @@ class Transport:
         *path: str,
         query: Mapping[str, Any] | None = None,
         repeatable: bool = False,
+        at_root: bool = False,
         **options: Any,
     ) -> Any:
         params = {name: value for name, value in (query or {}).items() if value is not None}
         timeout = 90 if method == "GET" else self._http.timeout
+        route = f"{self.url}/{_route(path)}" if at_root else _route(path)
 
         def once() -> Any:
             response = self._checked(
-                self._http.request(method, _route(path), params=params, timeout=timeout, **options)
+                self._http.request(method, route, params=params, timeout=timeout, **options)
             )
             try:
                 return response.json() if response.content else None
@@ -59,6 +61,9 @@ class Transport:
                 raise self._stranger(response) from None
 
         return self._persist(once, repeatable or method == "GET")
+
+    def text(self, *path: str) -> str:
+        return self._persist(lambda: self._checked(self._http.get(_route(path), timeout=90)).text, True)
 
     def every(self, kind: type[Item], *path: str, **filters: Any) -> Iterator[Item]:
         after = None
@@ -104,7 +109,8 @@ class Transport:
             raise httpx.ReadError(f"status {status}")
         try:
             response.read()
-            detail = str(response.json()["detail"])
+            problem = response.json()
+            detail = str(problem["detail" if "detail" in problem else "error"])
         except (ValueError, LookupError, TypeError):
             raise (_Busy("It is not ready.") if status == 503 else self._stranger(response)) from None
         if status == 503 or (status == 429 and "retry-after" in response.headers):

@@ -42,6 +42,10 @@ class Fenced(Refusal):
         super().__init__("This attempt has ended.")
 
 
+class Unavailable(Refusal):
+    status, retry_after = 503, 1
+
+
 class TooLarge(Refusal):
     status = 413
 

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from tunery.backends.interface import Backend
+from tunery.backends.interface import Backend, ReplicaBackend
 from tunery.control.chores import retention
 from tunery.control.chores.runner import ChoreRunner
+from tunery.control.deployments.supervisor import Supervisor
 from tunery.control.files import sets
 from tunery.control.jobs.scheduler import Scheduler
 from tunery.control.state import State, log
@@ -18,13 +19,22 @@ _REST_SECONDS, _STOP_SECONDS = 0.02, 10
 
 
 @contextmanager
-def running(state: State, backend: Backend) -> Iterator[None]:
+def running(state: State, backend: Backend, replicas: ReplicaBackend) -> Iterator[None]:
+    supervisor, scheduler = Supervisor(state, backend, replicas), Scheduler(state, backend)
+
+    def schedule() -> None:
+        """In one thread and in this order, so that a queue of jobs does not take a replica's room."""
+        try:
+            supervisor.run_once()
+        finally:
+            scheduler.run_once()
+
     def collect() -> None:
         while sets.collect(state) and not state.stopping.is_set():
             pass
 
     threads = [
-        _start(state, "scheduler", Scheduler(state, backend).run_once, 0.5, state.database.on_commit()),
+        _start(state, "scheduler", schedule, 0.5, state.database.on_commit()),
         _start(state, "chores", ChoreRunner(state).run_once, 0.5, state.database.on_commit()),
         _start(state, "collector", collect, 2, None),
         _start(state, "retention", lambda: retention.apply(state), 600, None),
@@ -35,6 +45,8 @@ def running(state: State, backend: Backend) -> Iterator[None]:
         state.stopping.set()
         for thread in threads:
             thread.join(_STOP_SECONDS)
+        with suppress(*OUTAGES):
+            supervisor.close()
 
 
 def _start(

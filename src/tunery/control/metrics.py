@@ -1,5 +1,7 @@
 """What Prometheus reads. No label names a tenant, since /metrics needs no key."""
 
+from typing import get_args
+
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -11,7 +13,8 @@ from prometheus_client import (
 from sqlalchemy import func, select
 
 from tunery.control.store.database import OUTAGES, Database
-from tunery.control.store.schema import jobs, orgs, outbox
+from tunery.control.store.schema import deployments, jobs, orgs, outbox
+from tunery.specs.service.deployments import DeploymentStatus
 from tunery.specs.service.jobs import UNFINISHED
 
 _registry = CollectorRegistry()
@@ -32,10 +35,14 @@ attempts_ended = Counter(
 chores_tried = Counter(
     "tunery_chores_tried", "Checks, webhooks and pushes.", ["kind", "outcome"], registry=_registry
 )
+replica_restarts = Counter(
+    "tunery_replica_restarts", "Replicas of deployments that crashed or hung.", registry=_registry
+)
 scheduler_passed = Gauge(
     "tunery_scheduler_pass_timestamp_seconds", "The last whole pass.", registry=_registry
 )
 _jobs = Gauge("tunery_jobs", "Unfinished jobs, on all replicas.", ["status"], registry=_registry)
+_deployments = Gauge("tunery_deployments", "Deployments, on all servers.", ["status"], registry=_registry)
 _chores = Gauge("tunery_chores_waiting", "Rows in the outbox, on all replicas.", registry=_registry)
 _stored = Gauge("tunery_stored_bytes", "The files of all organisations.", registry=_registry)
 _database_up = Gauge("tunery_database_up", "Whether the database answered this scrape.", registry=_registry)
@@ -52,6 +59,10 @@ def exposition(database: Database) -> bytes:
             counts = dict(tx.execute(query).all())
             for status in UNFINISHED:
                 _jobs.labels(status).set(counts.get(status, 0))
+            deployed = select(deployments.c.status, func.count()).group_by(deployments.c.status)
+            counts = dict(tx.execute(deployed).all())
+            for name in get_args(DeploymentStatus):
+                _deployments.labels(name).set(counts.get(name, 0))
             _chores.set(tx.execute(select(func.count()).select_from(outbox)).scalar_one())
             _stored.set(tx.scalar(select(func.sum(orgs.c.stored_bytes))) or 0)
         _database_up.set(1)

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from tunery.backends.interface import Capacity
 from tunery.backends.local import LocalBackend, present_gpus
+from tunery.backends.local_replicas import LocalReplicas
 from tunery.control import logs, loops
 from tunery.control.accounts import organisations
 from tunery.control.api.app import create_app
@@ -35,7 +36,7 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
         host, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        backend = _local_backend(settings, url)
+        backend, replicas = _local_backends(settings, url)
         server = _Server(state, Service(state, backend))
         announce(url, organisations.create_first(state.database))
         capacity = backend.capacity()
@@ -49,7 +50,7 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
             },
         )
         backend.keep_a_spare()
-        with loops.running(state, backend):
+        with loops.running(state, backend, replicas):
             server.run([listener])
         log.info("stopped", extra={"jobs_left_running": sum(not backend.poll(one) for one in backend.list())})
 
@@ -105,7 +106,7 @@ def _listening(settings: Settings) -> socket.socket:
     return listener
 
 
-def _local_backend(settings: Settings, url: str) -> LocalBackend:
+def _local_backends(settings: Settings, url: str) -> tuple[LocalBackend, LocalReplicas]:
     cores = machine.usable_cores()
     gpus = (
         present_gpus()
@@ -126,4 +127,7 @@ def _local_backend(settings: Settings, url: str) -> LocalBackend:
     if constants.HF_HUB_OFFLINE:
         variables["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
     capacity = Capacity(jobs, int(memory), gpus)
-    return LocalBackend(settings.home, url, capacity, int((settings.min_free_disk or 0) * 1e9), variables)
+    return (
+        LocalBackend(settings.home, url, capacity, int((settings.min_free_disk or 0) * 1e9), variables),
+        LocalReplicas(settings.home, settings.replica_host, settings.lease_seconds, variables),
+    )

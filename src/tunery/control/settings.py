@@ -30,12 +30,17 @@ class Settings(Section):
     allow_address: _Words = Field([], description="Private hosts, HOST:PORT pairs and networks to allow.")
 
     max_jobs: int | None = Field(None, ge=0, le=10_000, description="Jobs that run at once on this machine.")
-    memory: Gigabytes = Field(None, gt=0, le=1e6, description="What jobs may take. Unset: 90% of all.")
+    memory: Gigabytes = Field(None, gt=0, le=1e6, description="For jobs and deployments. Unset: 90% of all.")
     gpus: _Words | None = Field(None, description="GPU numbers, or 'none'. Unset: all.")
     min_free_disk: Gigabytes = Field(0.5, ge=0, le=1e6, description="No job starts with less free disk.")
     max_retries: int = Field(5, ge=0, le=1000, description="Faults in a row with no new checkpoint.")
     job_timeout: float = Field(30 * 86_400, gt=0, description="The most seconds that any job may run.")
     lease_seconds: float = Field(60, ge=1, le=86_400, description="How long a worker may stay silent.")
+    replica_host: str | None = Field(
+        None,
+        pattern=r"^[\w.-]+$",
+        description="This machine's address, for other servers to reach its models.",
+    )
 
     max_upload: Gigabytes = Field(200, gt=0, le=1e6, description="The largest dataset or model.")
     rate_limit: int = Field(20_000, ge=1, description="Requests a minute for each organisation.")
@@ -48,6 +53,8 @@ class Settings(Section):
     def _is_whole(self) -> Self:
         if (self.oidc_issuer is None) != (self.oidc_audience is None):
             raise ValueError("oidc_issuer and oidc_audience go together")
+        if self.replica_host == "0.0.0.0":
+            raise ValueError("replica_host is one address of this machine, which other servers can reach")
         self.home = Path(os.path.expanduser(self.home)).resolve()  # noqa: PTH111
         return self
 

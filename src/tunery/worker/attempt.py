@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tunery.backends.environment import CACHE_VARIABLE
+from tunery.backends.environment import CACHE_VARIABLE, hub_cache
+from tunery.backends.masking import Mask
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.service.attempts import RESULT_FILE, Assignment, Ending, Order, Reservation
@@ -16,7 +17,6 @@ from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
 from tunery.worker.link import Link, ServerFault
-from tunery.worker.masking import Mask
 from tunery.worker.reporter import Reporter
 from tunery.worker.running import OUT
 from tunery.worker.transfers import CheckpointSender, Transfers
@@ -114,9 +114,7 @@ class Attempt:
         return None
 
     def _variables(self, stack: ExitStack) -> dict[str, str]:
-        cache = str(self._caches / self._job.cache)
-        # A server with no network has only the models that its operator has pulled.
-        variables = {"HF_HOME": cache, "HF_HUB_CACHE": os.environ.get("HF_HUB_CACHE", f"{cache}/hub")}
+        variables = hub_cache(self._caches / self._job.cache, os.environ)
         if (allowed := self._job.allowed_addresses) is not None:
             hub = host_and_port(os.environ.get("HF_ENDPOINT") or "https://huggingface.co")
             proxy = stack.enter_context(Egress(AddressGuard([*allowed, "{}:{}".format(*hub)]))).url

@@ -1,6 +1,7 @@
 """An organisation's secrets for other services: stored encrypted, and never given back."""
 
 import json
+from collections.abc import Mapping
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, select, update
@@ -69,6 +70,11 @@ def reveal(state: State, tx: Connection, org_id: str, reference: str) -> Credent
 def reveal_kinds(state: State, tx: Connection, org_id: str, *kinds: str) -> list[CredentialRequest]:
     query = select(credentials).where(credentials.c.org_id == org_id, credentials.c.kind.in_(kinds))
     return [_opened(state, row) for row in tx.execute(query.order_by(credentials.c.id))]
+
+
+def hub_cache_for(org_id: str, secrets: Mapping[str, str]) -> str:
+    """Only what anyone may download gets into the public cache."""
+    return org_id if "HF_TOKEN" in secrets else "public"
 
 
 def check_use(state: State, url: str, credential: CredentialRequest | None, *, look_up: bool = True) -> None:

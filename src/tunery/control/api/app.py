@@ -9,18 +9,30 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from tunery.control.api import account_routes, asset_routes, job_routes, open_routes, problems, worker_routes
+from tunery.control.api import (
+    account_routes,
+    asset_routes,
+    deployment_routes,
+    inference_routes,
+    job_routes,
+    open_routes,
+    problems,
+    worker_routes,
+)
 from tunery.control.api.guard import Service
 from tunery.control.api.observing import Observer
 from tunery.specs.service.base import Problem
 
 _ROUTERS = (
     *(job_routes.specs, job_routes.jobs, asset_routes.datasets, asset_routes.models),
+    *(deployment_routes.routes, inference_routes.routes),
     *(account_routes.routes, open_routes.routes, worker_routes.routes),
 )
 _DESCRIPTION = (
     "Upload a dataset, submit a job, follow it, and download its files. "
-    "Send `Authorization: Bearer KEY`; the key decides the organisation."
+    "Send `Authorization: Bearer KEY`; the key decides the organisation. "
+    "Deployments answer the same keys in OpenAI's protocol under `/v1`, in Triton's under `/v2`, "
+    "and at `POST /models/{name}/predict`."
 )
 
 
@@ -45,8 +57,8 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-async def _answer(_: Request, error: Exception) -> Response:
-    return problems.answer(error)
+async def _answer(request: Request, error: Exception) -> Response:
+    return problems.answer(error, request.scope["path"])
 
 
 def _completed(document: dict[str, Any]) -> dict[str, Any]:

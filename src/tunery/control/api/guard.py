@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from tunery.backends.interface import Backend
 from tunery.control.accounts.authentication import ORG_HEADER, Gate
 from tunery.control.accounts.callers import Caller
+from tunery.control.api.relay import Upstream
 from tunery.control.errors import Malformed, TooLarge, Unauthenticated
 from tunery.control.jobs import attempts
 from tunery.control.logs import request_id
@@ -29,6 +30,7 @@ class Service:
     state: State
     backend: Backend
     gate: Gate = field(init=False)
+    upstream: Upstream = field(init=False, default_factory=Upstream)
 
     def __post_init__(self) -> None:
         self.gate = Gate(self.state)
@@ -84,12 +86,18 @@ def admit(request: Request, role: Role | Literal["worker"]) -> "Caller | Row":
     return caller
 
 
-async def read_json(request: Request) -> Any:
+async def read_body(request: Request, most_bytes: int, refusal: str) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > MOST_JSON_BYTES:
-            raise TooLarge(f"A JSON request may have {MOST_JSON_BYTES >> 20} MB. Upload data as a file.")
-    request._body = bytes(body)
+        body += chunk
+        if len(body) > most_bytes:
+            raise TooLarge(refusal)
+    return bytes(body)
+
+
+async def read_json(request: Request) -> Any:
+    refusal = f"A JSON request may have {MOST_JSON_BYTES >> 20} MB. Upload data as a file."
+    request._body = await read_body(request, MOST_JSON_BYTES, refusal)
     return parse_json(request._body, "The request")
 
 

@@ -44,7 +44,7 @@ class Observer:
         try:
             await self._app(scope, receive, sending)
         except Exception as error:  # noqa: BLE001 - the boundary of a request
-            answer = problems.answer(error)
+            answer = problems.answer(error, scope["path"])
             if not status:  # Otherwise the connection is cut, which tells the client that it lacks the rest.
                 await answer(scope, receive, sending)
         _record(scope, status, time.perf_counter() - began)

@@ -1,16 +1,18 @@
-"""Every failure, as application/problem+json."""
+"""Every failure, as application/problem+json; or, for a deployment's client, as its protocol has it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tunery.control.errors import Refusal
+from tunery.control.errors import NotFound, Refusal
 from tunery.control.logs import request_id
 from tunery.control.state import log
 from tunery.control.store.blobs import StorageOutage
@@ -23,40 +25,71 @@ from tunery.storage.remote.access import Unreachable
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_PROBLEMS = 5
+_OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 _NAME_RULE = "use up to 100 letters, digits, dots, hyphens and underscores, and begin with a letter or digit"
 _MISPLACED = dict.fromkeys(("model", "task", "seed", "method", "train"), "; it belongs inside spec")
 _MISPLACED |= dict.fromkeys(Quotas.model_fields, "; the operator sets quotas, with `tunery admin set-quota`")
 
 
-def answer(error: Exception) -> Response:
+@dataclass(frozen=True)
+class _Failure:
+    status: int
+    detail: str
+    headers: Mapping[str, str] | None = None
+
+
+def answer(error: Exception, path: str) -> Response:
+    failure = _failure(error)
+    status, detail = failure.status, failure.detail.encode(errors="replace").decode()
+    if path.startswith("/v1/"):
+        return JSONResponse(as_openai_has_it(status, detail, error), status, failure.headers)
+    if f"{path}/".startswith(("/v2/", "/models/")):
+        return JSONResponse({"error": detail}, status, failure.headers)
+    body = Problem(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id.get() or ""
+    )
+    return Response(body.model_dump_json(), status, failure.headers, MEDIA_TYPE)
+
+
+def as_openai_has_it(status: int, message: str, error: Exception | None = None) -> dict[str, Any]:
+    kind = (
+        "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    )
+    param, code = (
+        ("model", "model_not_found") if isinstance(error, NotFound) else (None, _OPENAI_CODES.get(status))
+    )
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def _failure(error: Exception) -> _Failure:
     if isinstance(error, Refusal):
         headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
         headers |= {"Retry-After": str(error.retry_after)} if error.retry_after else {}
-        return _problem(error.status, str(error), headers)
+        return _Failure(error.status, str(error), headers)
     if isinstance(error, InputError):
-        return _problem(422, str(error))
+        return _Failure(422, str(error))
     if isinstance(error, RequestValidationError):
-        return _problem(422, explained(error.errors(), skip=1))
+        return _Failure(422, explained(error.errors(), skip=1))
     if isinstance(error, HTTPException):
-        return _problem(
+        return _Failure(
             error.status_code, f"{error.detail}. Check the address, and the ids in it.", error.headers
         )
     if isinstance(error, ClientDisconnect):
-        return _problem(400, "The request was cut short.")
+        return _Failure(400, "The request was cut short.")
     if is_disk_full(error):
         log.error("the disk is full")
-        return _problem(507, "The server's disk is full. Try again later, and tell its operator.")
+        return _Failure(507, "The server's disk is full. Try again later, and tell its operator.")
     if isinstance(error, (Unreachable, *OUTAGES)):
         log.error("outage", extra={"error": str(error).partition("\n")[0]})
         part = "storage" if isinstance(error, StorageOutage) else "database"
         is_own = isinstance(error, (StorageOutage, *OUTAGES))
-        return _problem(
+        return _Failure(
             503,
             f"The server's {part} is not answering. Try again." if is_own else str(error),
             {"Retry-After": "1"},
         )
     log.error("request failed", exc_info=error)
-    return _problem(500, "This is a fault in tunery. Its operator can find this request's id in the log.")
+    return _Failure(500, "This is a fault in tunery. Its operator can find this request's id in the log.")
 
 
 def invalid(error: ValidationError) -> InputError:
@@ -76,11 +109,3 @@ def explained(problems: Iterable[Mapping[str, Any]], skip: int) -> str:
             reason = _NAME_RULE if is_name else "it has a character, or a form, that is not allowed there"
         sentences.append(f"{place}: {reason}.")
     return " ".join(sentences)
-
-
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    detail = detail.encode(errors="replace").decode()
-    body = Problem(
-        title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id.get() or ""
-    )
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)

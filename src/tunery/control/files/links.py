@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, or_, select
 
 from tunery.control.errors import Conflict
 from tunery.control.store.rows import Query, Row
-from tunery.control.store.schema import jobs, links
+from tunery.control.store.schema import deployments, jobs, links, revisions
 from tunery.specs.errors import some
 from tunery.specs.service.jobs import UNFINISHED
 
@@ -31,6 +31,11 @@ def require_unused(tx: Connection, target_id: str) -> None:
             f"Unfinished jobs need {target_id}, such as {some(job.id for job in users)}. "
             "Wait for them, or cancel them."
         )
+    # The revision that last answered is what a deployment goes back to if its update fails.
+    is_in_use = or_(*(revisions.c.number == one for one in deployments.c["revision", "proven_revision"]))
+    serving = select(deployments.c.name).join(revisions).where(revisions.c.model_id == target_id, is_in_use)
+    if names := tx.scalars(serving.distinct()).all():
+        raise Conflict(f"{target_id} is deployed as {some(names)}. Update or delete that deployment first.")
 
 
 def _unfinished_users(target_id: str) -> Query:

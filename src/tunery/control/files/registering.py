@@ -19,14 +19,14 @@ def register(tx: Connection, caller: Caller, name: str, job_id: str) -> Row:
         raise Conflict(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
     if job.status != "succeeded":
         raise Conflict(f"{job.id} is {job.status}. Only the model of a job that succeeded can be registered.")
-    lineage = _lineage(tx, job, _MOST_GENERATIONS)
+    lineage = lineage_of(tx, job)
     facts = {"task": lineage.spec.get("task"), "metrics": job.metrics, "lineage": lineage.model_dump()}
     model = assets.add(tx, caller, "model", name, status="ready", facts=facts)
     links.add(tx, model.id, _ancestors(lineage))
     return assets.fill(tx, model, {file.path: file.blob for file in sets.listed(tx, job.id)})
 
 
-def _lineage(tx: Connection, job: Row, generations: int) -> Lineage:
+def lineage_of(tx: Connection, job: Row, generations: int = _MOST_GENERATIONS) -> Lineage:
     known = {
         asset.id: asset
         for asset in tx.execute(select(schema.assets).where(schema.assets.c.id.in_(job.inputs.values())))
@@ -39,7 +39,7 @@ def _lineage(tx: Connection, job: Row, generations: int) -> Lineage:
     if start in known:
         earlier = known[start].facts.get("lineage")
     elif generations and (parent := tx.execute(select(schema.jobs).where(schema.jobs.c.id == start)).first()):
-        earlier = _lineage(tx, parent, generations - 1)
+        earlier = lineage_of(tx, parent, generations - 1)
     lineage = last = Lineage(
         job=job.id, action=job.action, spec=job.chosen_spec, inputs=origins, earlier=earlier
     )

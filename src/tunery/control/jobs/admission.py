@@ -1,6 +1,5 @@
 """Chooses the next job that fits the machine and its organisation's quota, and commits its attempt."""
 
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, exists, insert, select, update
 
 from tunery.backends.interface import Capacity, Launch
-from tunery.control import metrics
+from tunery.control import holdings, metrics
 from tunery.control.accounts import organisations
 from tunery.control.ids import digest, new_id, new_token
 from tunery.control.jobs import fair_share, lifecycle
@@ -19,10 +18,7 @@ from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
 from tunery.specs.registry import ACTIONS
 
-POOL_LOCK = threading.Lock()
-"""A pool belongs to one server, so its capacity needs no lock in the database. Quotas do."""
-
-_PLANNING_BYTES, _BESIDE_A_GPU_BYTES = 700_000_000, 4_000_000_000
+_PLANNING_BYTES = 700_000_000
 _TOKEN_PREFIX = "attempt_"
 
 
@@ -41,7 +37,7 @@ class _Start:
     memory_bytes: int
 
 
-def live_attempts(tx: Connection) -> Sequence[Row]:
+def _live_attempts(tx: Connection) -> Sequence[Row]:
     return tx.execute(select(attempts).where(attempts.c.ended_at.is_(None))).all()
 
 
@@ -50,7 +46,7 @@ def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
     with state.database.reading() as tx:
         has_work = exists().where(jobs.c.org_id == orgs.c.id, jobs.c.status == "queued")
         contenders = tx.execute(select(orgs).where(has_work)).all()
-        live = live_attempts(tx) if contenders else ()
+        live = _live_attempts(tx) if contenders else ()
     blocked: _Wait | None = None
     for org in sorted(contenders, key=lambda org: fair_share.claim(org, live, now)):
         outcome = blocked or _try(state, org.id, pool, capacity)
@@ -70,7 +66,7 @@ def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | _
     with state.database.reading() as tx:
         if not isinstance(choice := _choose(tx, org_id, pool, capacity), _Start):
             return choice
-    with POOL_LOCK, state.database.writing(org_id) as tx:
+    with holdings.POOL_LOCK, state.database.writing(org_id) as tx:
         if not isinstance(choice := _choose(tx, org_id, pool, capacity), _Start):
             return choice
         return _begin(tx, choice, pool, state.settings.lease_seconds)
@@ -78,8 +74,8 @@ def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | _
 
 def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Start | _Wait | None:
     """A job that waits for a GPU lets its organisation's jobs for the CPU go by."""
-    quotas, live = organisations.quotas_of(organisations.get(tx, org_id)), live_attempts(tx)
-    own, here = [one for one in live if one.org_id == org_id], [one for one in live if one.pool == pool]
+    quotas, held = organisations.quotas_of(organisations.get(tx, org_id)), holdings.everything(tx)
+    own, here = [one for one in held if one.is_job and one.org_id == org_id], holdings.on(held, pool)
     ready = select(jobs).where(
         jobs.c.status == "queued",
         jobs.c.org_id == org_id,
@@ -93,20 +89,24 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
         return _Wait(f"The organisation's quota is {count(quotas.running_jobs, 'running job')}.")
     if capacity.trouble:
         return _Wait(capacity.trouble, keeps_the_machine=True)
-    if len(here) >= capacity.jobs:
+    if sum(one.is_job for one in here) >= capacity.jobs:
         return _Wait(f"The server runs {count(capacity.jobs, 'job')} at a time.", keeps_the_machine=True)
 
     gpus: list[str] = []
     if job.wants_gpu and capacity.gpus and quotas.gpus != 0:
-        gpus = [gpu for gpu in capacity.gpus if not any(gpu in one.gpus for one in here)][:1]
-        is_at_quota = quotas.gpus is not None and sum(len(one.gpus) for one in own) >= quotas.gpus
+        gpus = holdings.free_gpus(here, capacity)[:1]
+        is_at_quota = quotas.gpus is not None and holdings.gpus_of(held, org_id) >= quotas.gpus
         if is_at_quota or not gpus:
             if (job := tx.execute(ready.where(~jobs.c.wants_gpu)).first()) is None:
                 quota = f"The organisation's quota is {count(quotas.gpus or 0, 'GPU')}."
                 return _Wait(quota if is_at_quota else "Every GPU is in use.")
             gpus = []
-    memory = min(_BESIDE_A_GPU_BYTES if gpus else job.memory_bytes or _PLANNING_BYTES, capacity.memory_bytes)
-    if sum(one.memory_bytes for one in here) + memory > capacity.memory_bytes:
+    memory = holdings.BESIDE_A_GPU_BYTES if gpus else job.memory_bytes or _PLANNING_BYTES
+    memory = min(memory, capacity.memory_bytes)
+    if holdings.memory_of([one for one in here if not one.is_job]) + memory > capacity.memory_bytes:
+        # Replicas do not end by themselves, so keeping the machine for this job would stop all others.
+        return _Wait(f"The next job needs {gigabytes(memory)} of memory, which deployments hold.")
+    if holdings.memory_of(here) + memory > capacity.memory_bytes:
         return _Wait(
             f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True, True
         )

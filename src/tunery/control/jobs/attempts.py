@@ -8,11 +8,12 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from tunery.backends.interface import Capacity
+from tunery.control import holdings
 from tunery.control.accounts import credentials
 from tunery.control.errors import Fenced, NotFound, Unauthenticated
 from tunery.control.files import sets
 from tunery.control.ids import digest
-from tunery.control.jobs import admission, journal, lifecycle
+from tunery.control.jobs import journal, lifecycle
 from tunery.control.state import State
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import assets, attempts, files
@@ -55,8 +56,7 @@ def assignment(state: State, attempt: Row) -> Assignment:
         model=model,
         checkpoint=checkpoint,
         secrets=secrets,
-        # Only what anyone may download gets into the public cache.
-        cache=job.org_id if "HF_TOKEN" in secrets else "public",
+        cache=credentials.hub_cache_for(job.org_id, secrets),
         allowed_addresses=state.settings.allow_address if calls_out else None,
         heartbeat_seconds=min(state.settings.lease_seconds / 4, 1),
     )
@@ -84,14 +84,12 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
 def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -> Order:
     """If the planned memory is not free, the job waits in the queue, and is then admitted by that figure."""
     memory_bytes = min(memory_bytes, capacity.memory_bytes)
-    with admission.POOL_LOCK, _live(state, attempt) as (tx, attempt):
+    with holdings.POOL_LOCK, _live(state, attempt) as (tx, attempt):
         if attempt.gpus:  # The figure is for its GPU, which it has to itself.
             return Order(stop=False)
         lifecycle.change(tx, attempt.job_id, memory_bytes=memory_bytes)
-        others = (
-            one for one in admission.live_attempts(tx) if one.pool == attempt.pool and one.id != attempt.id
-        )
-        fits = sum(one.memory_bytes for one in others) + memory_bytes <= capacity.memory_bytes
+        others = [one for one in holdings.on(holdings.everything(tx), attempt.pool) if one.id != attempt.id]
+        fits = holdings.memory_of(others) + memory_bytes <= capacity.memory_bytes
         if fits:
             tx.execute(update(attempts).where(attempts.c.id == attempt.id).values(memory_bytes=memory_bytes))
         elif job := lifecycle.end_attempt(tx, attempt, "yielded"):

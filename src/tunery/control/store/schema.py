@@ -153,7 +153,7 @@ jobs = _owned(
     Index(None, "org_id", "name", "id"),
 )
 
-# Which job or model refers to which job, dataset or model.
+# Which job, model or deployment refers to which job, dataset or model.
 links = Table(
     "links",
     metadata,
@@ -188,6 +188,70 @@ events = Table(
     Column("position", Integer, primary_key=True),
     _required("attempt", Integer),
     _required("body", JSON),
+)
+
+deployments = _owned(
+    "deployments",
+    _required("name"),
+    _required("created_by"),
+    Column("status", Text, nullable=False, index=True),
+    _required("replicas", Integer),
+    _required("revision", Integer),
+    Column("proven_revision", Integer),  # the latest to have had a replica ready
+    Column("failed_revision", Integer),  # one that was given up on since the last command
+    _required("faults", Integer, 0),  # in a row
+    _required("restarts", Integer, 0),
+    _required("not_before", Double, 0),
+    Column("waiting_for", Text),
+    Column("waiting_since", Double),
+    Column("error", Text),
+    UniqueConstraint("org_id", "name"),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("deployment_id", ForeignKey("deployments.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    _required("model"),
+    Column("model_id", Text, nullable=False, index=True),  # a model's or a job's
+    Column("task", Text),
+    Column("device", Text),
+    _required("wants_gpu", Boolean),
+    _required("memory_bytes", BigInteger),
+    _required("ready_timeout_seconds", Double),
+    _required("has_own_timeout", Boolean),  # and not its preset's
+    _required("has_been_ready", Boolean, False),
+    Column("error", Text),
+    _required("created_by"),
+    _required("created_at", Double),
+)
+
+# A row lasts as long as its process, which may be longer than its deployment.
+replicas = _owned(
+    "replicas",
+    Column("deployment_id", ForeignKey("deployments.id", ondelete="SET NULL"), index=True),
+    _required("revision", Integer),
+    _required("status"),  # starting, ready or draining
+    _required("pool"),
+    _required("is_shared", Boolean),  # whether other servers can reach its url
+    Column("url", Text),
+    _required("sealed"),  # its key
+    _required("gpus", JSON),
+    _required("memory_bytes", BigInteger),
+    _required("changed_at", Double),  # of its status
+    _required("ready_by", Double),
+    _required("lease_until", Double),
+)
+
+deployment_lines = Table(
+    "deployment_lines",
+    metadata,
+    Column("deployment_id", ForeignKey("deployments.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    _required("time", Double),
+    Column("replica", Text),
+    _required("text"),
 )
 
 blobs = Table(

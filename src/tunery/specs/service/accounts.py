@@ -20,6 +20,7 @@ class Quotas(Request):
         None, le=2**62, description="In bytes, or with a unit, as in 10GB."
     )
     unfinished_jobs: int | None = Field(10_000, ge=0, le=1_000_000_000)
+    replicas: int | None = Field(8, ge=0, le=1_000_000, description="Of all its deployments together.")
     share: float = Field(1, gt=0, le=1e6, description="Its weight when organisations compete.")
 
 

@@ -1,0 +1,174 @@
+"""What a member can do to a deployment. Asking again for what already holds is no error."""
+
+import time
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, insert, select
+
+from tunery.backends.interface import Capacity
+from tunery.control.accounts import organisations
+from tunery.control.accounts.callers import Caller
+from tunery.control.deployments import journal, models, rollout
+from tunery.control.errors import Conflict, NotFound, TooMany
+from tunery.control.files import links, sets
+from tunery.control.state import State
+from tunery.control.store import rows
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import deployments, replicas, revisions
+from tunery.specs.errors import InputError, count, some
+from tunery.specs.registry import CHAT
+from tunery.specs.service.deployments import DeploymentChange, DeploymentRequest, Device
+
+_KEPT_REVISIONS, _MOST_DEPLOYMENTS = 20, 1000
+_WHAT_MAKES_A_REVISION = ("model_id", "device", "ready_timeout_seconds")
+
+
+def find(tx: Connection, org_id: str, reference: str) -> Row:
+    return rows.find(tx, deployments, org_id, reference, by_name=True)
+
+
+def create(state: State, caller: Caller, request: DeploymentRequest, capacity: Capacity) -> str:
+    if request.name == "stats":
+        raise InputError("Triton's protocol has a route of its own at /v2/models/stats. Choose another name.")
+    revision = _revision(
+        state, caller, request.model, request.device, request.ready_timeout_seconds, capacity
+    )
+    with state.database.writing(caller.org_id) as tx:
+        names = tx.scalars(select(deployments.c.name).where(deployments.c.org_id == caller.org_id)).all()
+        if request.name in names:
+            raise Conflict(
+                f"There is already a deployment {request.name}. Update it, or choose another name."
+            )
+        if len(names) >= _MOST_DEPLOYMENTS:
+            raise TooMany(f"The limit is {_MOST_DEPLOYMENTS:,} deployments. Delete some.")
+        _require_quota(tx, caller.org_id, request.replicas)
+        values = {"name": request.name, "replicas": request.replicas, "revision": 1, "status": "starting"}
+        deployment = rows.add(tx, deployments, "deployment", caller.org_id, created_by=caller.name, **values)
+        _add_revision(tx, caller, deployment, revision)
+        rollout.change(tx, deployment.id)
+        caller.record(tx, "deployment.create", deployment.id)
+    return str(deployment.id)
+
+
+def change(
+    state: State, caller: Caller, reference: str, request: DeploymentChange, capacity: Capacity
+) -> str:
+    """Any change, even an empty one, makes a failed deployment try again."""
+    with state.database.reading() as tx:
+        deployment = find(tx, caller.org_id, reference)
+        before = rollout.revision_of(tx, deployment.id, deployment.revision)
+    revision = None
+    if request.model or request.device or request.ready_timeout_seconds:
+        timeout = request.ready_timeout_seconds or (
+            before.ready_timeout_seconds if before.has_own_timeout else None
+        )
+        model, device = request.model or before.model_id, request.device or before.device
+        revision = _revision(state, caller, model, device, timeout, capacity)
+    with state.database.writing(caller.org_id) as tx:
+        deployment, changes = find(tx, caller.org_id, deployment.id), dict[str, Any]()
+        current = rollout.revision_of(tx, deployment.id, deployment.revision)
+        if revision and any(revision[key] != getattr(current, key) for key in _WHAT_MAKES_A_REVISION):
+            changes["revision"] = _add_revision(tx, caller, deployment, revision)
+            caller.record(tx, "deployment.update", deployment.id)
+        if request.replicas is not None and request.replicas != deployment.replicas:
+            _require_quota(tx, caller.org_id, request.replicas - deployment.replicas)
+            changes["replicas"] = request.replicas
+            journal.note(tx, deployment.id, f"{caller.name} asked for {count(request.replicas, 'replica')}.")
+            caller.record(tx, "deployment.scale", deployment.id)
+        if not changes and (deployment.error or deployment.failed_revision):
+            caller.record(tx, "deployment.retry", deployment.id)
+        rollout.change(tx, deployment.id, **rollout.FRESH_START | changes)
+    return str(deployment.id)
+
+
+def roll_back(tx: Connection, caller: Caller, reference: str, number: int | None) -> str:
+    deployment = find(tx, caller.org_id, reference)
+    known = {one.number: one for one in revisions_of(tx, deployment.id)}
+    if number is None:
+        earlier = (
+            one.number for one in known.values() if one.number < deployment.revision and one.has_been_ready
+        )
+        if (number := next(earlier, None)) is None:
+            raise Conflict(
+                f"No revision of {deployment.name} before {deployment.revision} has been ready. "
+                "Name a revision, or update it to another model."
+            )
+    if number not in known:
+        raise NotFound("revision", str(number), f"Those of {deployment.name} are {some(known, 10)}.")
+    try:
+        models.find(tx, caller.org_id, known[number].model_id)
+    except NotFound:
+        raise Conflict(
+            f"Revision {number} served {known[number].model}, which has been deleted. Name another revision."
+        ) from None
+    journal.note(tx, deployment.id, f"{caller.name} asked for revision {number}, {known[number].model}.")
+    rollout.change(tx, deployment.id, **rollout.FRESH_START | {"revision": number})
+    caller.record(tx, "deployment.rollback", deployment.id)
+    return str(deployment.id)
+
+
+def remove(tx: Connection, caller: Caller, reference: str) -> None:
+    """Its replicas keep their rows, and so their room, until they have finished their requests."""
+    deployment = find(tx, caller.org_id, reference)
+    rollout.drain(tx, tx.execute(select(replicas).where(replicas.c.deployment_id == deployment.id)).all())
+    links.remove_from(tx, deployment.id)
+    tx.execute(delete(deployments).where(deployments.c.id == deployment.id))
+    caller.record(tx, "deployment.delete", deployment.id)
+
+
+def revisions_of(tx: Connection, deployment_id: str) -> list[Row]:
+    """Newest first."""
+    query = select(revisions).where(revisions.c.deployment_id == deployment_id)
+    return list(tx.execute(query.order_by(revisions.c.number.desc())))
+
+
+def _revision(
+    state: State, caller: Caller, model: str, device: Device | None, timeout: float | None, capacity: Capacity
+) -> dict[str, Any]:
+    """Worked out before the organisation's lock is taken, since it may read from the storage."""
+    with state.database.reading() as tx:
+        source = models.find(tx, caller.org_id, model)
+        files, quotas = (
+            sets.listed(tx, source.id),
+            organisations.quotas_of(organisations.get(tx, caller.org_id)),
+        )
+    if device == "cuda" and quotas.gpus == 0:
+        raise Conflict("The organisation's quota is 0 GPUs. Set device to cpu, or ask the operator for one.")
+    if device == "cuda" and not capacity.gpus and state.database.is_sqlite:  # So there is no other server.
+        raise Conflict("This server has no GPU. Set device to cpu, or leave it out.")
+    needs = models.needs_of(state, caller.org_id, source, files)
+    return {
+        "model": source.name,
+        "model_id": source.id,
+        "task": source.task,
+        "device": device,
+        "wants_gpu": device == "cuda" or (device is None and source.task == CHAT and not needs.is_export),
+        "memory_bytes": needs.memory_bytes,
+        "ready_timeout_seconds": timeout or needs.ready_timeout_seconds,
+        "has_own_timeout": timeout is not None,
+    }
+
+
+def _add_revision(tx: Connection, caller: Caller, deployment: Row, revision: dict[str, Any]) -> int:
+    models.find(tx, caller.org_id, revision["model_id"])  # It may have been deleted since.
+    earlier = revisions_of(tx, deployment.id)
+    number: int = earlier[0].number + 1 if earlier else 1
+    values = {"deployment_id": deployment.id, "number": number, "created_by": caller.name}
+    tx.execute(insert(revisions).values(revision | values | {"created_at": time.time()}))
+    own = revisions.c.deployment_id == deployment.id
+    is_old = revisions.c.number <= number - _KEPT_REVISIONS
+    tx.execute(delete(revisions).where(own, is_old, revisions.c.number != (deployment.proven_revision or 0)))
+    links.remove_from(tx, deployment.id)
+    links.add(tx, deployment.id, tx.scalars(select(revisions.c.model_id).where(own)).all())
+    journal.note(tx, deployment.id, f"{caller.name} made revision {number}, of {revision['model']}.")
+    return number
+
+
+def _require_quota(tx: Connection, org_id: str, more: int) -> None:
+    most = organisations.quotas_of(organisations.get(tx, org_id)).replicas
+    asked = tx.scalar(select(func.sum(deployments.c.replicas)).where(deployments.c.org_id == org_id)) or 0
+    if most is not None and more > 0 and asked + more > most:
+        raise TooMany(
+            f"The quota is {count(most, 'replica')}, and deployments have {asked:,}. "
+            "Scale one down or delete it, or ask the operator for more."
+        )

@@ -1,0 +1,139 @@
+"""Finds room on the machine for a deployment's next replica, and commits it."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from tunery.backends.interface import Capacity, ReplicaLaunch
+from tunery.control import holdings
+from tunery.control.accounts import credentials, organisations
+from tunery.control.deployments import journal, rollout
+from tunery.control.files import sets
+from tunery.control.ids import new_id, new_token
+from tunery.control.state import State
+from tunery.control.store import rows
+from tunery.control.store.rows import Row
+from tunery.control.store.schema import replicas
+from tunery.presets.hardware import gigabytes
+from tunery.specs.errors import count
+from tunery.specs.service.attempts import StoredFile
+from tunery.specs.service.credentials import HubCredential
+
+
+@dataclass(frozen=True)
+class Machine:
+    pool: str
+    capacity: Capacity
+    shares_replicas: bool
+
+
+@dataclass(frozen=True)
+class _Room:
+    gpus: list[str]
+    memory_bytes: int
+
+
+def place_next(state: State, deployment: Row, machine: Machine) -> ReplicaLaunch | None:
+    """Looks without the lock first, so that waiting costs no writes."""
+    with state.database.reading() as tx:
+        if (found := _in_need(tx, deployment.id)) is None:
+            return None
+        picture, revision = found
+        is_blocked = isinstance(_room(tx, deployment.org_id, revision, machine), str)
+        has_to_act = picture.can_spare_an_old_replica or _is_overdue(picture.deployment, revision)
+        if is_blocked and picture.deployment.waiting_for and not has_to_act:
+            return None
+    with holdings.POOL_LOCK, state.database.writing(deployment.org_id) as tx:
+        if (found := _in_need(tx, deployment.id)) is None:
+            return None
+        picture, revision = found
+        if isinstance(room := _room(tx, deployment.org_id, revision, machine), str):
+            _wait(tx, picture, revision, room)
+            return None
+        return _begin(state, tx, picture.deployment, revision, room, machine)
+
+
+def _in_need(tx: Connection, deployment_id: str) -> "tuple[rollout.Picture, Row] | None":
+    picture = rollout.picture(tx, deployment_id)
+    if picture is None or not picture.lacks_a_replica or picture.deployment.not_before > time.time():
+        return None
+    return picture, rollout.revision_of(tx, deployment_id, picture.deployment.revision)
+
+
+def _room(tx: Connection, org_id: str, revision: Row, machine: Machine) -> _Room | str:
+    """Or why there is none."""
+    capacity, held = machine.capacity, holdings.everything(tx)
+    quota, here = organisations.quotas_of(organisations.get(tx, org_id)).gpus, holdings.on(held, machine.pool)
+    if capacity.trouble:
+        return capacity.trouble
+    gpus: list[str] = []
+    if revision.device == "cuda" or (revision.wants_gpu and capacity.gpus and quota != 0):
+        if quota is not None and holdings.gpus_of(held, org_id) >= quota:
+            return f"The organisation's quota is {count(quota, 'GPU')}."
+        if not (gpus := holdings.free_gpus(here, capacity)[:1]):
+            return "Every GPU is in use." if capacity.gpus else "The server has no GPU."
+    memory = min(revision.memory_bytes, capacity.memory_bytes)
+    memory = min(memory, holdings.BESIDE_A_GPU_BYTES) if gpus else memory
+    if holdings.memory_of(here) + memory > capacity.memory_bytes:
+        return f"It needs {gigabytes(memory)} of memory, which jobs and other replicas hold."
+    return _Room(gpus, memory)
+
+
+def _is_overdue(deployment: Row, revision: Row) -> bool:
+    if deployment.waiting_since is None or deployment.error:
+        return False
+    return bool(time.time() - deployment.waiting_since > revision.ready_timeout_seconds)
+
+
+def _wait(tx: Connection, picture: rollout.Picture, revision: Row, reason: str) -> None:
+    deployment, old = picture.deployment, picture.having("ready", current=False)
+    if _is_overdue(deployment, revision):
+        is_in_its_own_way = old and len(picture.having("ready")) == 1
+        advice = " To replace its only replica, scale it to 0, update it, and scale it up again."
+        rollout.found_no_room(tx, deployment, reason + (advice if is_in_its_own_way else ""))
+        return
+    if picture.can_spare_an_old_replica:
+        rollout.drain(tx, old[:1])
+    if not deployment.waiting_for:
+        journal.note(tx, deployment.id, f"A replica waits for room. {reason}")
+        rollout.change(tx, deployment.id, waiting_for=reason, waiting_since=time.time())
+
+
+def _begin(
+    state: State, tx: Connection, deployment: Row, revision: Row, room: _Room, machine: Machine
+) -> ReplicaLaunch:
+    org_id, replica_id, key, now = deployment.org_id, new_id("replica"), new_token(""), time.time()
+    rows.add(
+        tx,
+        replicas,
+        "replica",
+        org_id,
+        id=replica_id,
+        deployment_id=deployment.id,
+        revision=revision.number,
+        status="starting",
+        pool=machine.pool,
+        is_shared=machine.shares_replicas,
+        sealed=state.vault.seal(key, replica_id),
+        gpus=room.gpus,
+        memory_bytes=room.memory_bytes,
+        changed_at=now,
+        ready_by=now + revision.ready_timeout_seconds,
+        lease_until=now + state.settings.lease_seconds,
+    )
+    journal.note(tx, deployment.id, f"{replica_id} starts revision {revision.number}.")
+    rollout.change(tx, deployment.id, waiting_for=None, waiting_since=None)
+    hub = next(iter(credentials.reveal_kinds(state, tx, org_id, "huggingface")), None)
+    secrets = {"HF_TOKEN": hub.token} if isinstance(hub, HubCredential) else {}
+    fetch = partial(_fetch, state, org_id, sets.listed(tx, revision.model_id))
+    cache = credentials.hub_cache_for(org_id, secrets)
+    return ReplicaLaunch(replica_id, deployment.name, key, fetch, cache, secrets, room.gpus)
+
+
+def _fetch(state: State, org_id: str, files: list[StoredFile], folder: Path) -> None:
+    for file in files:
+        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+        state.blobs.copy_to(sets.key_of(org_id, file.blob), folder / file.path)
