@@ -84,6 +84,16 @@ def test_a_lost_score_is_told_in_points_and_can_be_allowed(tuned, tmp_path, monk
     assert tunery.export(tuned(TEXT), max_drop=34, **options).drop == pytest.approx(100 / 3)
 
 
+def test_a_score_of_nothing_is_said_to_check_nothing(tuned, tmp_path):
+    wrong = [row | {"label": "animal"} for row in ROWS if row["label"] != "animal"]
+    settings = {"eval": wrong, "spec": {"optimize": {"work": [], "precisions": "fp32"}}}
+    for result in (
+        tunery.export(tuned(TEXT), out=tmp_path / "a", eval=wrong),
+        tunery.optimize(tuned(TEXT), records(TEXT, 120), out=tmp_path / "b", **settings),
+    ):
+        assert any("nothing can fail on the score" in warning for warning in result.warnings)
+
+
 def test_another_tokenizer_is_stopped(tuned, tmp_path, monkeypatch):
     write = Job.write_settings
 

@@ -175,6 +175,9 @@ def test_without_llama_cpp_transformers_checks_the_weights_and_that_is_said(tune
     assert (result.runtime, result.drop) == ("PyTorch", 0)
     assert 1e-4 < result.difference < 0.1
     assert "llama-server is not on the PATH" in result.warnings[0]
+    (file := tmp_path / "model.gguf").write_bytes(file.read_bytes()[:-999])
+    with pytest.raises(tunery.InputError, match="If it is damaged, export the model again"):
+        tunery.predict(tmp_path, text="cat")
 
 
 @pytest.mark.usefixtures("without_llama_cpp")

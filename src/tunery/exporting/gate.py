@@ -59,6 +59,7 @@ class Gate:
                 known[spec.model] = source.outputs(encoded, context.progress)
             self._on_data = _Reference(encoded, known[spec.model])
             self.source_metrics = source.codec.score(encoded, self._on_data.outputs).metrics
+            context.warn(*nothing_to_lose(self.metric, self.source_metrics[self.metric], data))
 
     def check(self, export: Answerer, recipe: str | None) -> Trial:
         trial = Trial(recipe=recipe, difference=0, metrics={}, drop=None, failure=None)
@@ -116,6 +117,14 @@ class Gate:
         # About each column's own mean, so that an export which ignores its input is off by the whole spread.
         spread = max(np.sqrt(wanted.var(0).mean()), _LEAST_SPREAD)
         return float(error / spread) if np.isfinite(error) else _BEYOND_MEASURE
+
+
+def nothing_to_lose(metric: str, source_score: float, data: Dataset) -> list[str]:
+    warning = (
+        f"The source's own {metric} on {data.name} is 0, so nothing can fail on the score. "
+        "Train it for longer, or give other examples with --eval."
+    )
+    return [] if source_score else [warning]
 
 
 def points_lost(before: float, after: float) -> float:

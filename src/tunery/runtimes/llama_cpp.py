@@ -131,5 +131,6 @@ def _in_transformers(file: Path, codec: Codec) -> Answerer:
         return load(file, codec)
     except (ValueError, LookupError, OSError, RuntimeError, TuneryError) as error:
         raise InputError(
-            f"transformers cannot read {file} ({error}). Install llama.cpp, and put it on the PATH."
+            f"transformers cannot read {file} ({error}). If it is damaged, export the model again. "
+            "Otherwise install llama.cpp, and put it on the PATH."
         ) from None

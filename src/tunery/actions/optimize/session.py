@@ -12,7 +12,7 @@ from tunery.actions.model_data import check_labels, require_known_labels
 from tunery.actions.optimize import reporting
 from tunery.actions.optimize.rows import Rows
 from tunery.actions.reporting import shown
-from tunery.exporting.gate import points_lost
+from tunery.exporting.gate import nothing_to_lose, points_lost
 from tunery.pruning.structure import CannotPrune, parameters_of
 from tunery.runtimes import onnx
 from tunery.specs import parsing
@@ -62,6 +62,7 @@ class Session:
         known = {spec.model: outputs} if self._source.spec.precision == "fp32" else {}
         self._export_rows = export.Rows(rows.choice, rows.learning.train, known)
         score = runner.codec.score(encoded, outputs).metrics[self._metric]
+        context.warn(*nothing_to_lose(self._metric, score, rows.choice))
         self._whole = _Model("whole", spec.model or "", 1, parameters_of(self._source.model.network), score)
 
     def _check_before_any_work(self) -> None:
