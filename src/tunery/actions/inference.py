@@ -16,7 +16,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import EvaluateSpec, InferenceSpec, PredictSpec
 from tunery.specs.registry import CHAT, TASKS
-from tunery.storage.model_info import read_info
+from tunery.storage.model_info import ModelInfo, read_info
 
 if TYPE_CHECKING:
     from tunery.tasks.answering import Answerer
@@ -51,6 +51,16 @@ def with_model_settled(spec: AnySpec) -> AnySpec:
     return parsing.changed(spec, {"model": model, "task": task})
 
 
+def with_preset_defaults(spec: AnySpec, info: ModelInfo | None) -> AnySpec:
+    """A chat model writes as the preset that it is, or was made from, says."""
+    if not (isinstance(spec, PredictSpec) and spec.task == CHAT):
+        return spec
+    preset = preset_for(info.parent if info else spec.model or "")
+    return (
+        parsing.build(type(spec), preset.inference, spec.model_dump(exclude_unset=True)) if preset else spec
+    )
+
+
 def read_for_model(
     spec: AnySpec, source: Any, context: Context, *, labelled: bool
 ) -> tuple[AnySpec, Dataset]:
@@ -58,12 +68,7 @@ def read_for_model(
     model, task = spec.model or "", spec.task or ""
     info = read_info(locate(model))
     context.warn(*without_effect(spec, task))
-    if (
-        isinstance(spec, PredictSpec)
-        and task == CHAT
-        and (preset := preset_for(info.parent if info else model))
-    ):
-        spec = parsing.build(type(spec), preset.inference, spec.model_dump(exclude_unset=True))
+    spec = with_preset_defaults(spec, info)
     data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
     spec = parsing.changed(spec, {"data": options.model_dump()})
     context.warn(*data.warnings, *data.other_splits_warning(options))

@@ -30,7 +30,7 @@ def with_local_inputs(run: Run) -> Run:
             data, held = (_local_data(source, stack, context) for source in (inputs.data, inputs.eval))
             for key in MODEL_KEYS:
                 if remote.is_remote(model := getattr(spec, key, None)):
-                    local = {key: str(_local_model(str(model), context))}
+                    local = {key: str(local_model(str(model), context.stage))}
                     spec = parsing.changed(spec, local)
             return run(spec, replace(inputs, data=data, eval=held), context)
 
@@ -92,7 +92,7 @@ def _local_data(source: Any, stack: ExitStack, context: Context) -> Any:
     return paths[0] if len(paths) == 1 else folder
 
 
-def _local_model(url: str, context: Context) -> Path:
+def local_model(url: str, announce: Callable[[str], None]) -> Path:
     """It stays, at a path that its content decides, because an adapter goes on needing its base."""
     if not remote.is_bucket(url):
         raise InputError(
@@ -102,20 +102,26 @@ def _local_model(url: str, context: Context) -> Path:
 
     folder = _cache("models", url.rstrip("/") + Bucket(url, Access()).version())
     if not folder.is_dir():
-        context.stage(f"Downloading {url}")
+        announce(f"Downloading {url}")
         with new_folder(folder) as partial:
             remote.fetch(
                 f"{url.rstrip('/')}/",
                 partial,
                 Access(),
                 shutil.disk_usage(partial).free,
-                model_files.safe_part,
+                _worth_fetching,
             )
             if not model_files.matching(os.listdir(partial), *model_files.CONFIGS):  # noqa: PTH208
                 raise InputError(
                     f"{url} holds no model: it has no config.json. Name the folder that has one."
                 )
     return folder
+
+
+def _worth_fetching(names: list[str]) -> list[str]:
+    return model_files.safe_part(names) + model_files.matching(
+        names, "model.onnx*", "model.gguf", "model.plan"
+    )
 
 
 def _cache(kind: str, identity: str) -> Path:

@@ -36,8 +36,16 @@ from tunery.cli.options import (
     settings_from,
 )
 from tunery.cli.progress import ProgressView
-from tunery.cli.remote import admin_commands, asset_commands, credential_commands, job_commands, sign_in
+from tunery.cli.remote import (
+    admin_commands,
+    asset_commands,
+    credential_commands,
+    deployment_commands,
+    job_commands,
+    sign_in,
+)
 from tunery.cli.running import run_and_show
+from tunery.cli.serve_command import serve
 from tunery.cli.spec_text import explained_yaml
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, TuneryError
@@ -49,6 +57,7 @@ app.add_typer(model_commands.presets, name="presets")
 app.add_typer(model_commands.models, name="models")
 app.add_typer(job_commands.app, name="jobs")
 app.add_typer(asset_commands.datasets, name="datasets")
+app.add_typer(deployment_commands.app, name="deployments")
 app.add_typer(credential_commands.app, name="credentials")
 app.add_typer(admin_commands.app, name="admin")
 
@@ -199,7 +208,7 @@ def show_spec(
         print(explained_yaml(parsing.spec_class(action), described["defaults"]))
 
 
-for command in (*shrinking_commands.COMMANDS, operator_commands.server, sign_in.login, sign_in.logout):
+for command in (*shrinking_commands.COMMANDS, serve, operator_commands.server, sign_in.login, sign_in.logout):
     app.command()(command)
 
 

@@ -9,6 +9,7 @@ import typer
 
 from tunery.cli import terminal
 from tunery.specs import parsing
+from tunery.specs.base import Section
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
 from tunery.storage.spec_files import parse_assignment, read_spec_file
@@ -49,6 +50,12 @@ def command_group(help: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def flag_for(settings: type[Section], name: str, metavar: str | None = None) -> Any:
+    field = settings.model_fields[name]
+    default = "" if field.default in (None, []) else f" Unset: {field.default}."
+    return typer.Option(metavar=metavar, help=f"{field.description}{default}", show_default=False)
 
 
 def settings_from(action: str, file: Path | None, assignments: list[str] | None) -> dict[str, Any]:

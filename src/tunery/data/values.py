@@ -17,20 +17,21 @@ _LONE_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
 _STRING = r"""(?<!\\)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")"""
 _NUMPY_MARKS = re.compile(rf"""(?P<string>{_STRING})(?P<gap>\s++(?=['"]))?|array\(|(,\s*+dtype=[\w'<]+)?\)""")
 TOO_DEEP = f"this row is nested more than {MAX_NESTING} levels deep. Flatten it or remove it."
-TOO_LONG = f"this row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Split it or remove it."
+_TOO_LONG = "this row is longer than the limit of {:,} characters. Split it or remove it."
+TOO_LONG = _TOO_LONG.format(MAX_ROW_CHARACTERS)
 
 
 class Cleaner:
     """Copies one row as JSON values that any tokenizer accepts."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_characters: int = MAX_ROW_CHARACTERS) -> None:
         self.replaced_characters = False
-        self._size = 0
+        self._size, self._most = 0, most_characters
 
     def clean(self, value: Any, depth: int = 0) -> Any:
         self._size += len(value) if isinstance(value, str) else 1
-        if self._size > MAX_ROW_CHARACTERS:
-            raise BadRow(TOO_LONG)
+        if self._size > self._most:
+            raise BadRow(_TOO_LONG.format(self._most))
         if depth > MAX_NESTING:
             raise BadRow(TOO_DEEP)
         if isinstance(value, str):

@@ -90,6 +90,13 @@ def load(
     return LoadedModel(network, source.tokenizer, sorted(untrained), renamed)
 
 
+def copy_from_files(network: nn.Module) -> None:
+    """Weights on a CPU are mapped from their files, and would change if those were written over."""
+    for weight in network.parameters():
+        if weight.is_cpu:
+            weight.data = weight.data.clone()
+
+
 def output_layer(network: Any) -> tuple[str, nn.Linear]:
     """The last linear layer. Under LoRA, that is the trained copy of the head."""
     layers = [(name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]

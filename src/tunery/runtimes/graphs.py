@@ -14,6 +14,7 @@ from tunery.specs.inference import GenerateOptions
 from tunery.specs.records import Prediction
 from tunery.storage.model_info import ExportInfo
 from tunery.tasks.answering import Answerer, Progress
+from tunery.tasks.chat.sampling import draw
 from tunery.tasks.codec import Codec, Encoded
 from tunery.tasks.metrics import log_softmax
 
@@ -114,7 +115,7 @@ class Writer(GraphAnswerer):
             mask = np.ones((1, len(prompt) + len(reply)), np.int64)
             for _, logits in self._read(unread, mask, past):
                 last = logits[0, -1]
-            reply.append(_draw(last, options, generator))
+            reply.append(draw(last, options.temperature, options.top_p, generator))
             unread = integers([reply[-1:]])
         return integers(reply)
 
@@ -128,12 +129,3 @@ class Writer(GraphAnswerer):
             outputs = self.graph.run(inputs | {"attention_mask": mask[:, : known + new.stop]} | past)
             past.update({name: outputs[name.replace(PAST, PRESENT)] for name in past})
             yield start, outputs["logits"]
-
-
-def _draw(logits: Floats, options: GenerateOptions, generator: np.random.Generator) -> int:
-    if not options.temperature:
-        return int(logits.argmax())
-    order = np.argsort(-logits)
-    reached = np.exp(log_softmax(logits[order] / max(options.temperature, 1e-4))).cumsum(dtype=np.float64)
-    last = min(int(np.searchsorted(reached, options.top_p)), len(order) - 1)
-    return int(order[np.searchsorted(reached, generator.random() * reached[last])])

@@ -1,7 +1,6 @@
-"""Makes an exported folder ready to answer. For an encoder in ONNX, that needs no torch."""
+"""Makes an exported folder ready to answer. For ONNX, that needs no torch."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +11,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import InferenceSpec
 from tunery.specs.train import TrainSpec
-from tunery.storage.model_info import ExportInfo, ModelInfo
+from tunery.storage.model_info import ModelInfo
 from tunery.tasks.answering import Answerer
 from tunery.tasks.codec import Codec, TextModel, codec_of
 
@@ -35,7 +34,7 @@ def open_export(
     context.reserve(
         _BYTES_BESIDE_THE_WEIGHTS + 3 * sum(one.stat().st_size for one in info.weight_files(folder))
     )
-    codec = _codec(file.parent, info, export, spec)
+    codec = codec_of_export(file.parent, info, spec)
     if export.runtime == "llama.cpp":
         from tunery.runtimes.llama_cpp import open_gguf
 
@@ -50,7 +49,7 @@ def open_export(
     else:
         from tunery.runtimes.onnx import Session
 
-        graph = Session(file, spec.device)
+        graph = Session(file, spec.device, export)
     spec = parsing.changed(spec, {"device": graph.device})
     return spec, (Writer if codec.writes else Classifier)(codec, graph, export)
 
@@ -68,7 +67,9 @@ def _settled(spec: Spec, info: ModelInfo, labelled: bool) -> Spec:
     return parsing.changed(parsing.filled(spec, chosen), {"fast_path": False})
 
 
-def _codec(folder: Path, info: ModelInfo, export: ExportInfo, spec: InferenceSpec) -> Codec:
+def codec_of_export(folder: Path, info: ModelInfo, spec: InferenceSpec) -> Codec:
+    export = info.export
+    assert export is not None
     try:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     except Exception as error:  # noqa: BLE001 - the library raises nothing narrower
@@ -92,6 +93,8 @@ def _codec(folder: Path, info: ModelInfo, export: ExportInfo, spec: InferenceSpe
 
 
 def _chat_renderer(folder: Path) -> Callable[..., str]:
-    from tunery.engine.source import open_tokenizer
+    from tunery.tasks.chat.saved_template import SavedTemplate
+    from tunery.tasks.chat.templates import always_add_tools
 
-    return partial(open_tokenizer(str(folder), None).apply_chat_template, tokenize=False)
+    always_add_tools(template := SavedTemplate(folder))
+    return template.apply_chat_template

@@ -59,6 +59,12 @@ def safe_part(names: Iterable[str]) -> list[str]:
     ]
 
 
+def decides_answers(name: str) -> bool:
+    """Whether a model may answer otherwise once its file of this name has changed."""
+    weights = (*SAFE_WEIGHTS, *PICKLED_WEIGHTS, "model.onnx*", "model.gguf", "model.plan")
+    return bool(matching([name], *weights, *SETTINGS, *VOCABULARIES, "tunery.json"))
+
+
 def model_among(names: list[str]) -> dict[str, str]:
     """For files that may be inside a folder: the name that each safe one has inside the model."""
     tops = [path.parent for path in map(PurePosixPath, names) if path.name in CONFIGS]

@@ -11,9 +11,11 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from tunery.data.dataset import Collector, Dataset
+from tunery.data.rows import BadRow, quoted
+from tunery.data.values import as_text
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.common import ActionSpec
-from tunery.specs.errors import count
+from tunery.specs.errors import count, some
 from tunery.specs.records import Prediction, Record
 from tunery.specs.registry import TASKS
 from tunery.specs.results import Scores
@@ -88,7 +90,11 @@ class Codec(ABC):
     text_fields: ClassVar[tuple[str, ...]] = ("text",)
     """What a caller with raw text gives."""
     optional_text_fields: ClassVar[tuple[str, ...]] = ()
+    other_request_fields: ClassVar[tuple[str, ...]] = ()
+    """What else `record_asked` reads."""
     prediction_fields: ClassVar[dict[str, type]]
+    logit_names: ClassVar[tuple[str, ...]] = ("logits",)
+    """Several stand for one column of the outputs each."""
 
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
@@ -102,6 +108,12 @@ class Codec(ABC):
     def record_of(texts: Mapping[str, str]) -> Record:
         """From a text for each of `text_fields`."""
         return dict(texts)
+
+    @classmethod
+    def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
+        """From one input of a request. Raises `BadRow`."""
+        given = [name for name in cls.optional_text_fields if fields.get(name) is not None]
+        return cls.record_of({name: text_in(fields, name) for name in (*cls.text_fields, *given)})
 
     @staticmethod
     def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
@@ -124,11 +136,7 @@ class Codec(ABC):
     @classmethod
     def dataset_of(cls, task: str, rows: Iterable[Mapping[str, str]]) -> Dataset:
         """From raw texts, with none of the readers' guessing."""
-        collector = Collector(task)
-        for number, texts in enumerate(rows, 1):
-            collector.add(f"text {number}", cls.record_of(texts))
-        entries, digest = collector.entries, collector.digest()
-        return Dataset("the input", task, "text", entries, digest, len(entries), [], {}, None, (), None)
+        return dataset_of_records(task, map(cls.record_of, rows))
 
     @abstractmethod
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded: ...
@@ -142,6 +150,10 @@ class Codec(ABC):
     @abstractmethod
     def brief(self, prediction: Prediction) -> tuple[str, float | None]:
         """A prediction as one cell of a table, and its confidence."""
+
+    def example_of_tokens(self, record: int, ids: Integers, type_ids: Integers | None) -> Example:
+        """For a caller who tokenised the text, and wants the logits."""
+        return Example(record, ids, np.arange(len(ids)), np.full(len(ids), UNKNOWN), type_ids)
 
     def label_id(self, label: str | None) -> int:
         return self._label_ids.get(label or "", UNKNOWN)
@@ -171,6 +183,23 @@ class Codec(ABC):
 def codec_of(task: str) -> type[Codec]:
     found: type[Codec] = import_module(f"{TASKS[task].package}.codec").TaskCodec
     return found
+
+
+def dataset_of_records(task: str, records: Iterable[Record]) -> Dataset:
+    collector = Collector(task)
+    for number, record in enumerate(records, 1):
+        collector.add(f"row {number}", record)
+    entries, digest = collector.entries, collector.digest()
+    return Dataset("the input", task, "text", entries, digest, len(entries), [], {}, None, (), None)
+
+
+def text_in(fields: Mapping[str, Any], name: str) -> str:
+    if (value := fields.get(name)) is None:
+        found = f", only {some(map(quoted, others))}" if (others := fields.keys() - {name}) else ""
+        raise BadRow(f"there is no '{name}'{found}. Add it.")
+    if isinstance(value, list | dict):
+        raise BadRow(f"'{name}' is {quoted(value)}. Give a string.")
+    return as_text(value, name)
 
 
 def places_of(encoding: Encoding, sequence: int | None) -> Integers:

@@ -67,6 +67,12 @@ class Bucket:
         """Changes whenever a file below the address does."""
         return repr([(entry["path"], entry["e_tag"]) for entry in self._entries()])
 
+    def stamps(self) -> dict[str, str]:
+        """For each file below the address, a text that changes whenever it does."""
+        return {
+            one["path"].removeprefix(self.prefix).lstrip("/"): one["e_tag"] or "" for one in self._entries()
+        }
+
     def holds(self, name: str) -> bool:
         with self._explained(), suppress(FileNotFoundError):
             return bool(obstore.head(self._store, self._key(name))["size"])

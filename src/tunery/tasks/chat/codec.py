@@ -7,13 +7,15 @@ import numpy as np
 from jinja2 import TemplateError
 
 from tunery.data.dataset import Dataset
+from tunery.data.records.messages import read_messages, read_tools
+from tunery.data.rows import BadRow
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers, shared_prefix
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
 from tunery.tasks.chat import templates
-from tunery.tasks.codec import Codec, Encoded, rows_warning
+from tunery.tasks.codec import Codec, Encoded, rows_warning, text_in
 
 
 class TaskCodec(Codec):
@@ -24,6 +26,15 @@ class TaskCodec(Codec):
     @staticmethod
     def record_of(texts: Mapping[str, str]) -> Record:
         return {"messages": [{"role": role, "content": text} for role, text in texts.items()]}
+
+    @classmethod
+    def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
+        if fields.get("messages") is None and fields.get("text") is not None:
+            return cls.record_of({"user": text_in(fields, "text")})
+        if not (messages := read_messages(fields.get("messages"))):
+            raise BadRow("there are no messages. Give 'messages', or a user's message as 'text'.")
+        tools = read_tools(fields.get("tools"))
+        return {"messages": messages, "tools": tools} if tools else {"messages": messages}
 
     @staticmethod
     def adapt_tokenizer(tokenizer: Any, spec: ActionSpec, records: Iterable[Record]) -> list[int]:
@@ -84,11 +95,15 @@ class TaskCodec(Codec):
     def brief(self, prediction: Prediction) -> tuple[str, float | None]:
         return prediction["text"], None
 
+    def prompt_ids(self, record: Record, opening: str = "") -> list[int]:
+        """For a reply to all of the messages, which begins with `opening`."""
+        return self._ids(self._render(record, record["messages"], True) + opening) or [self.model.filler_id]
+
     def _prompt(self, index: int, record: Record) -> Example:
         """Everything before the last reply, if the record ends with one."""
         messages = record["messages"]
         asked = messages[:-1] if len(messages) > 1 and messages[-1]["role"] == "assistant" else messages
-        ids = integers(self._ids(self._render(record, asked, True)) or [self.model.filler_id])
+        ids = integers(self.prompt_ids(record | {"messages": asked}))
         return Example(index, ids, integers([len(ids) - 1]), integers([0]))
 
     def _lessons(self, index: int, record: Record) -> Iterator[Example]:

@@ -102,8 +102,14 @@ def make_usable(tokenizer: Any, wanted: str | None) -> list[str]:
 def add_tools(tokenizer: Any, records: Iterable[Record]) -> list[str]:
     if shows_tools(tokenizer) or not any(map(_uses_tools, records)):
         return []
-    tokenizer.chat_template = TOOLS_AS_TEXT + tokenizer.chat_template
+    always_add_tools(tokenizer)
     return ["The chat template leaves out tools, so it was extended to write them as <tool_call> text."]
+
+
+def always_add_tools(tokenizer: Any) -> None:
+    """For a model that may yet be asked anything. Conversations without tools read as before."""
+    if not shows_tools(tokenizer):
+        tokenizer.chat_template = TOOLS_AS_TEXT + tokenizer.chat_template
 
 
 def _uses_tools(record: Record) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from tokenizers import Encoding
@@ -12,7 +13,7 @@ from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
-from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning
+from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning, text_in
 from tunery.tasks.metrics import log_softmax
 from tunery.tasks.question_answering.matching import match
 
@@ -32,11 +33,18 @@ class Window(Example):
 class TaskCodec(Codec):
     reads_in_windows = True
     text_fields = ("question", "context")
+    other_request_fields = ("id",)
     prediction_fields = {"answer": str, "score": float}
+    logit_names = ("start_logits", "end_logits")
 
     @staticmethod
     def record_of(texts: Mapping[str, str]) -> Record:
         return {"id": "", **texts}
+
+    @classmethod
+    def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
+        identifier = str(number) if fields.get("id") in (None, "") else text_in(fields, "id")
+        return super().record_asked(fields, number) | {"id": identifier}
 
     @staticmethod
     def choices(records: Sequence[Record], max_length: int) -> dict[str, object]:

@@ -11,7 +11,7 @@ from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
 from tunery.tasks import metrics
-from tunery.tasks.codec import Codec, Encoded, places_of, rows_warning
+from tunery.tasks.codec import UNKNOWN, Codec, Encoded, places_of, rows_warning
 
 
 class TaskCodec(Codec):
@@ -60,6 +60,9 @@ class TaskCodec(Codec):
 
     def brief(self, prediction: Prediction) -> tuple[str, float | None]:
         return prediction["label"], prediction["score"]
+
+    def example_of_tokens(self, record: int, ids: Integers, type_ids: Integers | None) -> Example:
+        return Example(record, ids, integers([self._summary_position(ids)]), integers([UNKNOWN]), type_ids)
 
     def _kept(self, encoding: Encoding) -> Integers:
         """Cuts the longer text first, as transformers does."""

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
+from tunery.data.values import unpacked
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers
 from tunery.specs.records import Prediction, Record
 from tunery.specs.results import Scores
 from tunery.tasks import metrics
-from tunery.tasks.codec import Codec, Encoded, places_of
+from tunery.tasks.codec import Codec, Encoded, places_of, text_in
 from tunery.tasks.token_classification.entities import entities_in, tags_for
 
 _NO_TOKEN = -1
@@ -19,11 +21,18 @@ _NO_TOKEN = -1
 
 class TaskCodec(Codec):
     reads_in_windows = True
+    other_request_fields = ("tokens",)
     prediction_fields = {"tags": list, "entities": list}
 
     @staticmethod
     def record_of(texts: Mapping[str, str]) -> Record:
         return {"tokens": texts["text"].split()}
+
+    @classmethod
+    def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
+        if isinstance(tokens := unpacked(fields.get("tokens")), list):
+            return {"tokens": [text_in({"token": token}, "token") for token in tokens]}
+        return {"tokens": text_in(fields, "text" if tokens is None else "tokens").split()}
 
     @staticmethod
     def labels_in(dataset: Dataset) -> list[str]:

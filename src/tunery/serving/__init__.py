@@ -1,0 +1,1 @@
+"""Internal. The inference server of `tunery serve`."""

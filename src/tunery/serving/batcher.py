@@ -1,0 +1,144 @@
+"""Computes whatever is waiting whenever the model is free. It never waits for a batch to fill."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from operator import itemgetter
+
+import numpy as np
+
+from tunery.engine.examples import Example, Floats
+from tunery.serving.errors import failure_of, overloaded
+from tunery.serving.grouping import Limits, next_batch
+from tunery.serving.settings import MOST_REQUEST_TOKENS, Settings
+from tunery.serving.stats import Stats
+from tunery.specs.errors import TuneryError
+
+Compute = Callable[[Sequence[Example]], list[Floats]]
+_BATCHES_IN_VIEW, _MOST_WAITING_TOKENS = 4, 2 * MOST_REQUEST_TOKENS
+
+
+@dataclass(eq=False)
+class Work:
+    examples: Sequence[Example]
+    future: "asyncio.Future[None]"
+    left: list[int]
+    """Longest last."""
+    tokens: int
+    outputs: dict[int, Floats] = field(default_factory=dict)
+    error: Exception | None = None
+    compute_seconds: float = 0.0
+
+
+Row = tuple[Work, int]
+
+
+class Batcher:
+    def __init__(self, compute: Compute, limits: Limits, settings: Settings, stats: Stats) -> None:
+        self._compute, self.limits, self._settings, self._stats = compute, limits, settings, stats
+        self._queue: dict[Work, None] = {}
+        self._lock, self._is_running = threading.Lock(), False
+        self._thread = ThreadPoolExecutor(1, "model")  # Its thread ends when the model is dropped.
+        self._tokens = self._tokens_before_a_turn = 0
+        self._seconds_per_token = 0.0
+        self.arriving = 0
+        """Requests that were let in, and are being read."""
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue) + self.arriving
+
+    def require_room(self) -> None:
+        seconds = self._tokens_before_a_turn * self._seconds_per_token
+        if self.waiting >= self._settings.queue or seconds > self._settings.max_wait:
+            raise overloaded("The model's queue is full.", seconds)
+
+    async def run(self, examples: Sequence[Example]) -> Work:
+        lengths = [len(example) for example in examples]
+        order = sorted(range(len(examples)), key=lengths.__getitem__)
+        work = Work(examples, asyncio.get_running_loop().create_future(), order, sum(lengths))
+        if not examples:
+            return work
+        if self._tokens + work.tokens > _MOST_WAITING_TOKENS:
+            raise overloaded("The model's queue is full.", self._tokens * self._seconds_per_token)
+        self._count(work, 1)
+        with self._lock:
+            self._queue[work] = None
+            if not self._is_running:
+                self._is_running = True
+                self._thread.submit(self._run_until_idle, work.future.get_loop())
+        try:
+            await work.future
+        finally:
+            self._count(work, -1)
+            with self._lock:
+                self._queue.pop(work, None)  # Its client may have left.
+        if work.error:
+            raise failure_of(work.error)
+        return work
+
+    def _count(self, work: Work, sign: int) -> None:
+        self._tokens += sign * work.tokens
+        self._tokens_before_a_turn += sign * min(work.tokens, self.limits.tokens)
+
+    def _run_until_idle(self, loop: asyncio.AbstractEventLoop) -> None:
+        while rows := self._take():
+            if not self._try(rows):
+                for work, own in groupby(rows, itemgetter(0)):
+                    work.error = None
+                    self._try(list(own))
+            touched = dict.fromkeys(work for work, _ in rows)
+            loop.call_soon_threadsafe(_wake, [work for work in touched if work.error or not work.left])
+
+    def _take(self) -> list[Row]:
+        """A request that is not finished goes to the back, so a large one does not hold up the others."""
+        limits = self.limits
+        with self._lock:
+            for work in [work for work in self._queue if work.error]:
+                del self._queue[work]
+            offered = ((work, index) for work in self._queue for index in work.left[: -limits.rows - 1 : -1])
+            if not (rows := list(islice(offered, _BATCHES_IN_VIEW * limits.rows))):
+                self._is_running = False
+                return []
+            rows = [rows[place] for place in next_batch([len(w.examples[i]) for w, i in rows], limits)]
+            for work, own in groupby(rows, itemgetter(0)):
+                taken = {index for _, index in own}
+                work.left[-limits.rows :] = [one for one in work.left[-limits.rows :] if one not in taken]
+                del self._queue[work]
+                if work.left:
+                    self._queue[work] = None
+            return rows
+
+    def _try(self, rows: list[Row]) -> bool:
+        """False if it failed, and only some of its requests may be to blame."""
+        examples, works = [work.examples[index] for work, index in rows], {work for work, _ in rows}
+        began = time.perf_counter()
+        try:
+            outputs = self._compute(examples)
+            if not all(np.isfinite(output).all() for output in outputs):
+                raise TuneryError("The model's outputs are NaN or infinite.")
+        except Exception as error:  # noqa: BLE001 - the boundary of a batch; its requests report it
+            for work in works:
+                work.error = error
+            return len(works) == 1
+        seconds, tokens = time.perf_counter() - began, sum(map(len, examples))
+        self._seconds_per_token += 0.1 * (
+            seconds / (tokens + self.limits.call_tokens) - self._seconds_per_token
+        )
+        self._stats.computed(len(rows), seconds)
+        self._stats.tokens_read.inc(tokens)
+        for (work, index), output in zip(rows, outputs, strict=True):
+            work.outputs[index] = output
+        for work in works:
+            work.compute_seconds += seconds
+        return True
+
+
+def _wake(works: list[Work]) -> None:
+    for work in works:
+        if not work.future.done():
+            work.future.set_result(None)

@@ -1,0 +1,1 @@
+"""Writes many replies at once, for models that generate."""

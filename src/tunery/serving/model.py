@@ -1,0 +1,78 @@
+"""What the routes need of a loaded model."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tunery.data.dataset import Dataset
+from tunery.data.rows import BadRow, quoted
+from tunery.data.values import Cleaner
+from tunery.serving.errors import Refusal
+from tunery.serving.settings import MOST_ROW_CHARACTERS
+from tunery.serving.stats import Stats
+from tunery.specs.records import Prediction, Record
+from tunery.tasks.codec import Codec, dataset_of_records
+
+Result = TypeVar("Result")
+_BYTES_WORTH_A_THREAD = 4096
+# One, so that only one large request at a time holds the memory that tokenising takes.
+_PREPARING = ThreadPoolExecutor(1, "preparing")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Memory that a model holds. Models may share a part, and then it counts once."""
+
+    key: Hashable
+    bytes: int
+    memory: str
+    """'main' or 'gpu'."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    predictions: list[Prediction]
+    warnings: list[str]
+
+
+class Model(ABC):
+    def __init__(self, task: str, codec: Codec, runtime: str, device: str, stats: Stats) -> None:
+        self.task, self.codec, self.runtime, self.device, self.stats = task, codec, runtime, device, stats
+
+    @property
+    @abstractmethod
+    def waiting(self) -> int:
+        """Requests."""
+
+    @abstractmethod
+    def require_room(self) -> None:
+        """Refuses before any work is spent on a request."""
+
+    @abstractmethod
+    async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
+        """`size` is that of the request, in bytes."""
+
+    def record_of(self, given: Any, number: int) -> Record:
+        fields = {"text": given} if isinstance(given, str) else given
+        if not isinstance(fields, Mapping):
+            raise BadRow(f'{quoted(given)} is no record. Write it as {{"text": "…"}}.')
+        return self.codec.record_asked(Cleaner(MOST_ROW_CHARACTERS).clean(fields), number)
+
+    def dataset_of(self, inputs: Sequence[Any]) -> Dataset:
+        records = []
+        for number, given in enumerate(inputs, 1):
+            try:
+                records.append(self.record_of(given, number))
+            except BadRow as error:
+                raise Refusal(f"Input {number}: {error}") from None
+        return dataset_of_records(self.task, records)
+
+
+async def aside(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Work on a large request would hold up all the others; on a small one, the thread would cost more."""
+    if size < _BYTES_WORTH_A_THREAD:
+        return work(*arguments)
+    return await asyncio.get_running_loop().run_in_executor(_PREPARING, work, *arguments)

@@ -1,0 +1,76 @@
+"""A model that reads its input and answers in one pass."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from tunery.engine.examples import Example, Floats
+from tunery.serving.batcher import Batcher
+from tunery.serving.errors import Refusal
+from tunery.serving.model import Answers, Model, aside
+from tunery.serving.settings import MOST_REQUEST_TOKENS
+from tunery.serving.stats import Stats
+from tunery.tasks.codec import Codec, Encoded
+
+Prepared = TypeVar("Prepared")
+Finished = TypeVar("Finished")
+
+
+class Reader(Model):
+    def __init__(
+        self, task: str, codec: Codec, runtime: str, device: str, stats: Stats, batcher: Batcher
+    ) -> None:
+        super().__init__(task, codec, runtime, device, stats)
+        self.batcher = batcher
+
+    @property
+    def waiting(self) -> int:
+        return self.batcher.waiting
+
+    def require_room(self) -> None:
+        self.batcher.require_room()
+
+    async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
+        def encode() -> tuple[Encoded, list[Example]]:
+            encoded = self.codec.encode(self.dataset_of(inputs), labelled=False)
+            require_few_tokens(int(encoded.examples.lengths.sum()))
+            return encoded, list(encoded.examples)
+
+        def decode(encoded: Encoded, outputs: list[Floats]) -> Answers:
+            return Answers(self.codec.decode(encoded, outputs), encoded.warnings)
+
+        return await self.answer(len(inputs), size, encode, decode)
+
+    async def answer(
+        self,
+        rows: int,
+        size: int,
+        prepare: Callable[[], tuple[Prepared, list[Example]]],
+        finish: Callable[[Prepared, list[Floats]], Finished],
+    ) -> Finished:
+        began = time.perf_counter()
+        self.batcher.arriving += 1
+        try:
+            prepared, examples = await aside(size, prepare)
+        finally:
+            self.batcher.arriving -= 1
+        queued = time.perf_counter()
+        work = await self.batcher.run(examples)
+        computed = time.perf_counter()
+        finished = await aside(size, finish, prepared, [work.outputs[n] for n in range(len(examples))])
+        self.stats.answered(
+            rows,
+            compute_input=queued - began,
+            queue=computed - queued - work.compute_seconds,
+            compute_infer=work.compute_seconds,
+            compute_output=time.perf_counter() - computed,
+        )
+        return finished
+
+
+def require_few_tokens(tokens: int) -> None:
+    if tokens > MOST_REQUEST_TOKENS:
+        raise Refusal(
+            f"The request has {tokens:,} tokens, and the limit is {MOST_REQUEST_TOKENS:,}. Send it in parts.",
+            413,
+        )

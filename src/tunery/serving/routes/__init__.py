@@ -1,0 +1,1 @@
+"""Each protocol: its requests, its replies and its errors."""

@@ -1,0 +1,147 @@
+"""The body of a chat completion. What cannot be honoured is refused, and not ignored."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from jinja2 import TemplateError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from tunery.data.rows import BadRow, quoted
+from tunery.serving.chat.decoding import Sampling
+from tunery.serving.chat.writer import Writer
+from tunery.serving.errors import Refusal
+from tunery.specs.errors import suggest
+
+_WITHOUT_EFFECT_ON_THE_REPLY = {
+    *("metadata", "store", "service_tier", "user", "safety_identifier", "prediction"),
+    *("prompt_cache_key", "prompt_cache_retention"),
+}
+_Penalty = Annotated[float, Field(ge=-2, le=2)]
+_Stop = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class _StreamOptions(_Part):
+    include_usage: bool = False
+
+
+class _Named(_Part):
+    name: str
+
+
+class _NamedTool(_Part):
+    function: _Named
+
+
+class _PlainText(_Part):
+    type: Literal["text"]
+
+
+class ChatRequest(_Part):
+    model: str
+    messages: list[dict[str, Any]] = Field(min_length=1)
+    tools: list[dict[str, Any]] = []
+    tool_choice: Literal["none", "auto", "required"] | _NamedTool = "auto"
+    parallel_tool_calls: bool = True
+    max_completion_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int = Field(0, ge=-1)
+    seed: int | None = None
+    presence_penalty: _Penalty = 0
+    frequency_penalty: _Penalty = 0
+    logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = {}
+    stop: Annotated[list[_Stop], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = Field(
+        [], max_length=16
+    )
+    n: int = Field(1, ge=1, le=128)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    response_format: _PlainText | None = None
+    modalities: list[Literal["text"]] = []
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: list[int]
+    sampling: Sampling
+    opening: str
+    """The start of a call, which the reply is made to begin with."""
+    may_call: bool
+
+
+def read_request(fields: dict[str, Any]) -> ChatRequest:
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name in sorted(given.keys() - ChatRequest.model_fields.keys() - _WITHOUT_EFFECT_ON_THE_REPLY):
+        hint = suggest(name[:100], ChatRequest.model_fields)
+        raise Refusal(
+            f"{quoted(name)} is not offered. {hint}", code="unsupported_parameter", param=name[:100]
+        )
+    try:
+        return ChatRequest.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, why = str(first["loc"][0]), first["msg"]
+        if name == "response_format":
+            why = "Only text is offered. Ask for JSON in the prompt, or tune the model on it"
+        raise Refusal(f"{name}: {why}.", code="invalid_value", param=name) from None
+
+
+def prompt_for(asked: ChatRequest, model: Writer) -> Prompt:
+    try:
+        record = model.record_of({"messages": asked.messages, "tools": asked.tools}, 1)
+        opening = _opening(asked, [tool["function"]["name"] for tool in record.get("tools", ())], model)
+        ids = model.codec.prompt_ids(record, opening)
+    except BadRow as error:
+        raise Refusal(f"In the messages or tools, {error}", param="messages") from None
+    except (TemplateError, TypeError, ValueError) as error:
+        raise Refusal(
+            f"The model's chat template refuses this conversation: {error}", param="messages"
+        ) from None
+    if len(ids) >= (most := model.codec.model.max_length):
+        raise Refusal(
+            f"The messages have {len(ids):,} tokens, and with the reply there is room for {most:,}. "
+            "Shorten them.",
+            code="context_length_exceeded",
+            param="messages",
+        )
+    return Prompt(ids, _sampling(asked, model), opening, bool(asked.tools) and asked.tool_choice != "none")
+
+
+def _opening(asked: ChatRequest, names: list[str], model: Writer) -> str:
+    choice = asked.tool_choice
+    if names and choice != "none" and model.calls is None:
+        raise Refusal(
+            "This model does not write its tool calls as JSON, so they cannot be read.", param="tools"
+        )
+    if choice in ("none", "auto"):
+        return ""
+    name = choice.function.name if isinstance(choice, _NamedTool) else None
+    if not names or name not in (None, *names):
+        raise Refusal("tool_choice asks for a tool that is not among the tools. Add it.", param="tool_choice")
+    assert model.calls
+    return model.calls.opening(name or (names[0] if len(names) == 1 else None))
+
+
+def _sampling(asked: ChatRequest, model: Writer) -> Sampling:
+    defaults, size = model.defaults, model.codec.model.tokenizer.get_vocab_size()
+    for token in (token for token in asked.logit_bias if not 0 <= token < size):
+        raise Refusal(
+            f"logit_bias names the token {token}; this model's go up to {size - 1}.", param="logit_bias"
+        )
+    if asked.top_logprobs and not asked.logprobs:
+        raise Refusal("top_logprobs needs logprobs=true.", param="top_logprobs")
+    return Sampling(
+        max_tokens=asked.max_completion_tokens or asked.max_tokens or defaults.max_new_tokens,
+        temperature=defaults.temperature if asked.temperature is None else asked.temperature,
+        top_p=defaults.top_p if asked.top_p is None else asked.top_p,
+        top_k=max(asked.top_k, 0),
+        top_logprobs=asked.top_logprobs if asked.logprobs else None,
+        **asked.model_dump(include={"seed", "presence_penalty", "frequency_penalty", "logit_bias", "stop"}),
+    )
