@@ -1,10 +1,12 @@
 """Loads whatever kind of model is at a place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from tunery.actions.inference import with_model_settled, with_preset_defaults
 from tunery.presets.models import locate
+from tunery.serving.chat.engine import Engine
 from tunery.serving.errors import log
 from tunery.serving.model import Model, Part
 from tunery.serving.opening import Opening
@@ -21,25 +23,28 @@ from tunery.tasks.codec import codec_of
 _RUNTIME_SHARE = 1.3  # ONNX Runtime repacks weights, and keeps buffers.
 
 
-def open_model(
-    place: Place, settings: Settings, stats: Stats, budgets: Mapping[str, int], reserve: Callable[..., None]
-) -> Model:
-    def tell(event: Event) -> None:
-        if event.kind == "warning":
-            log.warning("%s: %s", place.name, event.message)
+class Loader:
+    def __init__(self, settings: Settings, budgets: Mapping[str, int]) -> None:
+        self._settings, self._budgets = settings, budgets
+        self._engines: WeakValueDictionary[Hashable, Engine] = WeakValueDictionary()
 
-    wanted = {"model": place.fetch(), "device": settings.device, "max_length": settings.max_length}
-    spec = with_model_settled(parsing.build(PredictSpec, {key: one for key, one in wanted.items() if one}))
-    folder = locate(spec.model or "")
-    info = read_info(folder)
-    opening = Opening(
-        with_preset_defaults(spec, info), settings, stats, Context(listeners=[tell]), budgets, reserve
-    )
-    if info and info.export and info.export.runtime != "llama.cpp":
-        return _graph(opening, Path(folder), info)
-    from tunery.serving import torch_loading
+    def __call__(self, place: Place, stats: Stats, reserve: Callable[..., None]) -> Model:
+        def tell(event: Event) -> None:
+            if event.kind == "warning":
+                log.warning("%s: %s", place.name, event.message)
 
-    return torch_loading.open_model(opening, Path(folder), info)
+        wanted = {"model": place.fetch(), **self._settings.model_dump(include={"device", "max_length"})}
+        spec = with_model_settled(
+            parsing.build(PredictSpec, {key: one for key, one in wanted.items() if one})
+        )
+        info = read_info(folder := Path(locate(spec.model or "")))
+        spec, context = with_preset_defaults(spec, info), Context(listeners=[tell])
+        opening = Opening(spec, self._settings, stats, context, self._budgets, reserve, self._engines)
+        if info and info.export and info.export.runtime != "llama.cpp":
+            return _graph(opening, folder, info)
+        from tunery.serving import torch_loading
+
+        return torch_loading.open_model(opening, folder, info)
 
 
 def _graph(opening: Opening, folder: Path, info: ModelInfo) -> Model:

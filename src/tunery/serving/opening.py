@@ -1,10 +1,11 @@
 """What is known while a model is being loaded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from dataclasses import dataclass
 
 from tunery.data.dataset import Dataset
 from tunery.serving.batcher import Batcher, Compute
+from tunery.serving.chat.engine import Engine
 from tunery.serving.grouping import Limits
 from tunery.serving.reader import Reader
 from tunery.serving.settings import Settings
@@ -26,6 +27,8 @@ class Opening:
     budgets: Mapping[str, int]
     reserve: Callable[..., None]
     """Takes all the model's `Part`s before they are loaded, and makes room for them."""
+    engines: MutableMapping[Hashable, Engine]
+    """Those that a loaded model uses, by the identity of their weights."""
 
     def reader(
         self, codec: Codec, runtime: str, device: str, compute: Compute, *, rows: int, pads: bool

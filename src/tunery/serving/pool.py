@@ -16,7 +16,7 @@ from tunery.serving.settings import Settings
 from tunery.serving.stats import Instruments, Stats
 from tunery.specs.errors import InputError, TuneryError, suggest
 
-Open = Callable[[Place, Settings, Stats, Mapping[str, int], Callable[..., None]], Model]
+Open = Callable[[Place, Stats, Callable[..., None]], Model]
 _SECONDS_BEFORE_ANOTHER_TRY = 30
 
 
@@ -199,9 +199,7 @@ class Pool:
         try:
             async with self._loading:
                 began = time.monotonic()
-                model = await asyncio.to_thread(
-                    self._open, place, self.settings, stats, self.budgets, reserve
-                )
+                model = await asyncio.to_thread(self._open, place, stats, reserve)
                 self._residents[place] = _Resident(model, parts)
             self._failures.pop(place, None)
             stats.loads += 1

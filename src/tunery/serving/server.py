@@ -16,7 +16,7 @@ from tunery.serving import vllm
 from tunery.serving.app import App
 from tunery.serving.errors import log
 from tunery.serving.gpus import visible_gpus
-from tunery.serving.loading import open_model
+from tunery.serving.loading import Loader
 from tunery.serving.places import Source
 from tunery.serving.pool import Pool
 from tunery.serving.settings import Settings
@@ -48,7 +48,8 @@ def serve(models: Sequence[str], settings: Settings, announce: Announce) -> None
 
 class Server(uvicorn.Server):
     def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
-        self.pool = Pool(settings, _budgets(settings), open_model)
+        budgets = _budgets(settings)
+        self.pool = Pool(settings, budgets, Loader(settings, budgets))
         self._watcher = Watcher(sources, self.pool)
         config = uvicorn.Config(
             App(self.pool, self._watcher),

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -32,7 +31,6 @@ from tunery.tasks.assembly import Task, checked_length
 from tunery.tasks.chat import templates
 from tunery.tasks.codec import TextModel
 
-_ENGINES: WeakValueDictionary[Hashable, Engine] = WeakValueDictionary()
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1, torch.float16: 0.02}
 
 
@@ -42,7 +40,7 @@ def open_writer(opening: Opening) -> Writer:
     dtype = hardware.DTYPES[hardware.fastest_precision(device)]
     adapter = _shareable_adapter(source)
     key = object() if source.adapter and not adapter else _identity_of_base(source, device)
-    engine = _ENGINES.get(key)
+    engine = opening.engines.get(key)
     length = checked_length(source, spec.max_length, source.max_length)
     room, base, length = _room(opening, key, source.architecture, device, dtype, length)
     size = sum(down.numel() + up.numel() for down, up in adapter.layers.values()) if adapter else 0
@@ -50,7 +48,7 @@ def open_writer(opening: Opening) -> Writer:
     opening.reserve(base, Part(object(), 2 * size * dtype.itemsize, base.memory))
     if engine is None:
         network = _network(task, replace(source, adapter=None) if adapter else source, device, dtype)
-        engine = _ENGINES[key] = _engine(opening, network, room)
+        engine = opening.engines[key] = _engine(opening, network, room)
     decoder: Any = engine.decoder
     if adapter and isinstance(decoder, PackedDecoder):
         with explained(source.name):
