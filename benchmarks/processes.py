@@ -38,14 +38,16 @@ class Finished:
 class Runner:
     threads: int
     reuse_peers: bool = False
+    device: str = "cpu"
 
     def command(self, arguments: list[str]) -> Finished:
         environment = os.environ | {
             "OMP_NUM_THREADS": str(self.threads),
             "MKL_NUM_THREADS": str(self.threads),
-            "CUDA_VISIBLE_DEVICES": "",
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }
+        if self.device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""
         with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
             started = time.perf_counter()
             child = subprocess.Popen(arguments, cwd=ROOT, env=environment, stdout=stdout, stderr=stderr)
@@ -62,12 +64,15 @@ class Runner:
             return Finished(stdout.read(), seconds, peak_bytes)
 
     def job(self, module: str, job: Json) -> Json:
-        """Calls `module.run(job, scratch_folder)` in a new process, and adds its time and peak memory."""
+        """Calls `module.run(job, scratch_folder)` in a new process, and adds its time and peak memory.
+
+        On a GPU, the memory is that of its tensors there.
+        """
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "job.json").write_text(json.dumps(job))
             finished = self.command([sys.executable, "-m", "benchmarks.processes", module, scratch])
             result: Json = json.loads(Path(scratch, "result.json").read_text())
-        return result | {"process_seconds": finished.seconds, "peak_bytes": finished.peak_bytes}
+        return {"process_seconds": finished.seconds, "peak_bytes": finished.peak_bytes} | result
 
     def peer_job(self, module: str, job: Json) -> Json:
         """Like `job`, and saved under a key that changes with the inputs, the script and the machine."""
@@ -98,6 +103,8 @@ def _wait_for_peak_memory(child: subprocess.Popen[bytes]) -> int:
 def _serve_job(module: str, scratch: Path) -> None:
     job = json.loads((scratch / "job.json").read_text())
     result = importlib.import_module(module).run(job, scratch / "model")
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        result["peak_bytes"] = torch.cuda.max_memory_allocated()
     (scratch / "result.json").write_text(json.dumps(result))
 
 

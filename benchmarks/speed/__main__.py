@@ -1,4 +1,4 @@
-"""Times tunery against Trainer and TRL on the CPU. Exits with 1 if a target is missed."""
+"""Times tunery against Trainer and TRL. Exits with 1 if a target, which only a CPU has, is missed."""
 
 import argparse
 from dataclasses import asdict, replace
@@ -18,11 +18,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--repeats", type=positive, default=3, help="runs of tunery and of the peer's best")
     parser.add_argument("--steps", type=positive, help="timed steps, in place of each workload's own number")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32", help="for every contender")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for every contender")
     return parser.parse_args()
 
 
 def measure_peak(runner: Runner, precision: str) -> float:
-    peaks = runner.job("benchmarks.speed.matmul_peak", {"precision": precision})["flops_per_second"]
+    job = {"precision": precision, "device": runner.device}
+    peaks = runner.job("benchmarks.speed.matmul_peak", job)["flops_per_second"]
     figures = ", ".join(f"{name} {peak / 1e9:.0f}" for name, peak in peaks.items())
     print(f"Matrix-multiply peak in {precision}, in GFLOP/s: {figures}. {flops.FORMULA}\n")
     return float(max(peaks.values()))
@@ -30,7 +32,7 @@ def measure_peak(runner: Runner, precision: str) -> float:
 
 def main() -> int:
     options = parse_options()
-    runner = Runner(options.threads, options.reuse_peers)
+    runner = Runner(options.threads, options.reuse_peers, options.device)
     reporting.print_machine(options.threads)
     peak = measure_peak(runner, options.precision)
     print(summary.LEGEND, end="\n\n")
@@ -45,7 +47,7 @@ def main() -> int:
         summary.print_runs(contest, outcome, peak)
         judged = summary.judge(contest, outcome)
         details = {"options": vars(options), "peak_flops_per_second": peak, **asdict(outcome)}
-        reporting.save(f"speed-{name}-{options.precision}", judged, details)
+        reporting.save(f"speed-{name}-{options.device}-{options.precision}", judged, details)
         verdicts += judged
     if verdicts:
         reporting.print_verdicts(verdicts)

@@ -64,7 +64,7 @@ class Contest:
     def _shared_job(self, seed: int) -> Json:
         names = ("model", "task", "batch_size", "learning_rate", "max_length", "lora_rank", "warm_up_steps")
         settings = {name: getattr(self.workload, name) for name in names}
-        return settings | {"precision": self.precision, "seed": seed}
+        return settings | {"precision": self.precision, "device": self.runner.device, "seed": seed}
 
     def _rated(self, contender: str, run: Json) -> Json:
         """Adds the rate, and refuses a run that did other work than the rest."""

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 SHAPES = ((512, 768, 3072), (1024, 576, 1536), (2048, 2048, 2048))
+GPU_SHAPES = ((8192, 8192, 8192),)
 SECONDS_PER_SHAPE = 0.5
 
 
@@ -18,18 +19,23 @@ def fastest_seconds(product: Callable[[], object]) -> float:
     while sum(timings) < SECONDS_PER_SHAPE:
         started = time.perf_counter()
         product()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         timings.append(time.perf_counter() - started)
     return min(timings)
 
 
 def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
     dtype = torch.bfloat16 if job["precision"] == "bf16" else torch.float32
-    has_onednn = torch.backends.mkldnn.is_available() and (
-        dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    on_cpu = job["device"] == "cpu"
+    has_onednn = (
+        on_cpu
+        and torch.backends.mkldnn.is_available()
+        and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
     peaks: dict[str, float] = {}
-    for rows, inner, columns in SHAPES:
-        inputs, weight = torch.randn(rows, inner, dtype=dtype), torch.randn(columns, inner, dtype=dtype)
+    for rows, inner, columns in SHAPES if on_cpu else GPU_SHAPES:
+        inputs, weight = (torch.randn(n, inner, dtype=dtype, device=job["device"]) for n in (rows, columns))
         products = {"torch.mm": partial(torch.mm, inputs, weight.T)}
         if has_onednn:
             products["oneDNN"] = partial(

@@ -23,6 +23,8 @@ class StepClock(TrainerCallback):
         self.step_ends: list[float] = []
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         self.step_ends.append(time.perf_counter())
 
 
@@ -55,8 +57,9 @@ def chat_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
     # With a prompt and a completion, TRL puts the loss on the assistant's tokens only.
     rows = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in job["records"]]
     rank = job["lora_rank"]
+    frozen = torch.bfloat16 if job["precision"] == "bf16" else torch.float32
     return SFTTrainer(
-        AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32),
+        AutoModelForCausalLM.from_pretrained(job["model"], dtype=frozen),
         SFTConfig(**{"max_length": job["max_length"], **arguments}),
         train_dataset=Dataset.from_list(rows),
         peft_config=LoraConfig(
@@ -69,7 +72,7 @@ def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
     set_seed(job["seed"])
     arguments = {
         "output_dir": str(out),
-        "use_cpu": True,
+        "use_cpu": job["device"] == "cpu",
         "seed": job["seed"],
         "bf16": job["precision"] == "bf16",
         "learning_rate": job["learning_rate"],

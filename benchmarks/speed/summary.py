@@ -63,7 +63,7 @@ def judge(contest: Contest, outcome: Outcome) -> list[Verdict]:
     workload, best = contest.workload, outcome.peer_runs[outcome.best_setting]
     ratio = median_of(outcome.tunery_runs, "rate") / median_of(best, "rate")
     share = median_of(outcome.tunery_runs, "peak_bytes") / median_of(best, "peak_bytes")
-    return [
+    verdicts = [
         Verdict(
             f"{workload.title}: rate against {workload.peer}'s best",
             f"{ratio:.2f}×",
@@ -77,3 +77,4 @@ def judge(contest: Contest, outcome: Outcome) -> list[Verdict]:
             share <= TARGET_MEMORY_SHARE,
         ),
     ]
+    return verdicts if contest.runner.device == "cpu" else [Verdict(v.what, v.measured) for v in verdicts]

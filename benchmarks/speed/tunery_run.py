@@ -16,6 +16,7 @@ def spec_of(job: dict[str, Any]) -> dict[str, Any]:
     spec = {
         "task": job["task"],
         "seed": job["seed"],
+        "device": job["device"],
         "method": "full",
         "eval.holdout": 0,
         "train.epochs": 2,

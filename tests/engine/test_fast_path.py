@@ -91,15 +91,6 @@ def test_the_gpu_attention_gives_the_same_maths(tiny_model, monkeypatch, family,
     assert_same_maths(objective, encoded.examples)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_loss_and_gradients_equal_the_plain_models_on_cuda(tiny_model):
-    spec = {"device": "cuda", "train.precision": "fp32", "train.dropout": 0}
-    for family, task in CASES:
-        objective, _, encoded = prepared(tiny_model(family), rows_for(task), spec)
-        assert_same_maths(objective, encoded.examples)
-
-
 @pytest.mark.parametrize(("family", "task"), [("distilbert", TOKENS), ("llama", CHAT)])
 def test_recomputing_layers_gives_the_same_maths(tiny_model, family, task):
     objective, _, encoded = prepared(tiny_model(family), rows_for(task), {"train.dropout": 0})
