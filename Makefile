@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading bench-service bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
 
 setup: $(STAMP)
 
@@ -39,6 +39,9 @@ bench-reading: setup
 
 bench-service: setup
 	$(BIN)/python -m benchmarks.service $(ARGS)
+
+bench-serving: setup
+	$(BIN)/python -m benchmarks.serving $(ARGS)
 
 bench-shrinking: setup
 	$(BIN)/python -m benchmarks.shrinking $(ARGS)

@@ -132,6 +132,8 @@ def test_a_broken_version_leaves_the_old_one_answering_until_it_is_mended(versio
         eventually(lambda: served.metric("tunery_model_load_failed"))
         assert "cannot load" in states(served)["m", "2"][1] and served.predict("m", ASKED) == old_answer
         assert served.post("m/versions/2", ASKED).status_code == 503
+        with Served(tmp_path) as restarted:
+            assert restarted.predict("m", ASKED) == old_answer
         shutil.copy(new / "model.onnx", tmp_path / "m/2")
         eventually(lambda: answers[-1] == new_answer)
         shutil.rmtree(tmp_path / "m/2")

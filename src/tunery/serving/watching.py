@@ -26,7 +26,13 @@ class Watcher:
         """A repository's models wait to be asked for, unless it has only one."""
         named = [source.name for source in self._sources if not source.is_repository]
         for name in self._seen if len(self._seen) == 1 else named:
-            await self._pool.load(name)
+            try:
+                await self._pool.load(name)
+            except TuneryError:
+                if len(self._seen[name]) == 1:
+                    raise
+                async with self._pool.using(name):  # The version that answered before a restart.
+                    pass
         self.is_ready = True
 
     async def watch(self) -> None:

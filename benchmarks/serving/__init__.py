@@ -1,0 +1,1 @@
+"""`tunery serve` under load, beside Triton and transformers."""
