@@ -5,7 +5,8 @@ import tempfile
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from functools import cached_property
+from typing import IO, Any, TypeVar, overload
 
 from tunery.specs.errors import TuneryError
 
@@ -45,8 +46,6 @@ class Spool(_LazyList[Item]):
     """
 
     def __init__(self, items: Iterable[Item] = ()) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
         self._first_items, self._offsets = [0], [0]  # of each block, and of the open one
         self._open: list[bytes] = []
         self._open_bytes = 0
@@ -60,6 +59,13 @@ class Spool(_LazyList[Item]):
     def __iter__(self) -> Iterator[Item]:
         for block in range(len(self._offsets)):
             yield from map(marshal.loads, self._block(block))
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        """Not made for a list of under one block, such as a request's."""
+        file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     @property
     def size(self) -> int:
