@@ -109,6 +109,7 @@ def test_other_refusals(served):
     assert_refused(served.http.post(infer, json=asked), 400, "only label, score")
     assert_refused(served.post("m", *["a"] * 10_001), 413, "limit is 10,000")
     assert_refused(served.post("m", "a", "a" * 1_000_001), 400, "Input 2: this row is longer")
+    assert_refused(served.post("m", *["a" * 900_000] * 5), 413, "4,500,000 characters")
     assert_refused(served.post("m", {"text": ["a"]}), 400, "Give a string")
     assert_refused(served.post("qa", {"question": "which"}), 400, "no 'context'")
     assert_refused(served.post("chta", "a"), 404, "Did you mean 'chat'")

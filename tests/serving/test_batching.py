@@ -1,5 +1,6 @@
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from tests.services import eventually
 from tests.serving.running import Served, gate_of, piled_up, roughly
 from tests.toy_data import TEXT
+from tunery.serving import model
 from tunery.serving.grouping import Limits, next_batch
 
 LIMITS = Limits(rows=8, tokens=200, call_tokens=10, pads=True)
@@ -87,6 +89,16 @@ def test_a_full_queue_refuses_and_all_that_it_took_succeed(serve):
         assert int(answers[-1].headers["Retry-After"]) >= 1
         assert served.post("m", "cat").status_code == 200
         assert served.metric('nv_inference_request_failure{model="m",reason="REJECTED"') == 3
+
+
+def test_large_requests_count_as_waiting_while_they_are_read(serve):
+    busy = threading.Event()
+    with serve(queue=2) as served, ThreadPoolExecutor(5) as threads:
+        model._PREPARING.submit(busy.wait, 60)
+        answers = [threads.submit(served.post, "m", "cat " * 2000) for _ in range(5)]
+        eventually(lambda: sum(answer.done() for answer in answers) == 3, seconds=20)
+        busy.set()
+        assert sorted(answer.result().status_code for answer in answers) == [200] * 2 + [429] * 3
 
 
 def test_a_request_that_would_wait_too_long_is_refused(serve):

@@ -12,6 +12,7 @@ from tests.services import eventually
 from tests.serving.conftest import BRIEF
 from tests.serving.running import Served, piled_up
 from tests.toy_data import CHAT, conversation, records
+from tunery.serving import errors
 
 TOOLS = [
     {"type": "function", "function": {"name": "saw"}},
@@ -159,6 +160,31 @@ def test_a_reply_that_breaks_a_step_fails_alone(served, monkeypatch):
     monkeypatch.setattr(decoder, "step", fragile)
     answers, _ = piled_up(served, "random", [attempt, partial(attempt, seed=13), attempt])
     assert answers == [expected, "server_error", expected]
+
+
+def test_a_gpu_that_fails_for_good_hangs_no_request_and_asks_for_a_restart(served, monkeypatch):
+    def broken(_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    def attempt(tokens):
+        body = {"model": "random", "messages": ASKED, "max_tokens": tokens, **NEVER_STOP}
+        return served.http.post("/v1/chat/completions", json=body).status_code
+
+    with monkeypatch.context() as patch:
+        patch.setattr(served.model("random").engine.decoder, "forget", broken)
+        statuses, _ = piled_up(served, "random", [partial(attempt, 3), partial(attempt, 30)])
+    is_live = served.triton.is_server_live()
+    errors.gpu_is_lost.clear()
+    assert (statuses, is_live, attempt(3)) == ([200, 500], False, 200)
+
+
+def test_a_stream_that_is_not_read_lets_go_of_its_model(served, monkeypatch):
+    monkeypatch.setattr("tunery.serving.routes.openai._SECONDS_TO_READ", 0.1)
+    cancelled = 'nv_inference_request_failure{model="random",reason="CANCELED"'
+    before = served.metric(cancelled)
+    with ask(served, stream=True, max_tokens=380, n=128, logprobs=True, top_logprobs=20, **NEVER_STOP):
+        eventually(lambda: served.metric(cancelled) > before)
+    eventually(lambda: not served.model("random").engine._is_running)
 
 
 def test_tool_calls(tiny_model, tmp_path):

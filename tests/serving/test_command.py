@@ -57,6 +57,11 @@ def test_a_model_that_cannot_load_ends_the_command_with_the_reason(made, tmp_pat
     assert "model.onnx is missing" in done.stderr.rpartition("Error: ")[2].replace("\n", " ")
 
 
+def test_a_key_that_cannot_be_sent_is_refused_and_not_shown():
+    done = runs.command("serve", "smollm2-135m", "--key", "my s3cret", timeout=60)
+    assert done.returncode == 2 and "has a space" in done.stderr and "s3cret" not in done.stderr
+
+
 @pytest.fixture
 def vllm(tmp_path, monkeypatch):
     """Stands in for vLLM, and for a machine with two GPUs. Gives the command that it was started with."""

@@ -190,14 +190,18 @@ def test_calls_are_read_as_the_template_writes_them(call, reply):
     format = CallFormat.of(partial(tokenizer.apply_chat_template, tokenize=False))
 
     def read(text):
-        reader = CallReader(format)
+        reader = CallReader(format, ["saw"])
         spoken = "".join(map(reader.feed, text))
         rest, calls = reader.finish()
         return spoken + rest, calls
 
     assert read(reply) == ("Wait." if reply.startswith("Wait") else "", [CALL])
-    assert read(format.opening("saw") + ' {"a": "}{"}}')[1] == [CALL]
-    for text in (reply[:-16], "a < b, and {so} on", '{"other": 1}'):
+    assert read(f"{reply}\nThen I look.") == (f"{read(reply)[0]} Then I look.".strip(), [CALL])
+    assert read(format.opening({"name": "saw"}) + ' {"a": "}{"}}')[1] == [CALL]
+    assert read(format.opening({"name": "saw", "parameters": {"required": ["a"]}}) + 'a": "}{"}}')[1] == [
+        CALL
+    ]
+    for text in (reply[:-16], reply.replace("saw", "Bob"), "a < b, and {so} on", '{"other": 1}'):
         assert read(text) == (text, [])
 
 

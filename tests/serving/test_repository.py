@@ -140,6 +140,32 @@ def test_a_broken_version_leaves_the_old_one_answering_until_it_is_mended(versio
         eventually(lambda: answers[-1] == old_answer)
 
 
+def test_a_broken_version_is_tried_once_and_does_not_block_a_rollback(versions, tmp_path, monkeypatch):
+    (old, new), (old_answer, new_answer) = versions
+    monkeypatch.setattr("tunery.serving.pool._SECONDS_BEFORE_ANOTHER_TRY", 0.05)
+    shutil.copytree(old, tmp_path / "m/1")
+    with Served(tmp_path, poll=0.03) as served, steady_traffic(served, "m") as answers:
+        tries, load = [], served.pool._open
+        served.pool._open = lambda place, *rest: tries.append(place.version) or load(place, *rest)
+        shutil.copytree(new, tmp_path / ".copy", ignore=shutil.ignore_patterns("*.onnx"))
+        (tmp_path / ".copy").rename(tmp_path / "m/3")
+        shutil.copytree(new, tmp_path / "m/2")
+        eventually(lambda: answers and answers[-1] == new_answer)
+        shutil.rmtree(tmp_path / "m/2")
+        eventually(lambda: answers[-1] == old_answer)
+    assert tries.count(3) == 1
+
+
+def test_a_disk_that_fails_for_a_while_changes_nothing(versions, monkeypatch, caplog):
+    def failing(_):
+        raise OSError(24, "Too many open files")
+
+    with Served(f"m={versions[0][0]}", poll=0.01) as served, monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", failing)
+        eventually(lambda: caplog.text.count("Too many open files") > 2)
+        assert served.predict("m", ASKED) == versions[1][0]
+
+
 def test_weights_that_are_written_over_do_not_change_a_loaded_model(made, tmp_path):
     shutil.copytree(made(TEXT), tmp_path / "m")
     with Served(tmp_path / "m") as served:
@@ -193,6 +219,7 @@ def test_what_an_argument_stands_for(made, tmp_path):
         assert served.predict("router", ASKED) == roughly(tunery.predict(made(TEXT), text=ASKED).predictions)
     for argument, words in {
         tmp_path / "no/such": "no model folder",
+        made(TEXT, "fp32") / "model.onnx": "Name its folder",
         f"a b={made(TEXT)}": "cannot name",
     }.items():
         with pytest.raises(tunery.InputError, match=words):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from tunery.cli import terminal
 from tunery.cli.options import AsJson, flag_for, print_json
 from tunery.serving.settings import KEY_VARIABLE, Settings
 from tunery.specs import parsing
+from tunery.specs.errors import InputError
 
 if TYPE_CHECKING:
     from tunery.serving.pool import Pool
@@ -49,7 +51,11 @@ def serve(
 ) -> None:
     """Answer requests with models, over plain JSON, Triton's protocol and OpenAI's."""
     flags = {name: value for name, value in locals().items() if name in Settings.model_fields}
-    flags["key"] = os.environ.get(KEY_VARIABLE) if key is None else key
+    flags["key"] = key = os.environ.get(KEY_VARIABLE) if key is None else key
+    if key is not None and not re.fullmatch("[!-~]+", key):
+        raise InputError(
+            "The key is empty, or has a space, a line break or a letter outside ASCII. Choose another."
+        )
     settings = parsing.build(Settings, {name: value for name, value in flags.items() if value is not None})
     from tunery.serving.server import serve
 

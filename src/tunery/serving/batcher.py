@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -45,16 +46,14 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1, "model")  # Its thread ends when the model is dropped.
         self._tokens = self._tokens_before_a_turn = 0
         self._seconds_per_token = 0.0
-        self.arriving = 0
-        """Requests that were let in, and are being read."""
 
     @property
     def waiting(self) -> int:
-        return len(self._queue) + self.arriving
+        return len(self._queue)
 
-    def require_room(self) -> None:
+    def require_room(self, arriving: int) -> None:
         seconds = self._tokens_before_a_turn * self._seconds_per_token
-        if self.waiting >= self._settings.queue or seconds > self._settings.max_wait:
+        if self.waiting + arriving >= self._settings.queue or seconds > self._settings.max_wait:
             raise overloaded("The model's queue is full.", seconds)
 
     async def run(self, examples: Sequence[Example]) -> Work:
@@ -122,6 +121,7 @@ class Batcher:
             if not all(np.isfinite(output).all() for output in outputs):
                 raise TuneryError("The model's outputs are NaN or infinite.")
         except Exception as error:  # noqa: BLE001 - the boundary of a batch; its requests report it
+            traceback.clear_frames(error.__traceback__)  # They hold the tensors that memory ran out on.
             for work in works:
                 work.error = error
             return len(works) == 1

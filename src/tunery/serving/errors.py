@@ -2,10 +2,14 @@
 
 import logging
 import math
+import threading
 
+from tunery.presets.machine import is_out_of_memory
 from tunery.specs.errors import TuneryError
 
 log = logging.getLogger("tunery.serving")
+gpu_is_lost = threading.Event()
+"""CUDA stays broken until the process ends, so the health routes ask for a restart."""
 
 
 class Refusal(TuneryError):
@@ -28,7 +32,14 @@ def overloaded(why: str, seconds: float, status: int = 429) -> Refusal:
     return Refusal(message, status, code="overloaded", retry_seconds=min(seconds, 60))
 
 
+def require_few(found: int, most: int, what: str) -> None:
+    if found > most:
+        raise Refusal(f"The request has {found:,} {what}, and the limit is {most:,}. Send it in parts.", 413)
+
+
 def failure_of(error: Exception) -> Refusal:
     """For a fault of the model or the server, whose details are for the operator alone."""
+    if "CUDA error" in str(error) and not is_out_of_memory(error):
+        gpu_is_lost.set()
     log.error("A request failed: %s", error, exc_info=None if isinstance(error, TuneryError) else error)
     return Refusal("The model failed on this request. The server's log says why.", 500)

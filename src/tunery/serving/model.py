@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from tunery.data.dataset import Dataset
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import Cleaner
-from tunery.serving.errors import Refusal
-from tunery.serving.settings import MOST_ROW_CHARACTERS
+from tunery.serving.errors import Refusal, require_few
+from tunery.serving.settings import MOST_REQUEST_CHARACTERS, MOST_ROW_CHARACTERS
 from tunery.serving.stats import Stats
 from tunery.specs.records import Prediction, Record
 from tunery.tasks.codec import Codec, dataset_of_records
@@ -41,6 +41,8 @@ class Answers:
 class Model(ABC):
     def __init__(self, task: str, codec: Codec, runtime: str, device: str, stats: Stats) -> None:
         self.task, self.codec, self.runtime, self.device, self.stats = task, codec, runtime, device, stats
+        self.arriving = 0
+        """Requests that were let in, and are being read."""
 
     @property
     @abstractmethod
@@ -55,6 +57,14 @@ class Model(ABC):
     async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
         """`size` is that of the request, in bytes."""
 
+    async def prepared(self, size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+        """A step of reading a request, which counts as waiting meanwhile."""
+        self.arriving += 1
+        try:
+            return await aside(size, work, *arguments)
+        finally:
+            self.arriving -= 1
+
     def record_of(self, given: Any, number: int) -> Record:
         fields = {"text": given} if isinstance(given, str) else given
         if not isinstance(fields, Mapping):
@@ -68,7 +78,9 @@ class Model(ABC):
                 records.append(self.record_of(given, number))
             except BadRow as error:
                 raise Refusal(f"Input {number}: {error}") from None
-        return dataset_of_records(self.task, records)
+        dataset = dataset_of_records(self.task, records)
+        require_few(int(dataset.digest.characters.sum()), MOST_REQUEST_CHARACTERS, "characters")
+        return dataset
 
 
 async def aside(size: int, work: Callable[..., Result], *arguments: Any) -> Result:

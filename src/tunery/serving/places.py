@@ -84,6 +84,8 @@ class Source:
             raise InputError(f"There is no model at {self.address}. Check the bucket and the path.")
         if Path(self.address).is_dir() and not any(Path(self.address).iterdir()):
             self.is_repository = self._name is None  # Its models may come later.
+        if (file := Path(self.address)).is_file() and (file.parent / INFO_FILE).is_file():
+            raise InputError(f"{file} is one file of a model. Name its folder, {file.parent}.")
         if not self.is_repository:
             locate(self.address)
             self._name, self.address = self._name or _name_from(self.address), settled_name(self.address)
@@ -123,7 +125,7 @@ def _in_bucket(address: str) -> Iterator[tuple[str, str]]:
 def _on_disk(folder: str, above: str = "") -> Iterator[tuple[str, str]]:
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as entries:
         for entry in (entry for entry in entries if not entry.name.startswith(".")):
-            with suppress(OSError):  # It may be gone by now.
+            with suppress(FileNotFoundError):  # It may be gone by now.
                 if not entry.is_dir():
                     yield (
                         above + entry.name,

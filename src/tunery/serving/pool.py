@@ -17,7 +17,7 @@ from tunery.serving.stats import Instruments, Stats
 from tunery.specs.errors import InputError, TuneryError, suggest
 
 Open = Callable[[Place, Stats, Callable[..., None]], Model]
-_SECONDS_BEFORE_ANOTHER_TRY = 30
+_SECONDS_BEFORE_ANOTHER_TRY, _MOST_SECONDS_OF_WAITING = 30, 300
 
 
 @dataclass(eq=False)
@@ -56,11 +56,7 @@ class Pool:
     def places(self, name: str | None = None) -> list[Place]:
         if name is None:
             return [place for name in sorted(self._versions) for place in reversed(self.places(name))]
-        if name not in self._versions:
-            known = suggest(name[:200], self._versions) if self._versions else "This server has none yet."
-            raise Refusal(
-                f"There is no model '{name[:200]}'. {known}", 404, code="model_not_found", param="model"
-            )
+        self._require_known(name)
         current = self._current.get(name)
         return [
             current if current and current.version == one.version else one for one in self._versions[name]
@@ -118,28 +114,34 @@ class Pool:
             self._versions[name] = sorted(places, key=lambda place: -place.version)
         else:
             self._versions.pop(name, None)
-        old = self._current.get(name)
-        if old in self._residents and places:
-            with suppress(TuneryError):
-                await self._switch(name, self._versions[name][0])
+        if places and (old := self._current.get(name)) in self._residents:
+            await self._move_on_from(old)
         if self._current.get(name) not in self._residents or not places:
             self._current.pop(name, None)
         self._forget_all_but(name, {*places, self._current.get(name)})
 
     async def load(self, name: str) -> None:
         """The highest version, whatever was known of it before."""
-        highest = self._versions[self.places(name)[0].name][0]
+        self._require_known(name)
+        highest = self._versions[name][0]
         self._failures.pop(highest, None)
         await self._switch(name, highest)
         self._switched_off.discard(name)
 
     async def unload(self, name: str) -> None:
-        self.places(name)
+        self._require_known(name)
         self._switched_off.add(name)
         self._current.pop(name, None)
         async with self._loading:
             leaving = [self._retire(place) for place in list(self._residents) if place.name == name]
         await asyncio.shield(asyncio.gather(*leaving))
+
+    def _require_known(self, name: str) -> None:
+        if name not in self._versions:
+            known = suggest(name[:200], self._versions) if self._versions else "This server has none yet."
+            raise Refusal(
+                f"There is no model '{name[:200]}'. {known}", 404, code="model_not_found", param="model"
+            )
 
     async def _resident(self, name: str, version: str | None) -> _Resident:
         while True:
@@ -160,13 +162,26 @@ class Pool:
                 raise overloaded(f"{name} is still loading.", 5, 503)
             self._waiting_for_loads += 1
             try:
-                await self._loaded(place)
+                await asyncio.wait_for(self._loaded(place), _MOST_SECONDS_OF_WAITING)
+            except TimeoutError:
+                raise overloaded(f"{name} is still loading.", 30, 503) from None
             finally:
                 self._waiting_for_loads -= 1
 
     def _worth_trying(self, places: Iterable[Place]) -> Iterator[Place]:
         since = time.monotonic() - _SECONDS_BEFORE_ANOTHER_TRY
         return (place for place in places if place not in self._failures or self._failures[place][1] < since)
+
+    async def _move_on_from(self, old: Place) -> None:
+        places = self._versions[old.name]
+        if any(place.version == old.version for place in places):
+            places = [place for place in places if place.version >= old.version]
+        for place in places:
+            # The same files would be refused again, and making room for them would evict a working model.
+            if not isinstance(self.failure_of(place), InputError):
+                with suppress(TuneryError):
+                    return await self._switch(old.name, place)
+        return None
 
     async def _switch(self, name: str, place: Place) -> None:
         if place not in self._residents and any(self._worth_trying([place])):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from tunery.engine.examples import Example, Floats
 from tunery.serving.batcher import Batcher
-from tunery.serving.errors import Refusal
+from tunery.serving.errors import require_few
 from tunery.serving.model import Answers, Model, aside
 from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.serving.stats import Stats
@@ -25,15 +25,15 @@ class Reader(Model):
 
     @property
     def waiting(self) -> int:
-        return self.batcher.waiting
+        return self.arriving + self.batcher.waiting
 
     def require_room(self) -> None:
-        self.batcher.require_room()
+        self.batcher.require_room(self.arriving)
 
     async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
         def encode() -> tuple[Encoded, list[Example]]:
             encoded = self.codec.encode(self.dataset_of(inputs), labelled=False)
-            require_few_tokens(int(encoded.examples.lengths.sum()))
+            require_few(int(encoded.examples.lengths.sum()), MOST_REQUEST_TOKENS, "tokens")
             return encoded, list(encoded.examples)
 
         def decode(encoded: Encoded, outputs: list[Floats]) -> Answers:
@@ -49,11 +49,7 @@ class Reader(Model):
         finish: Callable[[Prepared, list[Floats]], Finished],
     ) -> Finished:
         began = time.perf_counter()
-        self.batcher.arriving += 1
-        try:
-            prepared, examples = await aside(size, prepare)
-        finally:
-            self.batcher.arriving -= 1
+        prepared, examples = await self.prepared(size, prepare)
         queued = time.perf_counter()
         work = await self.batcher.run(examples)
         computed = time.perf_counter()
@@ -66,11 +62,3 @@ class Reader(Model):
             compute_output=time.perf_counter() - computed,
         )
         return finished
-
-
-def require_few_tokens(tokens: int) -> None:
-    if tokens > MOST_REQUEST_TOKENS:
-        raise Refusal(
-            f"The request has {tokens:,} tokens, and the limit is {MOST_REQUEST_TOKENS:,}. Send it in parts.",
-            413,
-        )

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Sequence
 
@@ -21,7 +22,6 @@ from tunery.serving.places import Source
 from tunery.serving.pool import Pool
 from tunery.serving.settings import Settings
 from tunery.serving.watching import Watcher
-from tunery.storage.files import write_text
 from tunery.storage.listening import address_of, listening
 
 Announce = Callable[[str, Pool], None]
@@ -32,10 +32,12 @@ def serve(models: Sequence[str], settings: Settings, announce: Announce) -> None
     """`announce` gets the address, once the models that were named can answer."""
     actions.quieten_libraries()
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Its threads would compete with the model's.
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # As nvidia-smi numbers them.
     if settings.threads:
         os.environ["OMP_NUM_THREADS"] = str(settings.threads)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
+    _allow_many_connections()
     sources = [Source(model) for model in models]
     vllm.hand_over_if_need_be(sources, settings)
     server = Server(sources, settings)
@@ -68,14 +70,15 @@ class Server(uvicorn.Server):
 
     async def run_on(self, listener: socket.socket, announce: Announce) -> None:
         await self._watcher.find()
-        if file := self.pool.settings.address_file:
-            write_text(file, address_of(listener))
+        self.pool.settings.publish(address_of(listener))
         keeping = asyncio.create_task(self._keep_models(f"http://{address_of(listener)}", announce))
         await self.serve([listener])
         if not keeping.cancel():
             keeping.result()
-        elif self.pool.is_loading and threading.current_thread() is threading.main_thread():
-            os._exit(0)  # The load cannot be stopped, and a download may take an hour.
+        elif (
+            self.pool.is_loading or self.force_exit
+        ) and threading.current_thread() is threading.main_thread():
+            os._exit(int(self.force_exit))  # A thread cannot be stopped, and a download may take an hour.
 
     async def _keep_models(self, url: str, announce: Announce) -> None:
         try:
@@ -85,6 +88,14 @@ class Server(uvicorn.Server):
         except Exception:
             self.should_exit = True
             raise
+
+
+def _allow_many_connections() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _budgets(settings: Settings) -> dict[str, int]:

@@ -7,21 +7,21 @@ from pydantic import Field
 
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS
+from tunery.specs.errors import InputError
 from tunery.specs.hardware import Gigabytes
+from tunery.storage.files import write_text
 
 KEY_VARIABLE = "TUNERY_SERVE_KEY"
 MOST_BODY_BYTES = 16 << 20
 MOST_ROWS = 10_000
 MOST_ROW_CHARACTERS = 1_000_000
-MOST_REQUEST_TOKENS = 1_000_000
+MOST_REQUEST_CHARACTERS, MOST_REQUEST_TOKENS = 4_000_000, 1_000_000
 
 
 class Settings(Section):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 for any that is free.")
-    key: str | None = Field(
-        None, pattern=r"^[!-~]+$", description=f"The key that clients must send. Better set {KEY_VARIABLE}."
-    )
+    key: str | None = Field(None, description=f"The key that clients must send. Better set {KEY_VARIABLE}.")
     address_file: Path | None = Field(None, description="A file to write HOST:PORT to, once it listens.")
     device: str | None = Field(
         None,
@@ -47,3 +47,12 @@ class Settings(Section):
     )
     node_rank: int = Field(0, ge=0, description="For vLLM across nodes: this one's number.")
     leader: str | None = Field(None, description="For vLLM across nodes: the address of node 0.")
+
+    def publish(self, address: str) -> None:
+        try:
+            if self.address_file:
+                write_text(self.address_file, address)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {self.address_file}: {error.strerror}. Choose another file."
+            ) from None

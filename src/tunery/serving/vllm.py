@@ -22,7 +22,6 @@ from tunery.specs.registry import CHAT
 from tunery.specs.results import ModelFacts
 from tunery.storage import model_files
 from tunery.storage.confinement import is_confined
-from tunery.storage.files import write_text
 from tunery.storage.model_info import read_info
 
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -55,8 +54,7 @@ def hand_over_if_need_be(sources: Sequence[Source], settings: Settings) -> None:
             f"{models[0].name} is to be served by vLLM, which is not on the PATH. Install it, or use "
             f"--engine tunery on one device. The command would be: {shlex.join(words)}"
         )
-    if settings.address_file:
-        write_text(settings.address_file, f"{settings.host}:{settings.port}")
+    settings.publish(f"{settings.host}:{settings.port}")
     log.info("Handing over to vLLM: %s", shlex.join(words))
     variables = {"VLLM_NO_USAGE_STATS": "1"} | ({"VLLM_API_KEY": settings.key} if settings.key else {})
     os.execve(program, words, os.environ | variables)

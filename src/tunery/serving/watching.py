@@ -41,7 +41,7 @@ class Watcher:
             await asyncio.sleep(self._pool.settings.poll)
             try:
                 before, self._seen = self._seen, await asyncio.to_thread(self._scan, strictly=False)
-            except TuneryError as error:
+            except (TuneryError, OSError) as error:
                 log.warning("Cannot look for new versions: %s", error)
                 continue
             for name in {*self._seen, *(place.name for place in self._pool.places())}:

@@ -174,10 +174,13 @@ class Codec(ABC):
                 return
             yield from zip(batch, self.model.tokenizer.encode_batch(texts), strict=True)
 
-    def ids_at(self, encoding: Encoding, places: Integers) -> tuple[Integers, Integers | None]:
-        """The token ids and type ids at some places of an encoding."""
-        type_ids = integers(encoding.type_ids)[places] if self.model.uses_type_ids else None
-        return integers(encoding.ids)[places], type_ids
+    def ids_at(self, encoding: Encoding) -> Callable[[Integers], tuple[Integers, Integers | None]]:
+        """Looks up the token ids and type ids at some places. The encoding would copy all at each look."""
+        ids, type_ids = (
+            integers(encoding.ids),
+            integers(encoding.type_ids) if self.model.uses_type_ids else None,
+        )
+        return lambda places: (ids[places], None if type_ids is None else type_ids[places])
 
 
 def codec_of(task: str) -> type[Codec]:

@@ -44,16 +44,14 @@ class Adapter:
 class Router:
     """Says, for the step in progress, which adapters take part and which rows are whose."""
 
-    def __init__(self, network: Any) -> None:
-        self._network = network
+    def __init__(self) -> None:
         self._adapters: tuple[Adapter, ...] = ()
         self._owners: dict[int, Tensor] = {}
         self._joined: dict[str, tuple[Tensor, Tensor, tuple[int, ...]] | None] = {}
         self._foreign: dict[tuple[int, tuple[int, ...]], Tensor] = {}
 
-    def attach(self, adapter: Adapter) -> Adapter:
+    def attach(self, network: Any, adapter: Adapter) -> Adapter:
         """Gives it on the base's device. Steps may be running meanwhile."""
-        network = self._network
         for name, (down, up) in adapter.layers.items():
             parent, _, leaf = name.rpartition(".")
             layer = getattr(network.get_submodule(parent), leaf)

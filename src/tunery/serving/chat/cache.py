@@ -30,12 +30,12 @@ class Cache:
         slot, last = self.owners.index(owner), len(self.owners) - 1
         self.owners[slot] = self.owners[last]
         self.owners.pop()
-        if not self.owners:
-            self._layers, self._slots, self._length = {}, 0, 0
-        for layer in self._layers.values():
-            if last < layer.shape[1]:  # A step that failed may not have grown it.
-                layer[:, slot] = layer[:, last]
-                layer[:, last] = 0  # A masked NaN would still spread.
+        for layer in self._layers.values() if self.owners else ():
+            layer[:, slot] = layer[:, last]
+            layer[:, last] = 0  # A masked NaN would still spread.
+
+    def clear(self) -> None:
+        self.owners, self._layers, self._slots, self._length = [], {}, 0, 0
 
     def layer(self, number: int, key: Tensor) -> Tensor:
         old = self._layers.get(number)

@@ -108,3 +108,7 @@ class Decoder(ABC):
 
     @abstractmethod
     def forget(self, reply: Reply) -> None: ...
+
+    @abstractmethod
+    def forget_all(self) -> None:
+        """After a failure, so it must not use the device."""

@@ -52,14 +52,11 @@ class Engine:
                 pieces = self._step(news)
             except Exception as error:  # noqa: BLE001 - the boundary of a step; its requests report it
                 pieces = self._after_failure(error)
-            for piece in pieces:
-                if piece.finish or piece.error:
-                    self._drop(piece.reply)
+            ended = {piece.reply for piece in pieces if piece.finish or piece.error}
+            pieces += self._drop([reply for reply in self._active if reply in ended or reply.is_abandoned])
             loop.call_soon_threadsafe(_deliver, pieces)
 
     def _plan(self) -> dict[Reply, list[int]]:
-        for reply in [reply for reply in self._active if reply.is_abandoned]:
-            self._drop(reply)
         news: dict[Reply, list[int]] = {}
         left = self.room.step_tokens
         with self._lock:
@@ -101,18 +98,26 @@ class Engine:
 
     def _after_failure(self, error: Exception) -> list[Piece]:
         """Memory may have run out, or one reply may be to blame. Each goes on alone, from where it was."""
-        if len(failed := list(self._active)) == 1:
+        failed, self._active = self._active, []
+        self.decoder.forget_all()
+        if len(failed) == 1:
             return [Piece(failed[0], error=error)]
         for reply in failed:
-            self._drop(reply)
             reply.read, reply.goes_alone = 0, True
         with self._lock:
             self._waiting.extendleft(reversed(failed))
         return []
 
-    def _drop(self, reply: Reply) -> None:
-        self._active.remove(reply)
-        self.decoder.forget(reply)
+    def _drop(self, replies: list[Reply]) -> list[Piece]:
+        self._active = [reply for reply in self._active if reply not in replies]
+        try:
+            for reply in replies:
+                self.decoder.forget(reply)
+        except Exception as error:  # noqa: BLE001 - the others' keys and values are now in doubt
+            failed, self._active = self._active, []
+            self.decoder.forget_all()
+            return [Piece(reply, error=error) for reply in failed]
+        return []
 
 
 def _deliver(pieces: Sequence[Piece]) -> None:

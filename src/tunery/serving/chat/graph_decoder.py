@@ -38,6 +38,9 @@ class GraphDecoder(Decoder):
     def forget(self, reply: Reply) -> None:
         self._pasts.pop(reply, None)
 
+    def forget_all(self) -> None:
+        self._pasts = {}
+
     def _read(self, replies: Sequence[Reply], news: Sequence[list[int]]) -> Floats:
         """The pasts are padded on the left."""
         ids, known = integers(news), integers([reply.read for reply in replies])

@@ -21,7 +21,7 @@ _NAMES_OF_THE_PAST = ("cache", "past_key_values", "cache_params")
 
 class PackedDecoder(Decoder):
     def __init__(self, network: Any, cache_tokens: int) -> None:
-        self.network, self.router = network, Router(network)
+        self.network, self.router = network, Router()
         self._body, self._cache = FAMILIES[network.config.model_type](network.base_model), Cache(cache_tokens)
 
     @staticmethod
@@ -55,7 +55,11 @@ class PackedDecoder(Decoder):
     def forget(self, reply: Reply) -> None:
         self._cache.release(reply)
         if not self._cache.owners:
-            self.router.route([], None)
+            self.forget_all()
+
+    def forget_all(self) -> None:
+        self._cache.clear()
+        self.router.route([], None)
 
 
 class PlainDecoder(Decoder):
@@ -82,3 +86,6 @@ class PlainDecoder(Decoder):
 
     def forget(self, reply: Reply) -> None:
         self._pasts.pop(reply, None)
+
+    def forget_all(self) -> None:
+        self._pasts = {}

@@ -52,7 +52,7 @@ def open_writer(opening: Opening) -> Writer:
     decoder: Any = engine.decoder
     if adapter and isinstance(decoder, PackedDecoder):
         with explained(source.name):
-            adapter = decoder.router.attach(adapter)
+            adapter = decoder.router.attach(decoder.network, adapter)
     elif adapter:
         raise InputError(f"{source.name} cannot share its base here. Merge it: tunery export --format hf.")
     stops = task.codec.adapt_tokenizer(source.tokenizer, spec, [])

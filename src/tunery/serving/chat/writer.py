@@ -11,10 +11,10 @@ import numpy as np
 from tunery.serving.chat.decoding import Piece, Reply, Sampling
 from tunery.serving.chat.engine import Engine, Room
 from tunery.serving.chat.reply_text import ReplyText
-from tunery.serving.errors import failure_of, overloaded
-from tunery.serving.model import Answers, Model, Part, aside
+from tunery.serving.errors import failure_of, overloaded, require_few
+from tunery.serving.model import Answers, Model, Part
 from tunery.serving.opening import Opening
-from tunery.serving.reader import require_few_tokens
+from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.specs.records import Prediction
 from tunery.tasks.chat.codec import TaskCodec
 from tunery.tasks.chat.tool_calls import CallFormat
@@ -39,31 +39,22 @@ class Writer(Model):
         super().__init__(opening.spec.task or "", codec, runtime, device, opening.stats)
         self.defaults, self.calls = opening.spec.generate, CallFormat.of(codec.model.render_chat)
         self.engine, self._adapter, self._most_waiting = engine, adapter, opening.settings.queue
-        self._arriving = 0
 
     @property
     def waiting(self) -> int:
-        return self._arriving + sum(reply.stats is self.stats for reply in self.engine.waiting())
+        return self.arriving + sum(reply.stats is self.stats for reply in self.engine.waiting())
 
     def require_room(self) -> None:
-        if self._arriving + len(self.engine.waiting()) >= self._most_waiting:
+        if self.arriving + len(self.engine.waiting()) >= self._most_waiting:
             seconds = self.engine.seconds_per_step * self._most_waiting
             raise overloaded("The model's queue is full.", seconds)
-
-    async def prepared(self, size: int, work: Any, *arguments: Any) -> Any:
-        """Reads a request, which counts as waiting meanwhile."""
-        self._arriving += 1
-        try:
-            return await aside(size, work, *arguments)
-        finally:
-            self._arriving -= 1
 
     async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
         began = time.perf_counter()
         encoded = await self.prepared(
             size, lambda: self.codec.encode(self.dataset_of(inputs), labelled=False)
         )
-        require_few_tokens(int(encoded.examples.lengths.sum()))
+        require_few(int(encoded.examples.lengths.sum()), MOST_REQUEST_TOKENS, "tokens")
         options = self.defaults
         sampling = Sampling(options.max_new_tokens, options.temperature, options.top_p, seed=options.seed)
         predictions: list[Prediction] = [{"text": ""} for _ in inputs]

@@ -11,6 +11,7 @@ from tunery.serving.chat.decoding import Sampling
 from tunery.serving.chat.writer import Writer
 from tunery.serving.errors import Refusal
 from tunery.specs.errors import suggest
+from tunery.specs.records import Record
 
 _WITHOUT_EFFECT_ON_THE_REPLY = {
     *("metadata", "store", "service_tier", "user", "safety_identifier", "prediction"),
@@ -73,12 +74,13 @@ class Prompt:
     sampling: Sampling
     opening: str
     """The start of a call, which the reply is made to begin with."""
-    may_call: bool
+    callable_tools: list[str]
 
 
 def read_request(fields: dict[str, Any]) -> ChatRequest:
     given = {name: value for name, value in fields.items() if value is not None}
-    for name in sorted(given.keys() - ChatRequest.model_fields.keys() - _WITHOUT_EFFECT_ON_THE_REPLY):
+    if unknown := given.keys() - ChatRequest.model_fields.keys() - _WITHOUT_EFFECT_ON_THE_REPLY:
+        name = min(unknown)
         hint = suggest(name[:100], ChatRequest.model_fields)
         raise Refusal(
             f"{quoted(name)} is not offered. {hint}", code="unsupported_parameter", param=name[:100]
@@ -96,7 +98,8 @@ def read_request(fields: dict[str, Any]) -> ChatRequest:
 def prompt_for(asked: ChatRequest, model: Writer) -> Prompt:
     try:
         record = model.record_of({"messages": asked.messages, "tools": asked.tools}, 1)
-        opening = _opening(asked, [tool["function"]["name"] for tool in record.get("tools", ())], model)
+        functions = {tool["function"]["name"]: tool["function"] for tool in record.get("tools", ())}
+        opening = _opening(asked, functions, model)
         ids = model.codec.prompt_ids(record, opening)
     except BadRow as error:
         raise Refusal(f"In the messages or tools, {error}", param="messages") from None
@@ -111,11 +114,11 @@ def prompt_for(asked: ChatRequest, model: Writer) -> Prompt:
             code="context_length_exceeded",
             param="messages",
         )
-    return Prompt(ids, _sampling(asked, model), opening, bool(asked.tools) and asked.tool_choice != "none")
+    return Prompt(ids, _sampling(asked, model), opening, [] if asked.tool_choice == "none" else [*functions])
 
 
-def _opening(asked: ChatRequest, names: list[str], model: Writer) -> str:
-    choice = asked.tool_choice
+def _opening(asked: ChatRequest, functions: dict[str, Record], model: Writer) -> str:
+    choice, names = asked.tool_choice, list(functions)
     if names and choice != "none" and model.calls is None:
         raise Refusal(
             "This model does not write its tool calls as JSON, so they cannot be read.", param="tools"
@@ -126,14 +129,14 @@ def _opening(asked: ChatRequest, names: list[str], model: Writer) -> str:
     if not names or name not in (None, *names):
         raise Refusal("tool_choice asks for a tool that is not among the tools. Add it.", param="tool_choice")
     assert model.calls
-    return model.calls.opening(name or (names[0] if len(names) == 1 else None))
+    return model.calls.opening(functions[name or names[0]] if name or len(names) == 1 else None)
 
 
 def _sampling(asked: ChatRequest, model: Writer) -> Sampling:
     defaults, size = model.defaults, model.codec.model.tokenizer.get_vocab_size()
-    for token in (token for token in asked.logit_bias if not 0 <= token < size):
+    if unknown := [token for token in asked.logit_bias if not 0 <= token < size]:
         raise Refusal(
-            f"logit_bias names the token {token}; this model's go up to {size - 1}.", param="logit_bias"
+            f"logit_bias names the token {unknown[0]}; this model's go up to {size - 1}.", param="logit_bias"
         )
     if asked.top_logprobs and not asked.logprobs:
         raise Refusal("top_logprobs needs logprobs=true.", param="top_logprobs")

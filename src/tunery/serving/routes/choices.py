@@ -15,7 +15,8 @@ Json = dict[str, Any]
 class Choice:
     def __init__(self, index: int, asked: ChatRequest, prompt: Prompt, model: Writer) -> None:
         self._index, self._asked, self._tokenizer = index, asked, model.codec.model.tokenizer
-        self._reader = CallReader(model.calls) if prompt.may_call and model.calls else None
+        tools = prompt.callable_tools
+        self._reader = CallReader(model.calls, tools) if tools and model.calls else None
         self._unread = prompt.opening
         self._content: list[str] = []
         self._calls: list[Json] = []

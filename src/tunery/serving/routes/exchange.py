@@ -148,7 +148,7 @@ def _require_small(size: int) -> None:
 
 def _reason_of(error: BaseException) -> str:
     """In Triton's words."""
-    if isinstance(error, asyncio.CancelledError):
+    if isinstance(error, asyncio.CancelledError | ClientDisconnect):
         return "CANCELED"
     if isinstance(error, Refusal) and error.status in (429, 503):
         return "REJECTED"

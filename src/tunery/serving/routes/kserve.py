@@ -7,7 +7,7 @@ from typing import Any
 from starlette.responses import Response
 
 from tunery.data.rows import quoted
-from tunery.serving.errors import Refusal
+from tunery.serving.errors import Refusal, gpu_is_lost
 from tunery.serving.model import Model, aside
 from tunery.serving.reader import Reader
 from tunery.serving.routes import signature, tensors
@@ -25,12 +25,12 @@ async def infer(exchange: Exchange) -> Response:
     async with exchange.inference(exchange.name, exchange.version) as model:
         codec, length = model.codec, exchange.headers.get(tensors.HEADER_LENGTH)
         known = {name: tensor.datatype for name, tensor in _inputs(model).items()}
-        asked = await aside(len(body), tensors.read_request, body, length, known)
+        asked = await model.prepared(len(body), tensors.read_request, body, length, known)
         is_text = all(known[name] == "BYTES" for name in asked.inputs)
         offered = signature.text_outputs(codec) if is_text else signature.token_outputs(codec)
-        for name in (name for name in asked.outputs or () if name not in offered):
+        if unknown := [name for name in asked.outputs or () if name not in offered]:
             kind = "text" if is_text else "token ids"
-            raise Refusal(f"For {kind}, the model has no output {quoted(name)}, only {some(offered)}.")
+            raise Refusal(f"For {kind}, the model has no output {quoted(unknown[0])}, only {some(offered)}.")
         shape = next(iter(asked.inputs.values())).shape
         if is_text:
             answers = await model.predict(signature.records_in(asked.inputs), len(body))
@@ -52,10 +52,13 @@ async def _logits(model: Reader, asked: tensors.Asked, size: int) -> dict[str, t
 
 
 async def live(_: Exchange) -> Response:
+    if gpu_is_lost.is_set():
+        raise Refusal("The GPU has failed. Restart the server.", 503)
     return json_response({"live": True})
 
 
 async def ready(exchange: Exchange) -> Response:
+    await live(exchange)
     if not exchange.service.watcher.is_ready:
         raise Refusal("The models are still loading.", 503, retry_seconds=1)
     return json_response({"ready": True})

@@ -1,20 +1,21 @@
 """OpenAI's models and chat completions."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from tunery.serving.chat.writer import Writer
 from tunery.serving.errors import Refusal
-from tunery.serving.model import aside
 from tunery.serving.routes.chat_request import ChatRequest, Prompt, prompt_for, read_request
 from tunery.serving.routes.choices import Choice, Json
 from tunery.serving.routes.exchange import Exchange, json_bytes, json_object, json_response
 
-_STARTED = int(time.time())
+_STARTED, _SECONDS_TO_READ = int(time.time()), 30
 _EVENT_HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
@@ -34,7 +35,7 @@ async def model(exchange: Exchange) -> Response:
 
 async def complete(exchange: Exchange) -> Response | None:
     body, began = await exchange.body(), time.perf_counter()
-    asked = await aside(len(body), lambda: read_request(json_object(body)))
+    asked = read_request(json_object(body))
     stream = _Stream(exchange)
     try:
         async with exchange.inference(*_name_and_version(exchange, asked.model)) as writer:
@@ -43,7 +44,7 @@ async def complete(exchange: Exchange) -> Response | None:
                 raise Refusal(
                     f"{asked.model} does {writer.task}, and cannot chat. Use {route}.", param="model"
                 )
-            prompt: Prompt = await writer.prepared(len(body), prompt_for, asked, writer)
+            prompt = await writer.prepared(len(body), prompt_for, asked, writer)
             completion = _Completion(asked, prompt, writer)
             async with aclosing(completion.chunks(began)) as chunks:
                 async for chunk in chunks:
@@ -108,9 +109,12 @@ class _Stream:
             )
         if is_last:
             self._exchange.stop_watching()
-        await self._exchange.send(
-            {"type": "http.response.body", "body": b"data: %s\n\n" % data, "more_body": not is_last}
-        )
+        event = {"type": "http.response.body", "body": b"data: %s\n\n" % data, "more_body": not is_last}
+        try:
+            async with asyncio.timeout(_SECONDS_TO_READ):
+                await self._exchange.send(event)
+        except TimeoutError:  # Or it would keep its model in memory for good.
+            raise ClientDisconnect from None
 
 
 def _name_and_version(exchange: Exchange, model: str) -> tuple[str, str | None]:

@@ -2,8 +2,7 @@
 
 from starlette.responses import Response
 
-from tunery.serving.errors import Refusal
-from tunery.serving.model import aside
+from tunery.serving.errors import Refusal, require_few
 from tunery.serving.routes.exchange import Exchange, json_object, json_response
 from tunery.serving.settings import MOST_ROWS
 
@@ -11,10 +10,10 @@ from tunery.serving.settings import MOST_ROWS
 async def predict(exchange: Exchange) -> Response:
     body = await exchange.body()
     async with exchange.inference(exchange.name, exchange.version) as model:
-        inputs = (await aside(len(body), json_object, body)).get("inputs")
+        inputs = (await model.prepared(len(body), json_object, body)).get("inputs")
         if not isinstance(inputs, list) or not inputs:
             raise Refusal('Send one or more inputs, as in {"inputs": [{"text": "…"}]}.')
-        require_few_rows(len(inputs))
+        require_few(len(inputs), MOST_ROWS, "inputs")
         answers = await model.predict(inputs, len(body))
         warnings = {"warnings": answers.warnings} if answers.warnings else {}
         return json_response({"predictions": answers.predictions, **warnings})
@@ -30,13 +29,6 @@ async def welcome(exchange: Exchange) -> Response:
     return json_response(
         {"models": sorted({place.name for place in exchange.pool.places()}), "routes": routes}
     )
-
-
-def require_few_rows(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise Refusal(
-            f"The request has {rows:,} inputs, and the limit is {MOST_ROWS:,}. Send it in parts.", 413
-        )
 
 
 ROUTES = [

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tunery.engine.examples import Example, Floats
-from tunery.serving.errors import Refusal
-from tunery.serving.reader import require_few_tokens
+from tunery.serving.errors import Refusal, require_few
 from tunery.serving.routes.tensors import Values
+from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.specs.records import Prediction
 from tunery.tasks.codec import Codec
 
@@ -72,7 +72,7 @@ def examples_in(codec: Codec, inputs: Mapping[str, Values]) -> list[Example]:
         raise Refusal(f"Send either text, or {IDS} with an optional {MASK} and {TYPE_IDS}.")
     _require_alike({name: values.shape for name, values in inputs.items()})
     ids, model = inputs[IDS], codec.model
-    require_few_tokens(ids.size)
+    require_few(ids.size, MOST_REQUEST_TOKENS, "tokens")
     mask, type_ids = inputs.get(MASK, np.ones_like(ids)), inputs.get(TYPE_IDS, np.zeros_like(ids))
     for name, values, end in (
         (IDS, ids, model.tokenizer.get_vocab_size()),

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from starlette.responses import Response
 
 from tunery.data.rows import quoted
-from tunery.serving.errors import Refusal
+from tunery.serving.errors import Refusal, require_few
 from tunery.serving.routes.exchange import json_bytes, json_object, json_response
-from tunery.serving.routes.plain import require_few_rows
+from tunery.serving.settings import MOST_ROWS
 from tunery.specs.errors import suggest
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -117,7 +117,7 @@ def _values(tensor: Mapping[str, Any], wanted: str, binary: memoryview | None) -
     if not (is_shape and (len(shape) == 2 if wanted != "BYTES" else len(shape) == 1 or shape[1:] == [1])):
         right = "[rows, 1]" if wanted == "BYTES" else "[rows, tokens]"
         raise Refusal(f"Input '{name}' has the shape {quoted(shape)}. It must be {right}, and not empty.")
-    require_few_rows(shape[0])
+    require_few(shape[0], MOST_ROWS, "inputs")
     if binary is None and not isinstance(tensor.get("data"), list):
         raise Refusal(f"Input '{name}' has neither a list of data nor a binary_data_size.")
     count = math.prod(shape)

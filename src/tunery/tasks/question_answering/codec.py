@@ -122,7 +122,7 @@ class TaskCodec(Codec):
         if not len(fixed) + len(context):
             return
         characters = integers(encoding.offsets)[context]
-        answer = _answer_tokens(record, characters)
+        answer, ids_at = _answer_tokens(record, characters), self.ids_at(encoding)
         room = max(self.model.max_length - len(fixed), 1)
         advance = max(room - (self.spec.qa.stride or 0), room // 4, 1)
         for start in range(0, max(len(context) - room, 0) + advance, advance):
@@ -131,7 +131,7 @@ class TaskCodec(Codec):
             holds_answer = answer is not None and start <= answer[0] and answer[1] < start + room
             targets = np.zeros((len(places), 2), dtype=np.int64)
             targets[integers(answer) - start + context_start if holds_answer else 0, [0, 1]] = 1
-            ids, type_ids = self.ids_at(encoding, places)
+            ids, type_ids = ids_at(places)
             yield Window(
                 index,
                 ids,

@@ -27,7 +27,7 @@ class TaskCodec(Codec):
         for index, (record, encoding) in enumerate(self.tokenize(dataset.records, _text_of)):
             if len(encoding) > self.model.max_length:
                 cut.append(index)
-            ids, type_ids = self.ids_at(encoding, self._kept(encoding))
+            ids, type_ids = self.ids_at(encoding)(self._kept(encoding))
             if not len(ids):
                 ids, type_ids = (
                     integers([self.model.filler_id]),

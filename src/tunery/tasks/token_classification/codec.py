@@ -105,14 +105,15 @@ class TaskCodec(Codec):
     ) -> Iterator[Example]:
         """A long sentence is read in windows. Each word is tagged in one, with context on both sides."""
         special, text = places_of(encoding, None), places_of(encoding, 0)
-        room = self.model.max_length - len(special)
+        room, ids_at = self.model.max_length - len(special), self.ids_at(encoding)
         margin = 0 if len(text) <= room else room // 8
         for start in range(0, len(text), room - 2 * margin):
-            tagged = np.isin(firsts, text[start : start + room - 2 * margin])
-            if tagged.any():
+            own = text[start : start + room - 2 * margin]
+            tagged = slice(*np.searchsorted(firsts, [own[0], own[-1] + 1]))
+            if tagged.start < tagged.stop:
                 begin = max(min(start - margin, len(text) - room), 0)
                 places = np.sort(np.concatenate([special, text[begin : begin + room]]))
-                ids, type_ids = self.ids_at(encoding, places)
+                ids, type_ids = ids_at(places)
                 yield Example(record, ids, np.searchsorted(places, firsts[tagged]), targets[tagged], type_ids)
 
 
