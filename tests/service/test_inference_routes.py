@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.service.bench import Tenant
 from tests.service.test_deployments import change, register
 from tests.service.web import Site
 from tests.services import free_port
@@ -114,6 +115,13 @@ def test_what_cannot_be_answered_says_why_in_its_protocol(acme, deploy):
         for answer in (ask(acme, "POST", path, json=ASKED) for path in (CHAT, PREDICT)):
             assert (answer.status_code, words in error_of(answer)) == (status, True)
             assert ("retry-after" in answer.headers) == (status == 503)
+
+
+def test_another_server_passes_requests_on_to_shared_replicas(acme, deploy, make_bench):
+    acme.bench.replicas.is_shared = True
+    (site,) = deploy()
+    site.pages[PREDICT] = 200, JSON, b'"from the first"'
+    assert ask(Tenant(make_bench("there"), acme.key), "POST", PREDICT).json() == "from the first"
 
 
 def test_a_request_goes_on_to_a_replica_that_can_answer(acme, deploy):

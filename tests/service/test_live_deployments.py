@@ -45,7 +45,9 @@ def exports(tiny_model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(exports, tmp_path_factory):
     """It has router:1 and router:2, and router:3 with its graph cut short. Their jobs were only played."""
-    server = LiveServer(tmp_path_factory.mktemp("deployments"), "--lease-seconds", 8)
+    server = LiveServer(
+        tmp_path_factory.mktemp("deployments"), "--lease-seconds", 8, "--replica-host", "127.0.0.1"
+    )
     server.variables |= dict.fromkeys(["TUNERY_SECRET_KEY", "HF_TOKEN", "SOME_PASSWORD"], SECRET)
     contents = [
         {name: path.read_bytes() for name, path in visible_files(one).items()} for one in exports.values()
@@ -183,6 +185,13 @@ def test_no_request_fails_through_updates_rollbacks_scaling_and_a_crash(server, 
     assert (versions[0], 2 in versions, versions[-1]) == (1, True, 1)
     log = " ".join(line["text"] for line in server.ok("deployments", "logs", "router")["data"])
     assert ("was killed" in log, "model.onnx" in log, str(server.home) in log) == (True, True, False)
+
+
+def test_a_model_that_cannot_load_fails_with_the_reason_and_callers_do_not_wait(server, client):
+    status, answer, _ = server.run_here("deployments", "create", "router", "router:3")
+    assert (status, "model.onnx" in answer["error"]) == (1, True)
+    with pytest.raises(tunery.TuneryError, match=r"^router has failed.*model\.onnx"):
+        client.deployments.predict("router", ROWS)
 
 
 def test_replicas_end_with_a_killed_server_and_come_back_with_the_next(server, client):

@@ -113,7 +113,7 @@ class Transport:
             detail = str(problem["detail" if "detail" in problem else "error"])
         except (ValueError, LookupError, TypeError):
             raise (_Busy("It is not ready.") if status == 503 else self._stranger(response)) from None
-        if status == 503 or (status == 429 and "retry-after" in response.headers):
+        if status in (429, 503) and "retry-after" in response.headers:
             raise _Busy(detail)
         raise TuneryError(detail) if status >= 500 else RequestError(detail, status)
 

@@ -43,7 +43,11 @@ class Fenced(Refusal):
 
 
 class Unavailable(Refusal):
-    status, retry_after = 503, 1
+    status = 503
+
+    def __init__(self, message: str, retry_after: int | None = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class TooLarge(Refusal):

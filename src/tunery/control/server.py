@@ -31,6 +31,7 @@ _SHARE_FOR_JOBS = 0.9
 def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> None:
     """`announce` gets the address; and, on the very first start, the admin's key."""
     presets()  # A broken preset file is the operator's to see now, and not a tenant's later.
+    _require_own_address(settings.replica_host)
     logs.start()
     with _own_home(settings), _listening(settings) as listener, open_state(settings) as state:
         host, port = listener.getsockname()[:2]
@@ -104,6 +105,19 @@ def _listening(settings: Settings) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _require_own_address(host: str | None) -> None:
+    """Or every tenant's deployment would fail for it."""
+    if host == "0.0.0.0":
+        raise InputError("Other servers cannot connect to 0.0.0.0. Give one address as --replica-host.")
+    try:
+        if host:
+            socket.create_server((host, 0)).close()
+    except OSError:
+        raise InputError(
+            f"Cannot listen on {host}. Give an address of this machine as --replica-host."
+        ) from None
 
 
 def _local_backends(settings: Settings, url: str) -> tuple[LocalBackend, LocalReplicas]:

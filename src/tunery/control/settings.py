@@ -53,8 +53,6 @@ class Settings(Section):
     def _is_whole(self) -> Self:
         if (self.oidc_issuer is None) != (self.oidc_audience is None):
             raise ValueError("oidc_issuer and oidc_audience go together")
-        if self.replica_host == "0.0.0.0":
-            raise ValueError("replica_host is one address of this machine, which other servers can reach")
         self.home = Path(os.path.expanduser(self.home)).resolve()  # noqa: PTH111
         return self
 

@@ -90,10 +90,8 @@ class Relay(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A client that leaves ends the call to the replica, which frees its place there."""
         with self._counted:
-            answering, leaving = (
-                asyncio.create_task(self._answer(send)),
-                asyncio.ensure_future(_left(receive)),
-            )
+            answering = asyncio.create_task(self._answer(send))
+            leaving = asyncio.create_task(_left(receive))
             try:
                 await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
             finally:

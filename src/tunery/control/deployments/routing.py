@@ -39,12 +39,14 @@ def targets(state: State, pool: str, org_id: str, name: str) -> list[Target]:
         deployment = found[0]
         if deployment.replica:
             raise Unavailable(
-                f"{name} runs on another of the servers, whose operator has set no --replica-host."
+                f"{name} runs on another of the servers, whose operator has set no --replica-host.",
+                retry_after=None,
             )
         if deployment.status == "stopped":
             raise Conflict(f"{name} is stopped. Start it with: tunery deployments scale {name} 1")
-        reason = views.error_of(tx, deployment) or deployment.waiting_for or "It is starting. Try again."
-        raise Unavailable(f"{name} is not ready. {reason}")
+        if deployment.status == "failed":
+            raise Unavailable(f"{name} has failed. {views.error_of(tx, deployment)}", retry_after=None)
+        raise Unavailable(f"{name} is not ready. {deployment.waiting_for or 'It is starting. Try again.'}")
 
 
 def catalogue(state: State, org_id: str) -> list[Row]:

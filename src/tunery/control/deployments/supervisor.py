@@ -82,14 +82,13 @@ class Supervisor:
 
     def _keep_lines(self, replica: Row, report: ReplicaReport) -> None:
         """They wait here while the database is away."""
-        lines = self._unwritten[replica.id] = [*self._unwritten[replica.id], *report.lines][
-            -journal.KEPT_LINES :
-        ]
+        lines = self._unwritten[replica.id]
+        lines += report.lines
+        del lines[: -journal.KEPT_LINES]
         if lines and replica.deployment_id:
+            unless_deleted = select(deployments.c.id).where(deployments.c.id == replica.deployment_id)
             with self._state.database.writing(replica.org_id) as tx:
-                if deployment_id := tx.scalar(
-                    select(replicas.c.deployment_id).where(replicas.c.id == replica.id)
-                ):
+                if deployment_id := tx.scalar(unless_deleted):
                     journal.append(tx, deployment_id, lines, replica.id)
         del self._unwritten[replica.id]
 
