@@ -128,7 +128,6 @@ class _Replica:
         variables |= environment.hub_cache(backend.caches / launch.cache, variables) | dict(launch.secrets)
         variables |= {
             "TUNERY_SERVE_KEY": launch.key,
-            "TUNERY_SERVE_GUARDED": "1",
             "CUDA_VISIBLE_DEVICES": ",".join(launch.gpus),
             "PYTHONUNBUFFERED": "1",
         }
