@@ -4,13 +4,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tunery.cli import terminal
-from tunery.cli.options import AsJson, print_json
+from tunery.cli.options import AsJson, flag_for, print_json
 from tunery.cli.remote.admin_commands import app as admin
 from tunery.cli.remote.showing import show_many, show_one, size
 from tunery.control.settings import Settings, read_settings
@@ -21,12 +22,7 @@ if TYPE_CHECKING:
     from tunery.control.store.database import Database
 
 
-def _flag(setting: str, metavar: str | None = None) -> Any:
-    field = Settings.model_fields[setting]
-    default = "" if field.default in (None, []) else f" Unset: {field.default}."
-    return typer.Option(metavar=metavar, help=f"{field.description}{default}", show_default=False)
-
-
+_flag = partial(flag_for, Settings)
 Home = Annotated[Path | None, _flag("home", "DIR")]
 DatabaseUrl = Annotated[str | None, _flag("database", "URL")]
 OrgName = Annotated[str, typer.Argument(metavar="NAME")]

@@ -15,6 +15,7 @@ from tunery.cli.options import AsJson, flag_for, print_json
 from tunery.serving.settings import KEY_VARIABLE, Settings
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
+from tunery.storage.confinement import is_confined
 
 if TYPE_CHECKING:
     from tunery.serving.pool import Pool
@@ -63,6 +64,8 @@ def serve(
 
 
 def _announce(settings: Settings, as_json: bool, url: str, pool: "Pool") -> None:
+    if is_confined():  # A deployment's users have another address.
+        return
     names = list(dict.fromkeys(place.name for place in pool.places()))
     if not settings.key and settings.host not in ("127.0.0.1", "localhost", "::1"):
         warning = f"Anyone who can reach this port can use and unload the models. Set {KEY_VARIABLE}."

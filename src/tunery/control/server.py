@@ -23,6 +23,7 @@ from tunery.control.state import State, log, make_home, open_state
 from tunery.presets import machine
 from tunery.presets.catalogue import added_places, presets
 from tunery.specs.errors import InputError
+from tunery.storage.listening import address_of, listening
 
 _DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 10, 75
 _SHARE_FOR_JOBS = 0.9
@@ -33,10 +34,12 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
     presets()  # A broken preset file is the operator's to see now, and not a tenant's later.
     _require_own_address(settings.replica_host)
     logs.start()
-    with _own_home(settings), _listening(settings) as listener, open_state(settings) as state:
-        host, port = listener.getsockname()[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    with (
+        _own_home(settings),
+        listening(settings.host, settings.port) as listener,
+        open_state(settings) as state,
+    ):
+        url = f"http://{address_of(listener)}"
         backend, replicas = _local_backends(settings, url)
         server = _Server(state, Service(state, backend))
         announce(url, organisations.create_first(state.database))
@@ -92,19 +95,6 @@ def _own_home(settings: Settings) -> Iterator[None]:
         shutil.rmtree(settings.home / "scratch", ignore_errors=True)
         (settings.home / "scratch").mkdir(exist_ok=True)
         yield
-
-
-def _listening(settings: Settings) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (")[0]
-        raise InputError(
-            f"Cannot listen on {settings.host}:{settings.port}: {reason}. Choose another --port or --host."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _require_own_address(host: str | None) -> None:
