@@ -12,7 +12,7 @@ from benchmarks.serving.classifier import tunery_serving
 from benchmarks.shrinking.checks import SMOLLM, Maker
 from tests.serving.running import Command
 
-REQUESTS, MOST_TOKENS, ROUNDS, LEAST_GAIN = 8, 96, 3, 3
+REQUESTS, MOST_TOKENS, ROUNDS, LEAST_GAIN = 8, 48, 3, 3
 
 
 def run(make: Maker) -> Iterator[Verdict]:

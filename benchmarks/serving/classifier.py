@@ -17,7 +17,8 @@ from benchmarks.shrinking.checks import Maker
 from tests import services
 from tests.serving.running import Command
 
-CONNECTIONS, ROUNDS, SECONDS, SCREENING_SECONDS = (1, 32), 3, 8, 3
+# Rounds, and the seconds of each. They are as short as the load allows, because the machine's speed drifts.
+CONNECTIONS, SCREENING_SECONDS = {1: (30, 1), 32: (3, 8)}, 3
 BARE_TEXTS, BARE_SIZES = 384, {"unsorted": [1, 2, 4, 8, 16, 32], "sorted": [16, 32]}
 LEAST_SHARE_OF_BARE = 0.85
 
@@ -117,15 +118,16 @@ def _side_by_side(
         triton = stack.enter_context(_triton_serving(folder, setting, make.runner.threads))
         tunery = load_on(stack.enter_context(tunery_serving(folder, make.runner.threads)))
         tunery.closed(8, 1)
-        for _ in range(ROUNDS):
-            theirs.append(triton.closed(count, SECONDS))
-            ours.append(tunery.closed(count, SECONDS))
+        rounds, seconds = CONNECTIONS[count]
+        for _ in range(rounds):
+            theirs.append(triton.closed(count, seconds))
+            ours.append(tunery.closed(count, seconds))
             if count > 1:
                 bare.append(rates := make.runner.job("benchmarks.serving.plain_model", job))
                 job |= {order: [int(max(rates[order], key=rates[order].get))] for order in BARE_SIZES}
     if any(tally.statuses.keys() != {200} for tally in ours + theirs):
         raise RuntimeError(f"Some requests failed: {[tally.statuses for tally in ours + theirs]}")
-    labels, others = ours[0].labels(), theirs[0].labels()
+    labels, others = Tally.of_all(ours).labels(), Tally.of_all(theirs).labels()
     same = [labels[number] == others[number] for number in labels.keys() & others.keys()]
     yield Verdict(f"{title}: Triton ({setting})", _figures(theirs))
     yield Verdict(f"{title}: the same label from both", f"{sum(same)} of {len(same)}")
@@ -144,11 +146,11 @@ def _side_by_side(
 
 
 def _rate(tallies: list[Tally]) -> float:
-    return median(tally.rate for tally in tallies)
+    return Tally.of_all(tallies).rate
 
 
 def _slowest(tallies: list[Tally]) -> float:
-    return median(tally.milliseconds(99) for tally in tallies)
+    return Tally.of_all(tallies).milliseconds(99)
 
 
 def _figures(tallies: list[Tally]) -> str:

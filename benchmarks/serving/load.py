@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 
@@ -21,6 +21,15 @@ class Tally:
     latencies: list[float] = field(default_factory=list)
     statuses: Counter[int] = field(default_factory=Counter)
     replies: dict[int, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of_all(cls, tallies: Sequence["Tally"]) -> "Tally":
+        return cls(
+            sum(tally.seconds for tally in tallies),
+            [latency for tally in tallies for latency in tally.latencies],
+            sum((tally.statuses for tally in tallies), Counter()),
+            {number: reply for tally in tallies for number, reply in tally.replies.items()},
+        )
 
     @property
     def rate(self) -> float:
@@ -39,19 +48,20 @@ class Tally:
 class Load:
     def __init__(self, port: int, texts: Sequence[str]) -> None:
         self._port, self._requests = port, [_request(text) for text in texts]
+        self._numbers = cycle(range(len(texts)))
 
     def closed(self, connections: int, seconds: float) -> Tally:
         """Each connection sends its next request as soon as it has an answer."""
 
-        async def client(tally: Tally, numbers: Iterator[int], end: float) -> None:
+        async def client(tally: Tally, end: float) -> None:
             connection = await asyncio.open_connection("127.0.0.1", self._port)
             while time.perf_counter() < end:
-                await self._ask(connection, next(numbers), tally)
+                await self._ask(connection, next(self._numbers), tally)
             connection[1].close()
 
         async def run() -> Tally:
-            tally, numbers, began = Tally(), cycle(range(len(self._requests))), time.perf_counter()
-            await asyncio.gather(*(client(tally, numbers, began + seconds) for _ in range(connections)))
+            tally, began = Tally(), time.perf_counter()
+            await asyncio.gather(*(client(tally, began + seconds) for _ in range(connections)))
             tally.seconds = time.perf_counter() - began
             return tally
 

@@ -30,8 +30,10 @@ def run(make: Maker) -> Iterator[Verdict]:
         "only 200 and 429",
         flood.statuses.keys() == {200, 429},
     )
-    early, late = memory[SECONDS // 6], max(memory)
-    figures = f"{early / 1e6:.0f} MB after {SECONDS // 6} s, {late / 1e6:.0f} at most"
+    early, late = memory[10], max(memory)
+    figures = (
+        f"{', '.join(f'{one / 1e6:.0f}' for one in memory[10::10])} MB every 10 s; {late / 1e6:.0f} at most"
+    )
     yield Verdict("memory", figures, f"within {MOST_GROWTH:.0%}", late <= (1 + MOST_GROWTH) * early)
     figures = (
         f"the last answer {flood.seconds - SECONDS:.1f} s after the last request; then a median of "

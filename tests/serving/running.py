@@ -1,6 +1,5 @@
 """The inference server on loopback: on a thread of the test's, or as the command."""
 
-import asyncio
 import os
 import subprocess
 import threading
@@ -15,7 +14,7 @@ import tritonclient.http as triton
 from tests.runs import TUNERY
 from tests.services import eventually, status_of
 from tunery.serving.places import Source
-from tunery.serving.server import Server
+from tunery.serving.server import Server, run_loop
 from tunery.serving.settings import Settings
 from tunery.storage.listening import address_of, listening
 
@@ -56,7 +55,7 @@ class Served(_Clients):
     def __enter__(self):
         ready = threading.Event()
         running = self.server.run_on(self._listener, lambda *_: ready.set())
-        self._running = ThreadPoolExecutor(1).submit(asyncio.run, running)
+        self._running = ThreadPoolExecutor(1).submit(run_loop, running)
         eventually(lambda: ready.is_set() or self._running.done(), pause=0.01)
         if self._running.done():
             self._listener.close()
@@ -127,7 +126,10 @@ class Gate:
 
 
 def gate_of(model):
-    return Gate(model.engine.decoder, "step") if model.codec.writes else Gate(model.batcher, "_compute")
+    if model.codec.writes:
+        return Gate(model.engine.decoder, "step")
+    model.batcher.quick_seconds = 0  # Or the gate would hold the event loop.
+    return Gate(model.batcher, "_compute")
 
 
 def piled_up(served, name, calls):

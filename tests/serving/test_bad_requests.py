@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 import struct
 
 import pytest
@@ -100,6 +101,20 @@ def test_bodies_that_are_too_large_or_no_json(served, path):
     assert_refused(post(b"[" * 100_000), 400, "nested too deeply")
     assert_refused(post(b"[]"), 400, "JSON object")
     assert served.server.config.app._service.body_bytes == 0
+
+
+def test_a_head_is_bounded_and_an_offered_upgrade_loses_no_body(served):
+    as_java_does = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for headers in ({}, as_java_does, {}):
+        assert (
+            served.http.post("/models/m/predict", json={"inputs": ["a"]}, headers=headers).status_code == 200
+        )
+    for before in (b"", b"GET /v2 HTTP/1.1\r\nHost: x\r\n\r\n"):
+        with socket.create_connection(("127.0.0.1", int(served.address.rpartition(":")[2])), 20) as client:
+            client.sendall(before + b"GET /v2 HTTP/1.1\r\nEndless: ")
+            with pytest.raises(ConnectionError):
+                for _ in range(1000):
+                    client.sendall(b"a" * 65536)
 
 
 def test_other_refusals(served):

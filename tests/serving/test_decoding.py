@@ -18,7 +18,6 @@ from tests.services import eventually
 from tests.serving.conftest import BRIEF
 from tests.serving.running import Served, piled_up
 from tests.toy_data import CHAT, conversation, records
-from tunery.serving.chat import prepacking
 from tunery.serving.chat.reply_text import ReplyText
 from tunery.serving.chat.torch_decoders import PackedDecoder, PlainDecoder
 from tunery.tasks.chat import templates
@@ -59,15 +58,6 @@ def test_each_familys_steps_give_the_plain_logits(tiny_model, family):
     assert_steps_give_the_plain_logits(decoder, network)
 
 
-@pytest.mark.skipif(not prepacking.is_possible(torch.device("cpu")), reason="needs x86 and oneDNN")
-def test_prepacked_weights_give_the_plain_logits(tiny_model, monkeypatch):
-    monkeypatch.setattr(prepacking, "_FEWEST_WEIGHTS", 1)
-    plain, network = (transformers.AutoModelForCausalLM.from_pretrained(tiny_model("qwen2")) for _ in "ab")
-    prepacking.prepack(network)
-    assert not any(isinstance(module, torch.nn.Linear) for module in network.modules())
-    assert_steps_give_the_plain_logits(PackedDecoder(network, 2000), plain)
-
-
 def replies_of(served, names, rows):
     def ask(name, row):
         return (
@@ -84,8 +74,7 @@ def predicted(folder, row):
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_adapters_share_their_base_and_its_steps(tiny_model, tmp_path, family, monkeypatch):
-    monkeypatch.setattr(prepacking, "_FEWEST_WEIGHTS", 1)
+def test_adapters_share_their_base_and_its_steps(tiny_model, tmp_path, family):
     train, folders = runs.Trainer(tiny_model, tmp_path), {"base": tiny_model(family)}
     some = {"llama": ["q_proj", "down_proj"], "gpt2": ["c_fc"]}[family]
     for name, spec in {"all": {"lora.rank": 4}, "some": {"lora.rank": 2, "lora.targets": some}}.items():

@@ -63,6 +63,8 @@ class _Server(uvicorn.Server):
     def __init__(self, state: State, service: Service) -> None:
         config = uvicorn.Config(
             create_app(service),
+            http="h11",  # httptools sets no bound on headers.
+            loop="asyncio",
             lifespan="off",
             ws="none",
             log_config=None,

@@ -1,12 +1,8 @@
 """The cores and the memory that this process may really use, inside a container too."""
 
-import ctypes
-import gc
 import math
 import os
-import platform
 import re
-import sys
 from pathlib import Path
 
 import psutil
@@ -63,15 +59,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 def computes_bf16() -> bool:
     """Other processors only imitate it, many times more slowly."""
     return bool(re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _text(_ROOT / "proc/cpuinfo")))
-
-
-def return_free_memory() -> None:
-    """After a model has been dropped. The allocators would keep its memory for later."""
-    gc.collect()
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def own_memory() -> int:

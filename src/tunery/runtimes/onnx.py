@@ -51,7 +51,9 @@ def providers_for(device: str | None, export: ExportInfo | None, present: Collec
 class Session:
     name = "ONNX Runtime"
 
-    def __init__(self, model: Path, device: str | None, export: ExportInfo | None = None) -> None:
+    def __init__(
+        self, model: Path, device: str | None, export: ExportInfo | None = None, *, stays_alert: bool = False
+    ) -> None:
         runtime = library()
         if device == "mps" or (device not in (None, "cpu") and not has_cuda()):
             raise InputError(
@@ -59,8 +61,9 @@ class Session:
             )
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = usable_threads(), _ONLY_FATAL
-        # Or its idle threads would go on taking the cores from whatever runs next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.enable_mem_pattern = False  # It would plan, and keep, a block of memory for each new shape.
+        # Idle threads that spin take the cores from whatever runs next, but are ready for the next request.
+        options.add_session_config_entry("session.force_spinning_stop", str(int(not stays_alert)))
         providers = providers_for(device, export, runtime.get_available_providers())
         try:
             self._session = runtime.InferenceSession(str(model), options, providers)

@@ -20,7 +20,7 @@ _BYTES_BESIDE_THE_WEIGHTS = 1_000_000_000
 
 
 def open_export(
-    folder: Path, info: ModelInfo, spec: Spec, context: Context, *, labelled: bool
+    folder: Path, info: ModelInfo, spec: Spec, context: Context, *, labelled: bool, stays_alert: bool = False
 ) -> tuple[Spec, Answerer]:
     """Also gives the spec with what was chosen."""
     export = info.export
@@ -49,7 +49,7 @@ def open_export(
     else:
         from tunery.runtimes.onnx import Session
 
-        graph = Session(file, spec.device, export)
+        graph = Session(file, spec.device, export, stays_alert=stays_alert)
     spec = parsing.changed(spec, {"device": graph.device})
     return spec, (Writer if codec.writes else Classifier)(codec, graph, export)
 

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -21,6 +22,7 @@ from tunery.specs.errors import TuneryError
 
 Compute = Callable[[Sequence[Example]], list[Floats]]
 _BATCHES_IN_VIEW, _MOST_WAITING_TOKENS = 4, 2 * MOST_REQUEST_TOKENS
+_QUICK_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -45,7 +47,7 @@ class Batcher:
         self._lock, self._is_running = threading.Lock(), False
         self._thread = ThreadPoolExecutor(1, "model")  # Its thread ends when the model is dropped.
         self._tokens = self._tokens_before_a_turn = 0
-        self._seconds_per_token = 0.0
+        self._seconds_per_token, self.quick_seconds = 0.0, _QUICK_SECONDS
 
     @property
     def waiting(self) -> int:
@@ -69,7 +71,7 @@ class Batcher:
             self._queue[work] = None
             if not self._is_running:
                 self._is_running = True
-                self._thread.submit(self._run_until_idle, work.future.get_loop())
+                work.future.get_loop().call_soon(self._start)
         try:
             await work.future
         finally:
@@ -80,18 +82,28 @@ class Batcher:
             raise failure_of(work.error)
         return work
 
+    def _start(self) -> None:
+        """Waking a thread, and being woken by it, would add a tenth to a quick request that is alone."""
+        seconds = (self._tokens + self.limits.call_tokens) * self._seconds_per_token
+        if len(self._queue) == 1 and 0 < seconds < self.quick_seconds:
+            self._run_until_idle(_wake)
+        else:
+            self._thread.submit(
+                self._run_until_idle, partial(asyncio.get_running_loop().call_soon_threadsafe, _wake)
+            )
+
     def _count(self, work: Work, sign: int) -> None:
         self._tokens += sign * work.tokens
         self._tokens_before_a_turn += sign * min(work.tokens, self.limits.tokens)
 
-    def _run_until_idle(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _run_until_idle(self, wake: Callable[[list[Work]], object]) -> None:
         while rows := self._take():
             if not self._try(rows):
                 for work, own in groupby(rows, itemgetter(0)):
                     work.error = None
                     self._try(list(own))
             touched = dict.fromkeys(work for work, _ in rows)
-            loop.call_soon_threadsafe(_wake, [work for work in touched if work.error or not work.left])
+            wake([work for work in touched if work.error or not work.left])
 
     def _take(self) -> list[Row]:
         """A request that is not finished goes to the back, so a large one does not hold up the others."""
@@ -126,9 +138,8 @@ class Batcher:
                 work.error = error
             return len(works) == 1
         seconds, tokens = time.perf_counter() - began, sum(map(len, examples))
-        self._seconds_per_token += 0.1 * (
-            seconds / (tokens + self.limits.call_tokens) - self._seconds_per_token
-        )
+        latest = seconds / (tokens + self.limits.call_tokens)
+        self._seconds_per_token = 0.1 * latest + 0.9 * (self._seconds_per_token or latest)
         self._stats.computed(len(rows), seconds)
         self._stats.tokens_read.inc(tokens)
         for (work, index), output in zip(rows, outputs, strict=True):

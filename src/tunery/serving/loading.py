@@ -11,6 +11,7 @@ from tunery.serving.errors import log
 from tunery.serving.model import Model, Part
 from tunery.serving.opening import Opening
 from tunery.serving.places import Place
+from tunery.serving.process_memory import return_free_memory, use_huge_pages
 from tunery.serving.settings import Settings
 from tunery.serving.stats import Stats
 from tunery.specs import parsing
@@ -41,10 +42,15 @@ class Loader:
         spec, context = with_preset_defaults(spec, info), Context(listeners=[tell])
         opening = Opening(spec, self._settings, stats, context, self._budgets, reserve, self._engines)
         if info and info.export and info.export.runtime != "llama.cpp":
-            return _graph(opening, folder, info)
-        from tunery.serving import torch_loading
+            model = _graph(opening, folder, info)
+        else:
+            from tunery.serving import torch_loading
 
-        return torch_loading.open_model(opening, folder, info)
+            model = torch_loading.open_model(opening, folder, info)
+        return_free_memory()
+        if model.device == "cpu":
+            use_huge_pages()
+        return model
 
 
 def _graph(opening: Opening, folder: Path, info: ModelInfo) -> Model:
@@ -61,7 +67,7 @@ def _graph(opening: Opening, folder: Path, info: ModelInfo) -> Model:
 
         return open_writer(opening, folder, info, Part(object(), size, memory))
     opening.reserve(Part(object(), size, memory))
-    _, answerer = open_export(folder, info, opening.spec, opening.context, labelled=False)
+    _, answerer = open_export(folder, info, opening.spec, opening.context, labelled=False, stays_alert=True)
     assert isinstance(answerer, GraphAnswerer)
     rows = 1 if info.export.rows_interact else info.export.most_rows or opening.settings.max_batch
     return opening.reader(

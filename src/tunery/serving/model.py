@@ -7,16 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tunery.data.dataset import Dataset
+from tunery.data.dataset import Collector, Dataset
+from tunery.data.identity import texts_of
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import Cleaner
 from tunery.serving.errors import Refusal, require_few
 from tunery.serving.settings import MOST_REQUEST_CHARACTERS, MOST_ROW_CHARACTERS
 from tunery.serving.stats import Stats
 from tunery.specs.records import Prediction, Record
-from tunery.tasks.codec import Codec, dataset_of_records
+from tunery.tasks.codec import Codec
 
 Result = TypeVar("Result")
+_NO_DIGEST = Collector("").digest()  # It is for checks and splits, which a request has none of.
 _BYTES_WORTH_A_THREAD = 4096
 # One, so that only one large request at a time holds the memory that tokenising takes.
 _PREPARING = ThreadPoolExecutor(1, "preparing")
@@ -72,15 +74,17 @@ class Model(ABC):
         return self.codec.record_asked(Cleaner(MOST_ROW_CHARACTERS).clean(fields), number)
 
     def dataset_of(self, inputs: Sequence[Any]) -> Dataset:
-        records = []
+        entries = []
         for number, given in enumerate(inputs, 1):
             try:
-                records.append(self.record_of(given, number))
+                entries.append((f"row {number}", self.record_of(given, number)))
             except BadRow as error:
                 raise Refusal(f"Input {number}: {error}") from None
-        dataset = dataset_of_records(self.task, records)
-        require_few(int(dataset.digest.characters.sum()), MOST_REQUEST_CHARACTERS, "characters")
-        return dataset
+        characters = sum(len(text) for _, record in entries for text in texts_of(self.task, record))
+        require_few(characters, MOST_REQUEST_CHARACTERS, "characters")
+        return Dataset(
+            "the input", self.task, "text", entries, _NO_DIGEST, len(entries), [], {}, None, (), None
+        )
 
 
 async def aside(size: int, work: Callable[..., Result], *arguments: Any) -> Result:

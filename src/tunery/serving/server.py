@@ -17,12 +17,18 @@ from tunery.serving import vllm
 from tunery.serving.app import App
 from tunery.serving.errors import log
 from tunery.serving.gpus import visible_gpus
+from tunery.serving.http import Http
 from tunery.serving.loading import Loader
 from tunery.serving.places import Source
 from tunery.serving.pool import Pool
 from tunery.serving.settings import Settings
 from tunery.serving.watching import Watcher
 from tunery.storage.listening import address_of, listening
+
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
 
 Announce = Callable[[str, Pool], None]
 _DRAIN_SECONDS, _KEEP_ALIVE_SECONDS, _SHARE_OF_FREE_MEMORY = 120, 75, 0.8
@@ -45,7 +51,7 @@ def serve(models: Sequence[str], settings: Settings, announce: Announce) -> None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     with listening(settings.host, settings.port) as listener:
-        asyncio.run(server.run_on(listener, announce))
+        run_loop(server.run_on(listener, announce))
 
 
 class Server(uvicorn.Server):
@@ -55,7 +61,7 @@ class Server(uvicorn.Server):
         self._watcher = Watcher(sources, self.pool)
         config = uvicorn.Config(
             App(self.pool, self._watcher),
-            http="h11",
+            http=Http,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -136,7 +136,11 @@ class Codec(ABC):
     @classmethod
     def dataset_of(cls, task: str, rows: Iterable[Mapping[str, str]]) -> Dataset:
         """From raw texts, with none of the readers' guessing."""
-        return dataset_of_records(task, map(cls.record_of, rows))
+        collector = Collector(task)
+        for number, texts in enumerate(rows, 1):
+            collector.add(f"text {number}", cls.record_of(texts))
+        entries, digest = collector.entries, collector.digest()
+        return Dataset("the input", task, "text", entries, digest, len(entries), [], {}, None, (), None)
 
     @abstractmethod
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded: ...
@@ -186,14 +190,6 @@ class Codec(ABC):
 def codec_of(task: str) -> type[Codec]:
     found: type[Codec] = import_module(f"{TASKS[task].package}.codec").TaskCodec
     return found
-
-
-def dataset_of_records(task: str, records: Iterable[Record]) -> Dataset:
-    collector = Collector(task)
-    for number, record in enumerate(records, 1):
-        collector.add(f"row {number}", record)
-    entries, digest = collector.entries, collector.digest()
-    return Dataset("the input", task, "text", entries, digest, len(entries), [], {}, None, (), None)
 
 
 def text_in(fields: Mapping[str, Any], name: str) -> str:

@@ -56,8 +56,7 @@ class Router:
             parent, _, leaf = name.rpartition(".")
             layer = getattr(network.get_submodule(parent), leaf)
             base = layer.base if isinstance(layer, _Adapted) else layer
-            is_linear = hasattr(base, "in_features")  # GPT-2's layers are transposed.
-            shape = (base.out_features, base.in_features) if is_linear else base.weight.T.shape
+            shape = base.weight.shape if isinstance(base, nn.Linear) else base.weight.T.shape  # GPT-2's
             if shape != (len(up), down.shape[1]) or len(down) != up.shape[1]:
                 raise InputError(
                     f"The adapter does not fit {name} of its base. Name the base that it was made for."

@@ -7,21 +7,37 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from tunery.engine.examples import Floats
 from tunery.engine.fast.body import LayerInputs
+from tunery.engine.fast.matmul import linear
 from tunery.engine.fast.packing import Packed
 from tunery.engine.fast.path import FAMILIES
 from tunery.serving.chat.adapters import Router
 from tunery.serving.chat.cache import Cache, Step
 from tunery.serving.chat.decoding import Decoder, Reply
 
+_FEW_ROWS = range(4, 65)
 _NAMES_OF_THE_PAST = ("cache", "past_key_values", "cache_params")
+
+
+class _CpuLinear(nn.Linear):
+    """With a few rows, the library takes less time if the weight comes first."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != 2 or len(input) not in _FEW_ROWS:
+            return linear(input, self.weight, self.bias)
+        product = (self.weight @ input.T).T.contiguous()
+        return product if self.bias is None else product.add_(self.bias)
 
 
 class PackedDecoder(Decoder):
     def __init__(self, network: Any, cache_tokens: int) -> None:
         self.network, self.router = network, Router()
+        for layer in network.modules():
+            if type(layer) is nn.Linear and layer.weight.is_cpu:
+                layer.__class__ = _CpuLinear
         self._body, self._cache = FAMILIES[network.config.model_type](network.base_model), Cache(cache_tokens)
 
     @staticmethod

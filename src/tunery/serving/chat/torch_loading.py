@@ -17,7 +17,7 @@ from tunery.presets.architecture import Architecture
 from tunery.presets.hub import explained
 from tunery.runtimes import gguf_in_torch
 from tunery.runtimes.opening import codec_of_export
-from tunery.serving.chat import adapters, prepacking
+from tunery.serving.chat import adapters
 from tunery.serving.chat.engine import Engine, Room
 from tunery.serving.chat.torch_decoders import PackedDecoder, PlainDecoder
 from tunery.serving.chat.writer import Writer, room_for
@@ -84,9 +84,7 @@ def _room(
     dtype: torch.dtype,
     length: int,
 ) -> tuple[Room, Part, int]:
-    # A prepacked output layer no longer shares the embeddings' memory.
-    untied = model.vocabulary * model.hidden * prepacking.is_possible(device)
-    weights = Part(key, (model.parameters + untied) * dtype.itemsize, memory_of(device.type))
+    weights = Part(key, model.parameters * dtype.itemsize, memory_of(device.type))
     return room_for(opening, weights, 2 * model.layers * model.key_width * dtype.itemsize, length)
 
 
@@ -147,8 +145,6 @@ def _engine(opening: Opening, network: Any, room: Room) -> Engine:
             problem = f"failed on this model ({type(error).__name__}: {error})"
         else:
             if difference <= _TOLERANCE[network.dtype]:
-                if prepacking.is_possible(network.device):
-                    prepacking.prepack(network)
                 return Engine(packed, room)
             problem = f"differs from the plain model (by {difference:.2g}, relative)"
     opening.context.warn(f"The fast path {problem}, so replies take turns. That is only slower.")
