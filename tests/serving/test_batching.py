@@ -1,3 +1,4 @@
+import gc
 import json
 import socket
 import threading
@@ -14,6 +15,7 @@ from tests.serving.running import Served, gate_of, piled_up, roughly
 from tests.toy_data import TEXT
 from tunery.serving import model
 from tunery.serving.grouping import Limits, next_batch
+from tunery.serving.routes.exchange import Exchange
 
 LIMITS = Limits(rows=8, tokens=200, call_tokens=10, pads=True)
 
@@ -89,6 +91,22 @@ def test_a_full_queue_refuses_and_all_that_it_took_succeed(serve):
         assert int(answers[-1].headers["Retry-After"]) >= 1
         assert served.post("m", "cat").status_code == 200
         assert served.metric('nv_inference_request_failure{model="m",reason="REJECTED"') == 3
+
+
+def test_no_request_stays_in_memory_until_a_collection(serve):
+    def requests_in_memory():
+        return sum(type(one) is Exchange for one in gc.get_objects())
+
+    with serve(queue=1) as served:
+        gc.collect()
+        before = requests_in_memory()
+        gc.disable()
+        try:
+            answers, _ = piled_up(served, "m", [partial(served.post, "m", "cat")] * 9)
+            assert answers[-1].status_code == 429 and served.post("m", {}).status_code == 400
+            assert requests_in_memory() <= before + 2  # The last ones may not have ended yet.
+        finally:
+            gc.enable()
 
 
 def test_large_requests_count_as_waiting_while_they_are_read(serve):

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-_RARELY = 1000
+_RARELY, _USUAL = 1000, gc.get_threshold()
 
 
 def collect_less_garbage() -> None:
@@ -12,3 +12,8 @@ def collect_less_garbage() -> None:
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, _RARELY)
     atexit.register(gc.freeze)
+
+
+def collect_as_usual() -> None:
+    """For a server once it has started, or its old garbage would pile up for hours."""
+    gc.set_threshold(*_USUAL)

@@ -12,6 +12,7 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from tunery.backends.interface import Capacity
+from tunery.backends.interpreter import collect_as_usual
 from tunery.backends.local import LocalBackend, present_gpus
 from tunery.backends.local_replicas import LocalReplicas
 from tunery.control import logs, loops
@@ -54,6 +55,7 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
             },
         )
         backend.keep_a_spare()
+        collect_as_usual()
         with loops.running(state, backend, replicas):
             server.run([listener])
         log.info("stopped", extra={"jobs_left_running": sum(not backend.poll(one) for one in backend.list())})

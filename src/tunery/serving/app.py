@@ -44,9 +44,7 @@ class App:
             if not exchange.client_left:
                 raise
         except Exception as error:  # noqa: BLE001 - the boundary of a request
-            refusal = _refusal_for(error, scope)
-            body = openai.error_body(refusal) if scope["path"].startswith("/v1") else {"error": str(refusal)}
-            await json_response(body, refusal.status, refusal.headers)(scope, receive, send)
+            await _response_to(error, scope)(scope, receive, send)
         finally:
             exchange.close()
 
@@ -78,6 +76,13 @@ class _Endpoint:
         if (response := await self.handler(scope["exchange"])) is not None:
             scope["exchange"].stop_watching()
             await response(scope, receive, send)
+
+
+def _response_to(error: Exception, scope: Scope) -> Response:
+    """Apart, because a frame of the traceback that named the error would keep it, and the request, alive."""
+    refusal = _refusal_for(error, scope)
+    body = openai.error_body(refusal) if scope["path"].startswith("/v1") else {"error": str(refusal)}
+    return json_response(body, refusal.status, refusal.headers)
 
 
 def _refusal_for(error: Exception, scope: Scope) -> Refusal:

@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -88,9 +87,8 @@ class Batcher:
         if len(self._queue) == 1 and 0 < seconds < self.quick_seconds:
             self._run_until_idle(_wake)
         else:
-            self._thread.submit(
-                self._run_until_idle, partial(asyncio.get_running_loop().call_soon_threadsafe, _wake)
-            )
+            loop = asyncio.get_running_loop()
+            self._thread.submit(self._run_until_idle, lambda works: loop.call_soon_threadsafe(_wake, works))
 
     def _count(self, work: Work, sign: int) -> None:
         self._tokens += sign * work.tokens

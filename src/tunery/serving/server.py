@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import uvicorn
 
 from tunery import actions
+from tunery.backends.interpreter import collect_as_usual
 from tunery.presets import machine
 from tunery.serving import vllm
 from tunery.serving.app import App
@@ -47,11 +48,16 @@ def serve(models: Sequence[str], settings: Settings, announce: Announce) -> None
     sources = [Source(model) for model in models]
     vllm.hand_over_if_need_be(sources, settings)
     server = Server(sources, settings)
+
+    def when_ready(url: str, pool: Pool) -> None:
+        collect_as_usual()
+        announce(url, pool)
+
     # uvicorn raises a signal again once it has drained; then this takes it, and the exit is clean.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     with listening(settings.host, settings.port) as listener:
-        run_loop(server.run_on(listener, announce))
+        run_loop(server.run_on(listener, when_ready))
 
 
 class Server(uvicorn.Server):

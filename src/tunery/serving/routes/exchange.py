@@ -85,6 +85,7 @@ class Exchange:
         """Before the end of a response, which looks like a client that left."""
         if self._watch:
             self._watch.cancel()
+        self._watch = None
 
     def close(self) -> None:
         self.stop_watching()
