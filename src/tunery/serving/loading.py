@@ -11,7 +11,7 @@ from tunery.serving.errors import log
 from tunery.serving.model import Model, Part
 from tunery.serving.opening import Opening
 from tunery.serving.places import Place
-from tunery.serving.process_memory import return_free_memory, use_huge_pages
+from tunery.serving.process_memory import trim_heap, use_huge_pages
 from tunery.serving.settings import Settings
 from tunery.serving.stats import Stats
 from tunery.specs import parsing
@@ -47,7 +47,7 @@ class Loader:
             from tunery.serving import torch_loading
 
             model = torch_loading.open_model(opening, folder, info)
-        return_free_memory()
+        trim_heap()
         if model.device == "cpu":
             use_huge_pages()
         return model
