@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def skip_outside_ci(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """A full collection would take seconds among all that earlier tests have left."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 
 import tunery
@@ -8,14 +6,6 @@ from tests.toy_data import CHAT, records
 
 BRIEF = {"train.max_steps": 25, "train.max_length": 48, "train.keep_checkpoints": 0, "eval.holdout": 0}
 BRIEF |= {"train.fit_head_first": False, "train.fast_path": False, "method": "full"}
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    """Each unload collects garbage, which takes seconds among all that earlier tests have left."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

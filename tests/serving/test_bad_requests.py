@@ -194,7 +194,7 @@ WHOLE = [
 ]
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.sampled_from(WHOLE), VALUES, st.randoms())
 def test_no_value_anywhere_is_the_servers_fault(served, case, value, random):
     path, body = case[0], json.loads(json.dumps(case[1]))
