@@ -119,9 +119,7 @@ def local_model(url: str, announce: Callable[[str], None]) -> Path:
 
 
 def _worth_fetching(names: list[str]) -> list[str]:
-    return model_files.safe_part(names) + model_files.matching(
-        names, "model.onnx*", "model.gguf", "model.plan"
-    )
+    return model_files.safe_part(names) + model_files.matching(names, *model_files.EXPORTED_WEIGHTS)
 
 
 def _cache(kind: str, identity: str) -> Path:

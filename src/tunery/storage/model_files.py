@@ -22,6 +22,7 @@ PICKLED_WEIGHTS = (
     "pytorch_model.bin.index.json",
     "adapter_model.bin",
 )
+EXPORTED_WEIGHTS = ("model.onnx*", "model.gguf", "model.plan")
 EXPORTS = ("model.onnx", "model.onnx.data", "model.gguf", "Modelfile", "optimize.png")
 CONFIGS = ("config.json", "adapter_config.json")
 SETTINGS = (
@@ -61,7 +62,7 @@ def safe_part(names: Iterable[str]) -> list[str]:
 
 def decides_answers(name: str) -> bool:
     """Whether a model may answer otherwise once its file of this name has changed."""
-    weights = (*SAFE_WEIGHTS, *PICKLED_WEIGHTS, "model.onnx*", "model.gguf", "model.plan")
+    weights = (*SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTED_WEIGHTS)
     return bool(matching([name], *weights, *SETTINGS, *VOCABULARIES, "tunery.json"))
 
 
