@@ -107,6 +107,7 @@ class Gate:
     def __init__(self, owner, method):
         self._owner, self._method, self._work = owner, method, getattr(owner, method)
         self._open, self.calls = threading.Event(), []
+        self._is_own = method in vars(owner)
 
     def __enter__(self):
         def held(given):
@@ -119,7 +120,10 @@ class Gate:
 
     def __exit__(self, *_):
         self.open()
-        setattr(self._owner, self._method, self._work)
+        if self._is_own:
+            setattr(self._owner, self._method, self._work)
+        else:  # A bound method in its owner would be a cycle, which only a collection frees.
+            delattr(self._owner, self._method)
 
     def open(self):
         self._open.set()
