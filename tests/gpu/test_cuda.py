@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tunery
-from tests.engine.test_fast_path import CASES, assert_same_maths, rows_for
+from tests.engine.test_fast_path import CASES, WITHOUT_LORA, assert_same_maths, rows_for
 from tests.engine.test_resume import Crash, crash_at
 from tests.runs import largest_difference, prepared
 from tests.toy_data import CHAT, TASKS, TEXT, records
@@ -16,12 +16,15 @@ LEARNING = ON_CUDA | {"train.max_steps": 60, "train.batch_size": 16, "train.drop
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_the_fast_path_has_the_plain_models_loss_and_gradients(tiny_model, task):
-    spec = {"device": "cuda", "train.precision": "fp32", "train.dropout": 0}
-    for family in (family for family, other in CASES if other == task):
+@pytest.mark.parametrize("method", ["full", "lora"])
+def test_the_fast_path_has_the_plain_models_loss_and_gradients(tiny_model, task, method):
+    spec = {"device": "cuda", "method": method, "train.precision": "fp32", "train.dropout": 0}
+    cases = [case for case in CASES if method == "full" or case not in WITHOUT_LORA]
+    for family in (family for family, other in cases if other == task):
         objective, _, encoded = prepared(tiny_model(family), rows_for(task), spec)
         assert objective.network.device.type == "cuda"
         assert_same_maths(objective, encoded.examples)
+        assert_same_maths(objective, encoded.examples, recompute=True)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -44,6 +47,13 @@ def test_a_model_learns_in_16_bits_and_scores_the_same_on_a_cpu(train, task, met
     )
     assert on_gpu.fast_path
     assert on_gpu.metrics["loss"] == pytest.approx(on_cpu.metrics["loss"], rel=0.03, abs=0.01)
+
+
+@pytest.mark.parametrize(("family", "task"), [("electra", TEXT), ("gpt_neox", CHAT)])
+def test_the_plain_path_learns_in_bf16(train, tiny_model, family, task):
+    run = train(task, LEARNING | {"train.precision": "bf16"}, records(task, 120), tiny_model(family))
+    losses = run.of("step", "loss")
+    assert not run.result.fast_path and sum(losses[-5:]) < 0.9 * sum(losses[:5])
 
 
 @pytest.mark.parametrize("task", TASKS)
