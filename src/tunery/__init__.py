@@ -6,6 +6,7 @@ The names in `__all__` are the public API. Every submodule is internal, and may 
 from typing import TYPE_CHECKING
 
 from tunery._api import (
+    automl,
     convert,
     evaluate,
     export,
@@ -32,11 +33,13 @@ from tunery.specs.results import (
     TrainResult,
     WriteResult,
 )
+from tunery.specs.search_results import AutomlResult
 
 if TYPE_CHECKING:
     from tunery.client import Client
 
 __all__ = [
+    "AutomlResult",
     "Client",
     "EvaluateResult",
     "Event",
@@ -54,6 +57,7 @@ __all__ = [
     "TrainResult",
     "TuneryError",
     "WriteResult",
+    "automl",
     "convert",
     "evaluate",
     "export",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 from tunery import actions
 from tunery.actions.reporting import described
 from tunery.specs import parsing
+from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
 from tunery.specs.data_actions import ConvertSpec, InspectSpec, SplitSpec
@@ -27,6 +28,7 @@ from tunery.specs.results import (
     TrainResult,
     WriteResult,
 )
+from tunery.specs.search_results import AutomlResult
 from tunery.specs.shrinking import OptimizeSpec, PruneSpec, RetrainSpec
 from tunery.specs.train import PlanSpec, TrainSpec
 from tunery.storage.spec_files import read_spec_file
@@ -192,6 +194,31 @@ def optimize(
     built = _build(OptimizeSpec, spec, model, task, max_drop=max_drop)
     inputs = Inputs(data, eval)
     return cast(OptimizeResult, _run("optimize", built, inputs, callbacks, remote, out, overwrite))
+
+
+def automl(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    eval: Source | None = None,
+    algorithm: str | None = None,
+    trials: int | None = None,
+    time: float | str | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> AutomlResult:
+    """Search for the settings that train the best model, and save it in `out`. The same call resumes.
+
+    `eval` is only for the final score. `time` is in seconds, or such as "10m".
+    A callback that raises `StopTraining` ends the search with its best model so far.
+    """
+    budget = {"automl.algorithm": algorithm, "automl.trials": trials, "automl.time": time}
+    built = _build(AutomlSpec, spec, model, task, **budget)
+    return cast(AutomlResult, _run("automl", built, Inputs(data, eval), callbacks, remote, out, overwrite))
 
 
 def plan(

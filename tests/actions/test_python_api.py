@@ -92,6 +92,7 @@ def test_the_public_names_stay():
         *("TrainResult", "EvaluateResult", "PredictResult", "PlanResult", "InspectResult", "WriteResult"),
         *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),
         *("Client", "RequestError"),
+        *("automl", "AutomlResult"),
     }
 
 

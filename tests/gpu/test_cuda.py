@@ -28,6 +28,12 @@ def test_the_fast_path_has_the_plain_models_loss_and_gradients(tiny_model, task,
 
 
 @pytest.mark.parametrize("task", TASKS)
+def test_no_kernels_come_from_the_hub(tiny_model, task):
+    objective, _, _ = prepared(tiny_model("llama"), rows_for(task), {"device": "cuda", "method": "full"})
+    assert not any(getattr(module, "use_kernels", False) for module in objective.network.modules())
+
+
+@pytest.mark.parametrize("task", TASKS)
 def test_training_in_fp32_follows_the_cpus_losses(train, task):
     spec = LEARNING | {"train.precision": "fp32", "train.max_steps": 10}
     on_gpu, on_cpu = train(task, spec), train(task, spec | {"device": "cpu"})

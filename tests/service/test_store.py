@@ -17,6 +17,8 @@ from tunery.control import holdings
 from tunery.control.store.database import Database
 from tunery.control.store.schema import metadata
 
+LATER_COLUMNS = [("jobs", "part_of", "TEXT"), ("jobs", "part_key", "TEXT"), ("attempts", "leads", "BOOLEAN")]
+
 
 def test_the_migrations_build_the_schema_even_when_replicas_start_together(database, tmp_path):
     replicas = [Database(database or tmp_path / "a.db") for _ in range(3)]
@@ -34,15 +36,26 @@ def test_a_database_of_the_first_version_opens_whole_and_takes_deployments(make_
         first_version.setattr(command, "upgrade", lambda options, _: upgrade(options, "0001"))
         first_version.setattr(holdings, "everything", lambda _: [])
         old = make_bench(database=database)
+        # Today's code fills the tables, and it needs its later columns for as long as that takes.
+        for table, column, kind in LATER_COLUMNS:
+            old.sql(f"ALTER TABLE {table} ADD COLUMN {column} {kind}")
         acme = old.org("acme", gpus=2)
         model = acme.post("/models", {"name": "router", "job": acme.finished_job()})
+    for table, column, _ in LATER_COLUMNS:
+        old.sql(f"ALTER TABLE {table} DROP COLUMN {column}")
     old.sql("UPDATE orgs SET quotas = :quotas", quotas='{"gpus": 2}')
     with old.state.database.reading() as tx:
-        tables = set(inspect(tx).get_table_names()) - {"alembic_version"}
+        names = set(inspect(tx).get_table_names()) - {"alembic_version"}
+        tables = {
+            name: ", ".join(f'"{one["name"]}"' for one in inspect(tx).get_columns(name)) for name in names
+        }
 
     def content(bench):
         with bench.state.database.reading() as tx:
-            return {table: sorted(map(repr, tx.execute(text(f"SELECT * FROM {table}")))) for table in tables}
+            return {
+                table: sorted(map(repr, tx.execute(text(f"SELECT {tables[table]} FROM {table}"))))
+                for table in tables
+            }
 
     before = content(old)
     assert "deployments" not in tables and before["jobs"] and before["files"]

@@ -131,6 +131,8 @@ TESTED_WITH_THEIR_AREA = {
         "optimize.work",
         "optimize.precisions",
     ),
+    *(f"automl.{name}" for name in ("algorithm", "trials", "time", "metric", "space", "models", "parallel")),
+    *(f"automl.{name}" for name in ("max_latency_ms", "max_size_mb", "reduction", "rungs")),
     *("format", "max_drop", "max_difference", "int8.method", "int8.rows"),
     *("qa.unanswerable", "eval.split", "examples", "render"),
 }

@@ -6,6 +6,7 @@ from typing import Any
 
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
+from tunery.specs.registry import module_of
 
 # Nothing phones home, and nothing asks the hub to convert a model on the user's behalf.
 _QUIET_LIBRARIES = {
@@ -17,7 +18,7 @@ _QUIET_LIBRARIES = {
 
 def run(action: str, spec: DataSpec, inputs: Inputs, context: Context) -> Any:
     quieten_libraries()
-    return import_module(f"tunery.actions.{action}").run(spec, inputs, context)
+    return import_module(module_of(action)).run(spec, inputs, context)
 
 
 def quieten_libraries() -> None:

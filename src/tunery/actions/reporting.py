@@ -4,7 +4,7 @@ from typing import Any
 
 from tunery.specs.common import DataSpec
 from tunery.specs.parsing import build, given, spec_class
-from tunery.specs.registry import foreign_sections
+from tunery.specs.registry import action_name, foreign_sections
 
 
 def shown(spec: DataSpec) -> dict[str, Any]:
@@ -13,7 +13,7 @@ def shown(spec: DataSpec) -> dict[str, Any]:
 
 
 def described(action: str, task: str | None) -> dict[str, Any]:
-    kind = spec_class(action)
+    kind = spec_class(action_name(action))
     return {"defaults": shown(build(kind, {"task": task})), "schema": kind.model_json_schema()}
 
 

@@ -19,6 +19,7 @@ from tunery.cli import (
     summaries,
     terminal,
 )
+from tunery.cli.automl_command import automl
 from tunery.cli.options import (
     AsJson,
     Assignments,
@@ -208,7 +209,14 @@ def show_spec(
         print(explained_yaml(parsing.spec_class(action), described["defaults"]))
 
 
-for command in (*shrinking_commands.COMMANDS, serve, operator_commands.server, sign_in.login, sign_in.logout):
+for command in (
+    automl,
+    *shrinking_commands.COMMANDS,
+    serve,
+    operator_commands.server,
+    sign_in.login,
+    sign_in.logout,
+):
     app.command()(command)
 
 

@@ -1,15 +1,27 @@
 """Shows events on stderr: a live bar in a terminal, and a line now and then in a log."""
 
 import time
+from collections.abc import Iterable
 from typing import Self
 
+from rich.console import RenderableType
 from rich.progress import BarColumn, Progress, TextColumn
 
 from tunery.cli import terminal
+from tunery.cli.trial_table import Board
 from tunery.presets.hardware import gigabytes
 from tunery.specs.events import Event
 
 _SECONDS_BETWEEN_LINES = 10
+
+
+class _BarUnderTrials(Progress):
+    board: Board | None = None
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        if self.board:
+            yield self.board.table(max(self.console.height - 5, 3), self.console.width)
+        yield from super().get_renderables()
 
 
 class ProgressView:
@@ -17,7 +29,7 @@ class ProgressView:
         self._shows_warnings = show_warnings
         self._console = terminal.console(stderr=True)
         self._live = self._console.is_terminal and not self._console.is_dumb_terminal
-        self._bar = Progress(
+        self._bar = _BarUnderTrials(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
             TextColumn("{task.fields[details]}", markup=False),
@@ -44,10 +56,13 @@ class ProgressView:
         if event.kind == "warning" and self._shows_warnings:
             self._console.print(f"Warning: {terminal.visible(event.message or '')}", style="yellow")
         elif event.kind == "stage":
-            self._bar.remove_task(self._task)
-            self._task = self._bar.add_task(terminal.visible(event.message or ""), total=None, details="")
-            self._stage_began = time.monotonic()
+            self._begin(terminal.visible(event.message or ""))
             self._line(terminal.visible(event.message or ""), always=True)
+        elif event.kind == "trial" and event.search:
+            self._bar.board = Board.after(self._bar.board, event)
+            if event.search.trial.status == "running":
+                self._begin(f"Trial {event.search.trial.number}")
+            self._line(terminal.visible(str(event.search.trial)), always=True)
         elif event.kind == "status" and event.status == "paused":
             self._console.print("The job is paused. This waits for `tunery jobs resume`; Ctrl-C leaves.")
         elif event.kind == "status" and event.message and event.status != "failed":
@@ -70,10 +85,15 @@ class ProgressView:
             self._metric = f"  held-out {shown[0]}"
             self._line(f"  step {event.step}: held-out {', '.join(shown)}", always=True)
 
+    def _begin(self, title: str) -> None:
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(title, total=None, details="")
+        self._stage_began = time.monotonic()
+
     def _advance(self, done: int, total: int, figures: str, seconds_left: float | None) -> None:
         details = f"{done}/{total}{figures}  {terminal.duration(seconds_left or 0)} left"
         self._bar.update(self._task, completed=done, total=total, details=details)
-        self._line(f"  {details}", always=bool(figures) and done in (1, total))
+        self._line(f"  {details}", always=bool(figures) and done in (1, total) and not self._bar.board)
 
     def _line(self, text: str, always: bool) -> None:
         if not self._live and (always or time.monotonic() - self._printed_at > _SECONDS_BETWEEN_LINES):

@@ -71,6 +71,7 @@ def _other_model_files(folder: Path, files: list[File]) -> list[str]:
         *model_files.PICKLED_WEIGHTS,
         *model_files.VOCABULARIES,
         *model_files.EXPORTS,
+        *model_files.SEARCH_REPORTS,
     )
     return [
         name

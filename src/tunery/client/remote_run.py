@@ -13,6 +13,7 @@ from typing import Any, TypeGuard
 from tunery.client import Client, folders, packing
 from tunery.presets.models import usual_teacher
 from tunery.specs import parsing
+from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, RequestError, some
@@ -45,6 +46,8 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     model, folder = _model(client, getattr(spec, "model", None))
     if isinstance(spec, RetrainSpec) and spec.distil.weight:
         settings["teacher"] = _model(client, spec.teacher or (usual_teacher(folder) if folder else None))[0]
+    if isinstance(spec, AutomlSpec) and spec.automl.models:
+        settings["automl.models"] = [_model(client, one)[0] for one in spec.automl.models]
     request = {
         "dataset": None
         if inputs.data is None
@@ -76,7 +79,7 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
                 (out / _RECEIPT).write_text(key or job.id)
             base = folder and (packing.local_base(folder) or folder)
             folders.download(client._transport, ("jobs", job.id), out, context.overwrite, base)
-    kind = pkgutil.resolve_name(f"tunery.specs.results:{facts.result}")
+    kind = pkgutil.resolve_name(f"tunery.specs.{facts.result}")
     return kind.model_validate(_with_local_names(result, action, out, getattr(spec, "model", None)))
 
 

@@ -15,7 +15,9 @@ BESIDE_A_GPU_BYTES = 4_000_000_000
 
 _COLUMNS = ("id", "org_id", "pool", "gpus", "memory_bytes")
 _HELD = union_all(
-    select(*attempts.c[_COLUMNS], literal(True).label("is_job")).where(attempts.c.ended_at.is_(None)),
+    select(*attempts.c[_COLUMNS], literal(True).label("is_job")).where(
+        attempts.c.ended_at.is_(None), ~attempts.c.leads
+    ),
     select(*replicas.c[_COLUMNS], literal(False).label("is_job")),
 )
 

@@ -46,6 +46,12 @@ def hold_out(
     return dataset.select(np.flatnonzero(~held)), dataset.select(np.flatnonzero(held))
 
 
+def halves(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    groups = np.random.default_rng(seed).permutation(np.unique(data.digest.groups))
+    is_first = np.isin(data.digest.groups, groups[::2])
+    return data.select(np.flatnonzero(is_first)), data.select(np.flatnonzero(~is_first))
+
+
 def _classes(dataset: Dataset) -> list[str]:
     """A tagged sentence belongs to its rarest type of entity. Tasks without labels form one class."""
     if dataset.task == TEXT_CLASSIFICATION:

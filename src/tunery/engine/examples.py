@@ -1,10 +1,11 @@
 """What a task hands to the engine. This module does not need torch."""
 
+import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import Any, overload
+from typing import IO, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from tunery.storage.spool import Spool
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float32]
+Remember = Callable[[Sequence["Example"], Callable[[], Floats]], Floats]
+"""Computes an array for these examples, or gives it as it was computed before."""
+_ABSENT = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +81,28 @@ class Examples(Sequence[Example]):
         self._packed.append([_packed(getattr(example, name)) for name in self._fields])
         self._lengths.append(len(example))
         self._first_reads.append(self._first_reads[-1] + len(example.read))
+
+    def write(self, file: IO[bytes]) -> None:
+        """As 32-bit integers alone. Each field is its number of dimensions, its shape and its values."""
+        for values in self._packed:
+            for value in values:
+                is_array = type(value) is tuple
+                head = [len(value[0]), *value[0]] if is_array else [_ABSENT] if value is None else [0, value]
+                file.write(np.array(head, np.int32).tobytes() + (value[1] if is_array else b""))
+
+    @classmethod
+    def read(cls, numbers: NDArray[np.int32], kind: type[Example]) -> "Examples":
+        examples, at = cls(), 0
+        while at < len(numbers):
+            values: dict[str, Any] = dict.fromkeys(field.name for field in fields(kind))
+            for name in values:
+                dimensions, at = int(numbers[at]), at + 1
+                if dimensions != _ABSENT:
+                    shape, start = numbers[at : at + dimensions].tolist(), at + dimensions
+                    at = start + math.prod(shape)
+                    values[name] = numbers[start:at].reshape(shape) if shape else int(numbers[start])
+            examples.append(kind(**values))
+        return examples
 
     def __len__(self) -> int:
         return len(self._lengths)

@@ -53,11 +53,12 @@ class Loop:
         self._evaluate()
         self._save()
 
-    def run(self) -> None:
+    def run(self, pause_at: float = math.inf) -> None:
+        """A pause adds no evaluation that could become the best, so it changes nothing in the run."""
         state, settings = self.state, self.settings
         self._started = time.monotonic()
         with deferred_interrupts() as interrupted:
-            while not state.finished:
+            while not state.finished and state.step < pause_at:
                 self._step()
                 if self._is_last_step() or state.step % settings.eval_every == 0:
                     self._evaluate()
@@ -65,13 +66,17 @@ class Loop:
                     self._is_last_step() or 0 < settings.patience <= state.evaluations_without_gain
                 )
                 stopping = interrupted.is_set() or self.context.should_stop()
-                if state.finished or stopping or state.best_step == state.step or self._checkpoint_is_due():
+                is_last_here = state.finished or stopping or state.step >= pause_at
+                if is_last_here or state.best_step == state.step or self._checkpoint_is_due():
                     self._save()
                 if stopping and not state.finished:
                     raise Interrupted(
                         f"Stopped after step {state.step} of {settings.max_steps} and saved "
                         f"{self._checkpoints.path(state.step)}. Run the same command again to resume."
                     )
+
+    def metrics_now(self) -> dict[str, float]:
+        return self.state.metrics or self._scores().metrics
 
     def _step(self) -> None:
         state = self.state
@@ -103,9 +108,7 @@ class Loop:
         if self._score is None:
             return
         state, name = self.state, self.settings.best_metric
-        scores = self._score()
-        if not math.isfinite(scores.metrics.get("loss", 0.0)):
-            raise Diverged(state.step, self.settings)
+        scores = self._scores()
         sign = -1 if self.settings.lower_is_better else 1
         gain = (
             math.inf if state.best_step is None else sign * (scores.metrics[name] - state.best_metrics[name])
@@ -120,6 +123,13 @@ class Loop:
                 scores.classes,
             )
         self.context.emit(Event(kind="evaluation", step=state.step, metrics=scores.metrics))
+
+    def _scores(self) -> Scores:
+        assert self._score
+        scores = self._score()
+        if not math.isfinite(scores.metrics.get("loss", 0.0)):
+            raise Diverged(self.state.step, self.settings)
+        return scores
 
     def _checkpoint_is_due(self) -> bool:
         if self.settings.checkpoint_every is None:

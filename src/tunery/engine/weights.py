@@ -49,6 +49,8 @@ def load(
             revision=source.revision,
             dtype=dtype,
             trust_remote_code=False,
+            # Otherwise, on a GPU, transformers fetches compiled code from the hub and runs it.
+            use_kernels=False,
             use_safetensors=is_confined() or None,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
@@ -64,6 +66,7 @@ def load(
                 source.base,
                 revision=source.revision,
                 config=network.config,
+                use_kernels=False,
                 use_safetensors=is_confined() or None,
                 dtype=dtype,
                 output_loading_info=True,

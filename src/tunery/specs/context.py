@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tunery.specs.children import Children
 from tunery.specs.errors import StopTraining
 from tunery.specs.events import Event
 from tunery.specs.records import Prediction, Record
@@ -19,6 +20,8 @@ class Inputs:
     eval: Any = None
     checkpoint: Path | None = None
     metric: Metric | None = None
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    """What other children of the same parent wrote."""
 
 
 @dataclass
@@ -31,6 +34,10 @@ class Context:
     finish_early: bool = False
     reserve: Callable[[int], None] = lambda _: None
     """Told the bytes of memory that the work needs, before it takes them. A server may end the attempt."""
+    children: Children | None = None
+    """Given by a server. Without one, an action runs its children itself."""
+    keep: Callable[[], None] = lambda: None
+    """Returns once `out`, as it is now, would outlast this machine."""
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from tunery.specs.search_results import SearchState
+
 EVENTS_VERSION = 1
 
 
@@ -21,6 +23,7 @@ class Event(BaseModel):
         "evaluation",
         "checkpoint",
         "finished",
+        "trial",
         "status",
         "log",
     ]
@@ -47,3 +50,4 @@ class Event(BaseModel):
     metrics: dict[str, float] | None = None
     path: str | None = None
     status: str | None = None
+    search: SearchState | None = None

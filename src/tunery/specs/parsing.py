@@ -8,13 +8,14 @@ from pydantic import BaseModel, ValidationError
 
 from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError, suggest
-from tunery.specs.registry import ACTIONS, action_name
+from tunery.specs.registry import PARTS, action_name, facts_of
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def spec_class(action: str) -> type[DataSpec]:
-    found: type[DataSpec] = pkgutil.resolve_name(f"tunery.specs.{ACTIONS[action_name(action)].spec}")
+    facts = facts_of(action if action in PARTS else action_name(action))
+    found: type[DataSpec] = pkgutil.resolve_name(f"tunery.specs.{facts.spec}")
     return found
 
 
@@ -124,6 +125,8 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should", 1)
         if problem["type"] == "string_pattern_mismatch":
             reason = f"it should be {_description(kind, key)}"
+        if key == "automl.space" and problem["type"] == "value_error":
+            return f"{key}: {reason}"
         # A union fails once for each member; the member that got furthest says most.
         if key not in problems or len(problem["loc"]) > key.count(".") + 2:
             shown = repr(problem["input"])[:80] if isinstance(problem["input"], str | int | float) else "that"

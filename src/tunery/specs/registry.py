@@ -54,13 +54,15 @@ class ActionFacts:
 
     spec: str
     result: str
-    gives: Literal["model", "data", "predictions"] | None = None
+    gives: Literal["model", "data", "predictions", "trial"] | None = None
     file: str | None = None
     """The usual name of the one file that it writes. Without one, it gives a folder."""
     needs_model: bool = False
     needs_data: bool = True
     takes_eval: bool = False
     job_defaults: Mapping[str, Any] = field(default_factory=dict)
+    leads: bool = False
+    """It computes nothing itself, but starts other jobs and waits for them."""
 
 
 MODEL_KEYS = ("model", "teacher")
@@ -71,21 +73,38 @@ _NO_CHECKPOINTS = {"train.keep_checkpoints": 0}
 _REMAKES = partial(ActionFacts, gives="model", needs_model=True, takes_eval=True)
 ACTIONS = {
     "train": ActionFacts(
-        "train:TrainSpec", "TrainResult", "model", takes_eval=True, job_defaults=_NO_CHECKPOINTS
+        "train:TrainSpec", "results:TrainResult", "model", takes_eval=True, job_defaults=_NO_CHECKPOINTS
     ),
-    "prune": _REMAKES("shrinking:PruneSpec", "PruneResult"),
-    "retrain": _REMAKES("shrinking:RetrainSpec", "TrainResult", job_defaults=_NO_CHECKPOINTS),
-    "export": _REMAKES("export:ExportSpec", "ExportResult", needs_data=False),
-    "optimize": _REMAKES("shrinking:OptimizeSpec", "OptimizeResult"),
-    "evaluate": ActionFacts("inference:EvaluateSpec", "EvaluateResult", needs_model=True),
+    "prune": _REMAKES("shrinking:PruneSpec", "results:PruneResult"),
+    "retrain": _REMAKES("shrinking:RetrainSpec", "results:TrainResult", job_defaults=_NO_CHECKPOINTS),
+    "export": _REMAKES("export:ExportSpec", "results:ExportResult", needs_data=False),
+    "optimize": _REMAKES("shrinking:OptimizeSpec", "results:OptimizeResult"),
+    "automl": ActionFacts(
+        "automl:AutomlSpec", "search_results:AutomlResult", "model", takes_eval=True, leads=True
+    ),
+    "evaluate": ActionFacts("inference:EvaluateSpec", "results:EvaluateResult", needs_model=True),
     "predict": ActionFacts(
-        "inference:PredictSpec", "PredictResult", "predictions", "predictions.jsonl", needs_model=True
+        "inference:PredictSpec", "results:PredictResult", "predictions", "predictions.jsonl", needs_model=True
     ),
-    "plan": ActionFacts("train:PlanSpec", "PlanResult", takes_eval=True),
-    "inspect": ActionFacts("data_actions:InspectSpec", "InspectResult", takes_eval=True),
-    "convert": ActionFacts("data_actions:ConvertSpec", "WriteResult", "data", "data.jsonl"),
-    "split": ActionFacts("data_actions:SplitSpec", "WriteResult", "data"),
+    "plan": ActionFacts("train:PlanSpec", "results:PlanResult", takes_eval=True),
+    "inspect": ActionFacts("data_actions:InspectSpec", "results:InspectResult", takes_eval=True),
+    "convert": ActionFacts("data_actions:ConvertSpec", "results:WriteResult", "data", "data.jsonl"),
+    "split": ActionFacts("data_actions:SplitSpec", "results:WriteResult", "data"),
 }
+# Internal. Only another job starts these.
+PARTS = {
+    "automl-survey": ActionFacts("automl:SurveySpec", "search_results:Survey"),
+    "automl-trial": ActionFacts("automl:TrialSpec", "search_results:TrialResult", "trial"),
+    "automl-verdict": ActionFacts("automl:VerdictSpec", "search_results:Verdict"),
+}
+
+
+def facts_of(action: str) -> ActionFacts:
+    return PARTS.get(action) or ACTIONS[action]
+
+
+def module_of(action: str) -> str:
+    return f"tunery.actions.{action.replace('-', '.')}"
 
 
 def action_name(action: str) -> str:

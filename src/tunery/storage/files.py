@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -82,12 +82,26 @@ def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
+def tells_of_full_disk(error: BaseException) -> bool:
+    """Also where a library, or a message of tunery's, has wrapped the system's error."""
+    return any(words in str(error) for words in ("No space left", "Disk quota exceeded", "disk is full"))
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     """For files that never change."""
     try:
         target.hardlink_to(source)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def link_all(source: Path, target: Path, is_wanted: Callable[[str], bool] = lambda _: True) -> None:
+    """The files of a run. Logs go on growing, so they are copied; any other file is only ever replaced."""
+    for name, path in visible_files(source).items():
+        if is_wanted(name):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            is_log = name.endswith(".jsonl") or name.startswith("tensorboard/")
+            (shutil.copyfile if is_log else link_or_copy)(path, target / name)
 
 
 def visible_files(folder: Path) -> dict[str, Path]:

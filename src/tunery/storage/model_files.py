@@ -24,6 +24,12 @@ PICKLED_WEIGHTS = (
 )
 EXPORTED_WEIGHTS = ("model.onnx*", "model.gguf", "model.plan")
 EXPORTS = ("model.onnx", "model.onnx.data", "model.gguf", "Modelfile", "optimize.png")
+SEARCH_REPORTS = (
+    "automl-spec.yaml",
+    "automl-leaderboard.csv",
+    "automl-progress.png",
+    "automl-importance.png",
+)
 CONFIGS = ("config.json", "adapter_config.json")
 SETTINGS = (
     *CONFIGS,

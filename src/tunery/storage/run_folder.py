@@ -17,14 +17,16 @@ from tunery.storage import files
 from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
 from tunery.storage.event_log import EVENTS_FILE
-from tunery.storage.model_files import EXPORTS, PICKLED_WEIGHTS, SAFE_WEIGHTS, SETTINGS
+from tunery.storage.model_files import EXPORTS, PICKLED_WEIGHTS, SAFE_WEIGHTS, SEARCH_REPORTS, SETTINGS
 from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
+SHARED = "checkpoints/shared/"
+"""The work that the trials of a search have in common."""
 _LOCK_FILE = ".tunery.lock"
 _TENSORBOARD_FILE = "tensorboard/events.out.tfevents.{}.tunery"
 # Left over from an earlier model, any of these would be loaded together with the new one.
-_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS)
+_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS, *SEARCH_REPORTS)
 
 
 class RunRecord(Document):
@@ -47,6 +49,7 @@ class RunFolder:
         self.checkpoints = Checkpoints(path / "checkpoints")
         self.lessons = self.checkpoints.folder / "teacher"
         """A teacher's outputs, kept until the model is published."""
+        self.shared = path / SHARED
         self._record = self.checkpoints.folder / RUN_FILE
 
     @contextmanager
@@ -91,7 +94,7 @@ class RunFolder:
                 "Choose another --out, or add --overwrite to replace it."
             )
         # A run that was killed as it began leaves nothing but a folder for its checkpoints, and its lessons.
-        inside = {*self.checkpoints.folder.glob("[!.]*")} - {self.lessons}
+        inside = {*self.checkpoints.folder.glob("[!.]*")} - {self.lessons, self.shared}
         if names and (names != ["checkpoints"] or inside):
             raise InputError(
                 f"{self.path} is not empty: it holds {some(names, 3)}. "
@@ -154,6 +157,11 @@ class RunFolder:
         record = self.unfinished()
         if record is not None:
             record.model_copy(update={"diverged": True}).write(self._record)
+
+    def forget_unfinished(self) -> None:
+        if self._record.is_file():
+            self.checkpoints.keep(0)
+            self._record.unlink()
 
     def remove_checkpoints(self) -> None:
         self.checkpoints.keep(0)

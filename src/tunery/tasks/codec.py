@@ -87,6 +87,7 @@ class Codec(ABC):
     reads_in_windows = False
     writes = False
     """Whether its predictions are generated, token by token."""
+    example_kind: ClassVar[type[Example]] = Example
     text_fields: ClassVar[tuple[str, ...]] = ("text",)
     """What a caller with raw text gives."""
     optional_text_fields: ClassVar[tuple[str, ...]] = ()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from tunery.engine.examples import Example
+from tunery.engine.examples import Example, Remember
 from tunery.engine.objective import Objective, targets_of
 from tunery.engine.path import ModelPath
 from tunery.engine.weights import LoadedModel
@@ -64,7 +64,12 @@ class TaskObjective(Objective):
         self.smoothing = options.label_smoothing or 0.0
 
     def fit_head(
-        self, path: ModelPath, examples: Sequence[Example], untrained: list[str], context: Context
+        self,
+        path: ModelPath,
+        examples: Sequence[Example],
+        untrained: list[str],
+        context: Context,
+        remember: Remember,
     ) -> float:
         """For the tasks whose recipe has it. Returns the share of the errors of guessing that is left."""
         raise NotImplementedError

@@ -12,11 +12,13 @@ from tunery.backends.environment import CACHE_VARIABLE, hub_cache
 from tunery.backends.masking import Mask
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
+from tunery.specs.registry import facts_of
 from tunery.specs.service.attempts import RESULT_FILE, Assignment, Ending, Order, Reservation
 from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
 from tunery.worker.link import Link, ServerFault
+from tunery.worker.relay import Relay
 from tunery.worker.reporter import Reporter
 from tunery.worker.running import OUT
 from tunery.worker.transfers import CheckpointSender, Transfers
@@ -39,6 +41,7 @@ class Attempt:
         }
         self._mask = Mask(hidden | {f"{folder}{os.sep}": "", str(folder): ".", str(self._caches): "(cache)"})
         self._transfers = Transfers(self._link)
+        self._relay = Relay(self._link, self._transfers, folder)
         self._reporter = Reporter(self._link, self._job.heartbeat_seconds, self._stop)
         self._stopping = False
 
@@ -63,7 +66,8 @@ class Attempt:
         child.send({"action": job.action, "variables": variables})
         printing = threading.Thread(target=self._pass_output_on, daemon=True)
         printing.start()
-        child.send({"spec": job.spec, "output": job.output, "inputs": self._fetch_inputs()})
+        inputs = self._fetch_inputs() | (job.input_ids if facts_of(job.action).leads else {})
+        child.send({"spec": job.spec, "output": job.output, "inputs": inputs})
         checkpoints = CheckpointSender(
             self._transfers, lambda message: self._tell(kind="warning", message=message)
         )
@@ -103,6 +107,11 @@ class Attempt:
                 self._tell(**message["event"])
             elif "snapshot" in message:
                 checkpoints.offer(message["step"], self._folder / message["snapshot"])
+            elif "keep" in message:
+                self._transfers.send_checkpoint(message["keep"], self._folder / OUT)
+                self._child.send({})
+            elif "children" in message:
+                self._child.send(self._relay.answer(**message["children"]))
             elif "reserve" in message:
                 self._reporter.flush()
                 reply = self._link.call("POST", "/reservation", Reservation(memory_bytes=message["reserve"]))

@@ -3,7 +3,6 @@
 import json
 import os
 import queue
-import shutil
 import sys
 import tempfile
 import threading
@@ -22,12 +21,12 @@ from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.events import Event
-from tunery.specs.registry import ACTIONS, MODEL_KEYS
+from tunery.specs.registry import MODEL_KEYS, facts_of, module_of
 from tunery.specs.service.attempts import RESULT_FILE
 from tunery.storage import files, model_files
+from tunery.worker.children import ServerChildren
 
 OUT = Path("out")
-_FULL_DISK = ("No space left", "Disk quota exceeded", "disk is full")
 
 
 class _Worker:
@@ -59,6 +58,14 @@ class _Worker:
             self.receive()
             self._reserved = memory_bytes
 
+    def keep(self) -> None:
+        self.send(keep=next(self._snapshots))
+        self.receive()
+
+    def ask_about_children(self, question: dict[str, Any]) -> dict[str, Any]:
+        self.send(children=question)
+        return self.receive()
+
     def tell(self, event: Event) -> None:
         self.send(event=event.model_dump(exclude_none=True))
         if event.kind == "checkpoint":
@@ -81,17 +88,17 @@ def _die() -> NoReturn:
 
 def _snapshot(target: Path) -> Path:
     """A checkpoint is the whole output folder: put back, the same command resumes from it."""
-    for name, path in files.visible_files(OUT).items():
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        # Logs go on growing, and a saved step never changes.
-        is_fixed = name.startswith("checkpoints/") and not name.endswith(".jsonl")
-        (files.link_or_copy if is_fixed else shutil.copyfile)(path, target / name)
+    files.link_all(OUT, target)
     return target
 
 
 def _bundle_base() -> None:
     """An adapter of a tenant's own model takes that model along. On the server the two share their blobs."""
-    if (base := model_files.base_of_adapter(OUT)) and base.startswith("./"):
+    if (
+        (base := model_files.base_of_adapter(OUT))
+        and base.startswith("./")
+        and base != model_files.BUNDLED_BASE
+    ):
         (target := OUT / model_files.BUNDLED_BASE).mkdir(exist_ok=True)
         for name in model_files.safe_part(path.name for path in Path(base).iterdir()):
             files.link_or_copy(Path(base, name), target / name)
@@ -106,19 +113,27 @@ def _run(worker: _Worker) -> dict[str, Any]:
     first = worker.receive()
     os.environ.update(first["variables"])
     actions.quieten_libraries()
-    action, facts = first["action"], ACTIONS[first["action"]]
-    import_module(f"tunery.actions.{action}")  # while the inputs arrive
+    action, facts = first["action"], facts_of(first["action"])
+    import_module(module_of(action))  # while the inputs arrive
     job = worker.receive()
     paths, asked = job["inputs"], parsing.from_stored(parsing.spec_class(action), job["spec"])
     settings = {key: value for key, value in facts.job_defaults.items() if key not in parsing.given(asked)}
-    settings |= {key: paths[key] for key in MODEL_KEYS if key in paths}
+    # A leader has only the ids of its inputs, and keeps the name that the user gave.
+    settings |= {
+        key: paths[key] for key in MODEL_KEYS if key in paths and not (facts.leads and getattr(asked, key))
+    }
     spec = parsing.changed(asked, settings)
     out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
-    context = Context(out, listeners=[worker.tell], reserve=worker.reserve)
-    result = actions.run(action, spec, Inputs(paths.get("data"), paths.get("eval")), context).model_dump(
-        mode="json"
+    children = ServerChildren(worker.ask_about_children)
+    context = Context(
+        out, listeners=[worker.tell], reserve=worker.reserve, children=children, keep=worker.keep
     )
-    if facts.gives == "model":
+    folders = {
+        name.removeprefix("folder-"): Path(path) for name, path in paths.items() if name.startswith("folder-")
+    }
+    inputs = Inputs(paths.get("data"), paths.get("eval"), folders=folders)
+    result = actions.run(action, spec, inputs, context).model_dump(mode="json")
+    if facts.gives in ("model", "trial"):
         _bundle_base()
     Path(RESULT_FILE).write_text(json.dumps(result))
     return {"outcome": "succeeded"} | {
@@ -127,7 +142,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
 
 
 def _report_of(error: Exception) -> dict[str, Any]:
-    if any(words in str(error) for words in _FULL_DISK):
+    if files.tells_of_full_disk(error):
         return {"outcome": "fault", "error": "The server's disk filled up."}
     if isinstance(error, Interrupted):
         return {"outcome": "stopped"}

@@ -20,7 +20,7 @@ from tunery.storage.model_output import ModelOutput
 
 
 def run(spec: OptimizeSpec, inputs: Inputs, context: Context) -> OptimizeResult:
-    require_export_extra("optimize", "onnx", "onnxruntime", "matplotlib")
+    require_export_extra("optimize", "onnx", "onnxruntime")
     output = ModelOutput(context.out, context.overwrite)
     with output.folder.locked():
         spec = with_model_settled(spec)

@@ -1,13 +1,10 @@
 """What `optimize` tells of its choice: the final score and how sure it is, a plot, and a card."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tunery.actions.cards import derived_card, table
-from tunery.engine.examples import Example, Examples, Floats
+from tunery.actions.comparing import Measured
 from tunery.exporting.gate import points_lost
 from tunery.specs.context import Context
 from tunery.specs.results import Candidate, OptimizeResult
@@ -15,43 +12,21 @@ from tunery.tasks.answering import Answerer
 from tunery.tasks.codec import Encoded
 
 PLOT_FILE = "optimize.png"
-_PARTS = 20
 
 
 def compare(
     source: Answerer, chosen: Answerer, encoded: Encoded, metric: str, context: Context
 ) -> dict[str, Any]:
-    """The drop's standard error is from how it varies over parts of the rows."""
-    outputs = [runner.outputs(encoded, context.progress) for runner in (source, chosen)]
-    before, after = (source.codec.score(encoded, one).metrics for one in outputs)
-    order = np.random.default_rng(0).permutation(len(encoded.records))
-    parts = [sorted(rows.tolist()) for rows in np.array_split(order, min(_PARTS, len(order)))]
-    grouped = map(encoded.by_record, outputs)
-    scores = [[_score(source, encoded, one, rows, metric) for rows in parts] for one in grouped]
-    drops = 100 * np.subtract(scores[0], scores[1])
-    drops = drops[np.isfinite(drops)]
+    before, after = (
+        Measured.of(source.codec, encoded, runner.outputs(encoded, context.progress))
+        for runner in (source, chosen)
+    )
     return {
-        "source_metrics": before,
-        "metrics": after,
-        "drop": points_lost(before[metric], after[metric]),
-        "drop_error": float(drops.std(ddof=1) / np.sqrt(len(drops))) if len(drops) > 1 else 100.0,
+        "source_metrics": before.metrics,
+        "metrics": after.metrics,
+        "drop": points_lost(before.metrics[metric], after.metrics[metric]),
+        "drop_error": 100 * before.error_against(after, metric),
     }
-
-
-def _score(
-    runner: Answerer,
-    encoded: Encoded,
-    by_record: list[list[tuple[Example, Floats]]],
-    rows: list[int],
-    metric: str,
-) -> float:
-    examples, kept = Examples(), []
-    for place, row in enumerate(rows):
-        for example, output in by_record[row]:
-            examples.append(replace(example, record=place))
-            kept.append(output)
-    part = Encoded([encoded.records[row] for row in rows], examples, [])
-    return runner.codec.score(part, kept).metrics[metric] if kept else np.nan
 
 
 def doubts(result: OptimizeResult, max_drop: float) -> list[str]:

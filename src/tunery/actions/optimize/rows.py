@@ -8,7 +8,7 @@ from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
-from tunery.data.splitting import Keys, hold_out
+from tunery.data.splitting import Keys, halves, hold_out
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
@@ -58,7 +58,7 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
     if given and spare and len(spare) >= min(_ENOUGH_TO_CHOOSE, len(given) // 2):
         choice, report = spare, given
     else:
-        choice, report = _halves(given or spare, spec.seed)
+        choice, report = halves(given or spare, spec.seed)
     if not (choice and report):
         raise InputError(
             f"optimize needs rows that {spec.model} was never trained on, to choose and to report on, and "
@@ -75,9 +75,3 @@ def _spare_rows(whole: Dataset, share: float, seen: Keys, spec: OptimizeSpec) ->
     if spec.eval.holdout is None and 2 * is_used.sum() >= len(whole):
         return whole.select(np.flatnonzero(is_used)), whole.select(np.flatnonzero(~is_used))
     return hold_out(whole, share, spec.seed, trained=seen)
-
-
-def _halves(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-    groups = np.random.default_rng(seed).permutation(np.unique(data.digest.groups))
-    is_first = np.isin(data.digest.groups, groups[::2])
-    return data.select(np.flatnonzero(is_first)), data.select(np.flatnonzero(~is_first))

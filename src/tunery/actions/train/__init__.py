@@ -22,8 +22,12 @@ def run(
     context: Context,
     given: TrainingData | None = None,
     lessons: Path | None = None,
+    share: float | None = None,
 ) -> TrainResult:
-    """An action that trains several times gives its own rows, and one place for a teacher's outputs."""
+    """An action that trains several times gives its own rows, and one place for a teacher's outputs.
+
+    With a `share`, this is a trial of a search: it raises `Paused` when it has come that far in its run.
+    """
     if context.out is None:
         raise InputError("train needs a folder for the model. Name one with --out.")
     require_installed(spec.tracking)
@@ -54,7 +58,7 @@ def run(
         context.stage("Planning" if checkpoint is None else "Loading the model")
         from tunery.actions.train.session import Session
 
-        session = Session(data, inputs.metric, folder, record, context, lessons or folder.lessons)
+        session = Session(data, inputs.metric, folder, record, context, lessons or folder.lessons, share)
         return session.train(spec, checkpoint)
 
 

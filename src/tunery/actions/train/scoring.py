@@ -8,12 +8,13 @@ from tunery.specs.context import Metric
 from tunery.specs.errors import InputError
 from tunery.specs.results import Scores
 from tunery.tasks.assembly import Runner
+from tunery.tasks.codec import Encoded
 
 
 class Scorer:
-    def __init__(self, runner: Runner, held: Dataset, metric: Metric | None) -> None:
+    def __init__(self, runner: Runner, held: Dataset, encoded: Encoded, metric: Metric | None) -> None:
         self._runner, self._metric = runner, metric
-        self.encoded = runner.codec.encode(held, labelled=True)
+        self.encoded = encoded
         # A model that writes text is scored on the given replies, but predicts from the prompts alone.
         writes = metric is not None and runner.codec.writes
         self._inputs = runner.codec.encode(held, labelled=False) if writes else self.encoded

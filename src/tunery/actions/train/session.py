@@ -1,5 +1,6 @@
 """Takes a run from its model, or from a checkpoint, to the published result."""
 
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +10,10 @@ from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import planning
 from tunery.actions.train.identity import MAY_CHANGE
+from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
+from tunery.actions.train.sharing import SharedWork
 from tunery.actions.train.start import Start, new_start, resumed_start
 from tunery.actions.train.teaching import Student, attach_lessons
 from tunery.engine import hardware, weights
@@ -57,9 +60,11 @@ class Session:
         record: RunRecord,
         context: Context,
         lessons: Path,
+        share: float | None = None,
     ) -> None:
         self.data, self.metric, self.folder, self.record, self.context = data, metric, folder, record, context
         self.lessons, self.teacher_metrics = lessons, dict[str, float]()
+        self.share, self.shared = share, SharedWork(folder.shared if share else None)
         self.task = Task(data.train.task)
         self.log = EventLog(folder.path)
         self.began = time.monotonic()
@@ -75,11 +80,20 @@ class Session:
                 loop = self._resume(asked, checkpoint, machine) if checkpoint else self._begin(asked, machine)
                 self.context.stage("Training")
                 with tracked(self.spec, self.record.run_id, self.folder.path, loop.state, self.context):
-                    loop.run()
+                    self._run(loop)
         except Diverged:
             self.folder.mark_diverged()
             raise
         return self.publisher.publish(self.folder, self.task.kind, self.context)
+
+    def _run(self, loop: Loop) -> None:
+        steps, first, began = loop.settings.max_steps, loop.state.step, time.monotonic()
+        loop.run(math.ceil(round((self.share or 1) * steps, 6)))
+        if not loop.state.finished:
+            step, pace = loop.state.step, (time.monotonic() - began) / max(loop.state.step - first, 1)
+            began, metrics = time.monotonic(), loop.metrics_now()
+            scoring = (time.monotonic() - began) * math.ceil((steps - step) / loop.settings.eval_every)
+            raise Paused(self.spec, metrics, step, pace * (steps - step) + scoring)
 
     def _begin(self, asked: TrainSpec, machine: Hardware) -> Loop:
         context, task = self.context, self.task
@@ -163,7 +177,8 @@ class Session:
         """Encodes the data and chooses the path. A resumed run keeps the path that it had."""
         model, labels, options = self.start.model, self.start.labels, self.spec.train
         codec = self.task.make_codec(self.start.base, model, labels, options.max_length or 0, self.spec)
-        encoded = codec.encode(self.data.train, labelled=True)
+        self.shared.describe(self.spec, self.data, codec, model)
+        encoded = self.shared.encoded("train", codec, self.data.train)
         self.context.warn(*encoded.warnings)
         self.examples = encoded.examples
         objective = self.task.objective(model.network)
@@ -178,7 +193,9 @@ class Session:
         elif options.fast_path:
             path = FastPath(objective, self.examples)
         self.runner = Runner(codec, objective, path)
-        self.scorer = Scorer(self.runner, self.data.held, self.metric) if self.data.held else None
+        self.scorer = None
+        if held := self.data.held:
+            self.scorer = Scorer(self.runner, held, self.shared.encoded("held", codec, held), self.metric)
 
     def _score_the_start(self, asked: TrainSpec) -> dict[str, float]:
         """This also tries the user's metric, before any time is spent on training."""
@@ -188,7 +205,7 @@ class Session:
             return {}
         self.context.stage("Scoring the starting model")
         self.context.warn(*self.scorer.encoded.warnings)
-        metrics = self.scorer().metrics
+        metrics = self.shared.starting_metrics(self.scorer)
         if self.metric is not None:
             best = asked.train.best_metric or next(iter(metrics))
             require_metric(best, list(metrics))
@@ -198,7 +215,9 @@ class Session:
     def _fit_head(self, plan: Plan) -> None:
         self.context.stage("Fitting the head on frozen features")
         model, runner = self.start.model, self.runner
-        errors_left = runner.objective.fit_head(runner.path, self.examples, model.untrained, self.context)
+        errors_left = runner.objective.fit_head(
+            runner.path, self.examples, model.untrained, self.context, self.shared.features
+        )
         if errors_left <= recipes.FEW_ERRORS_LEFT:
             gentle = planner.gentle_settings(plan)
             self.spec = parsing.changed(self.spec, gentle)

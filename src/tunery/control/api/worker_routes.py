@@ -1,6 +1,8 @@
 """/api/v1/attempt: what a worker calls, with a token that is good for one attempt."""
 
-from fastapi import Request
+from typing import Annotated
+
+from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
@@ -8,11 +10,24 @@ from tunery.control.api import downloads, uploads
 from tunery.control.api.guard import LiveAttempt, ServerState, needs, router
 from tunery.control.errors import TooLarge
 from tunery.control.files import sets
-from tunery.control.jobs import attempts
-from tunery.specs.service.attempts import Assignment, Blob, Checkpoint, Ending, Heartbeat, Order, Reservation
+from tunery.control.jobs import attempts, children
+from tunery.specs.children import Child
+from tunery.specs.service.attempts import (
+    Assignment,
+    Blob,
+    Checkpoint,
+    ChildReport,
+    ChildReports,
+    Ending,
+    Heartbeat,
+    Order,
+    Reservation,
+    StoredFile,
+)
 
 routes = router("/attempt", "Workers (internal)")
 _WORKER = needs("worker")
+_Key = Annotated[str, Query(max_length=100, description="What the job calls its child.")]
 
 
 @routes.get("", openapi_extra=_WORKER)
@@ -55,6 +70,33 @@ async def store_blob(request: Request, state: ServerState, attempt: LiveAttempt)
 @routes.put("/checkpoint", status_code=204, openapi_extra=_WORKER)
 def register_checkpoint(checkpoint: Checkpoint, state: ServerState, attempt: LiveAttempt) -> None:
     attempts.register_checkpoint(state, attempt, checkpoint)
+
+
+@routes.post("/children", openapi_extra=_WORKER)
+def start_child(child: Child, state: ServerState, attempt: LiveAttempt) -> ChildReport:
+    return children.start(state, attempt, child)
+
+
+@routes.get("/children", openapi_extra=_WORKER)
+def look_at_children(
+    request: Request,
+    state: ServerState,
+    attempt: LiveAttempt,
+    key: Annotated[list[str], Query(max_length=100)],
+) -> ChildReports:
+    return children.reports(state, attempt, key, request.app.state.service.backend.capacity())
+
+
+@routes.get("/children/files", openapi_extra=_WORKER)
+def list_files_of_child(key: _Key, state: ServerState, attempt: LiveAttempt) -> list[StoredFile]:
+    return children.files_of(state, attempt, key)
+
+
+@routes.delete("/children/files", status_code=204, openapi_extra=_WORKER)
+def discard_child(
+    key: _Key, state: ServerState, attempt: LiveAttempt, sparing: Annotated[str, Query(max_length=200)] = ""
+) -> None:
+    children.discard(state, attempt, key, sparing)
 
 
 @routes.post("/end", status_code=204, openapi_extra=_WORKER)

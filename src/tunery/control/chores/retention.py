@@ -30,6 +30,7 @@ def _remove_some(tx: Connection, caller: Caller, before: float) -> bool:
     old_jobs = select(jobs.c.id).where(
         jobs.c.org_id == caller.org_id,
         jobs.c.finished_at < before,
+        jobs.c.part_of.is_(None),
         ~exists().where(links.c.target_id == jobs.c.id),
     )
     table = schema.assets

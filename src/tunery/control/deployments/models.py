@@ -15,8 +15,8 @@ from tunery.control.store.schema import jobs
 from tunery.presets.architecture import Architecture
 from tunery.presets.catalogue import Preset, preset_for, presets
 from tunery.presets.facts import facts_of
+from tunery.specs import registry
 from tunery.specs.errors import InputError
-from tunery.specs.registry import ACTIONS
 from tunery.specs.service.assets import Lineage
 from tunery.specs.service.attempts import StoredFile
 from tunery.storage import model_files
@@ -57,7 +57,7 @@ def find(tx: Connection, org_id: str, reference: str) -> Source:
             )
         raise assets.not_found(tx, org_id, "model", reference)
     job = rows.find(tx, jobs, org_id, reference)
-    if ACTIONS[job.action].gives != "model":
+    if registry.facts_of(job.action).gives != "model":
         raise Conflict(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
     if job.status != "succeeded":
         raise Conflict(f"{job.id} is {job.status}. Only the model of a job that succeeded can be deployed.")

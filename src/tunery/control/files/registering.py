@@ -7,7 +7,7 @@ from tunery.control.errors import Conflict
 from tunery.control.files import assets, links, sets
 from tunery.control.store import rows, schema
 from tunery.control.store.rows import Row
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import facts_of
 from tunery.specs.service.assets import Lineage, Origin
 
 _MOST_GENERATIONS = 20
@@ -15,7 +15,7 @@ _MOST_GENERATIONS = 20
 
 def register(tx: Connection, caller: Caller, name: str, job_id: str) -> Row:
     job = rows.find(tx, schema.jobs, caller.org_id, job_id)
-    if ACTIONS[job.action].gives != "model":
+    if facts_of(job.action).gives != "model":
         raise Conflict(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
     if job.status != "succeeded":
         raise Conflict(f"{job.id} is {job.status}. Only the model of a job that succeeded can be registered.")

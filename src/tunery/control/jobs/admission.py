@@ -16,10 +16,12 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import attempts, jobs, orgs
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import ACTIONS, facts_of
 
 _PLANNING_BYTES = 700_000_000
 _TOKEN_PREFIX = "attempt_"
+_LEADERS = [name for name, facts in ACTIONS.items() if facts.leads]
+_MOST_LEADERS_OF_AN_ORG, _MOST_LEADERS_IN_A_POOL = 4, 16
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,13 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
     ready = ready.order_by(jobs.c.turn).limit(1)
     if (job := tx.execute(ready).first()) is None:
         return None
+    if job.action in _LEADERS:
+        if (wait := _no_room_to_lead(tx, org_id, pool, capacity)) is None:
+            return _Start(job, [], 0)
+        # It must not hold up the children of those that run.
+        ready = ready.where(jobs.c.action.not_in(_LEADERS))
+        if (job := tx.execute(ready).first()) is None:
+            return wait
     if quotas.running_jobs is not None and len(own) >= quotas.running_jobs:
         return _Wait(f"The organisation's quota is {count(quotas.running_jobs, 'running job')}.")
     if capacity.trouble:
@@ -97,7 +106,9 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
         gpus = holdings.free_gpus(here, capacity)[:1]
         is_at_quota = quotas.gpus is not None and holdings.gpus_of(held, org_id) >= quotas.gpus
         if is_at_quota or not gpus:
-            if (job := tx.execute(ready.where(~jobs.c.wants_gpu)).first()) is None:
+            if (
+                job := tx.execute(ready.where(~jobs.c.wants_gpu, jobs.c.action.not_in(_LEADERS))).first()
+            ) is None:
                 quota = f"The organisation's quota is {count(quotas.gpus or 0, 'GPU')}."
                 return _Wait(quota if is_at_quota else "Every GPU is in use.")
             gpus = []
@@ -113,9 +124,22 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
     return _Start(job, gpus, memory)
 
 
+def _no_room_to_lead(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Wait | None:
+    """A job that only waits for its children takes no slot, or it could keep them from ever running."""
+    if organisations.quotas_of(organisations.get(tx, org_id)).running_jobs == 0:
+        return _Wait("The organisation's quota is 0 running jobs.")
+    leading = [one for one in _live_attempts(tx) if one.leads]
+    if sum(one.org_id == org_id for one in leading) >= _MOST_LEADERS_OF_AN_ORG:
+        return _Wait(f"An organisation runs {_MOST_LEADERS_OF_AN_ORG} searches at a time.")
+    if sum(one.pool == pool for one in leading) >= _MOST_LEADERS_IN_A_POOL:
+        return _Wait(f"The server runs {_MOST_LEADERS_IN_A_POOL} searches at a time.")
+    return _Wait(capacity.trouble) if capacity.trouble else None
+
+
 def _begin(tx: Connection, start: _Start, pool: str, lease_seconds: float) -> Launch:
     job, gpus = start.job, start.gpus
-    needs_torch = ACTIONS[job.action].gives != "data"
+    facts = facts_of(job.action)
+    needs_torch = facts.gives != "data" and not facts.leads
     launch, now = Launch(new_id("attempt"), new_token(_TOKEN_PREFIX), gpus, needs_torch), time.time()
     tx.execute(
         insert(attempts).values(
@@ -126,6 +150,7 @@ def _begin(tx: Connection, start: _Start, pool: str, lease_seconds: float) -> La
             pool=pool,
             digest=digest(launch.token),
             gpus=gpus,
+            leads=facts.leads,
             memory_bytes=start.memory_bytes,
             started_at=now,
             lease_until=now + lease_seconds,

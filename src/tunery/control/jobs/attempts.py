@@ -16,7 +16,7 @@ from tunery.control.ids import digest
 from tunery.control.jobs import journal, lifecycle
 from tunery.control.state import State
 from tunery.control.store.rows import Row
-from tunery.control.store.schema import assets, attempts, files
+from tunery.control.store.schema import assets, attempts, files, jobs
 from tunery.specs import parsing
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
@@ -39,13 +39,14 @@ def holder_of(state: State, token: str) -> Row:
 def assignment(state: State, attempt: Row) -> Assignment:
     with state.database.reading() as tx:
         job = lifecycle.get(tx, attempt.job_id)
-        inputs = {name: sets.listed(tx, one) for name, one in job.inputs.items() if name != "parent"}
+        needed = {} if attempt.leads else job.inputs
+        inputs = {name: sets.listed(tx, one) for name, one in needed.items() if name != "parent"}
         model = job.inputs.get("model")
         if named := tx.execute(select(assets.c.name, assets.c.version).where(assets.c.id == model)).first():
             model = f"{named.name}-v{named.version}"
         checkpoint = sets.listed(tx, sets.checkpoint_of(job.id))
         spec = parsing.from_stored(parsing.spec_class(job.action), job.spec)
-        secrets = _secrets(state, tx, job.org_id, parsing.flatten(spec))
+        secrets = {} if attempt.leads else _secrets(state, tx, job.org_id, parsing.flatten(spec))
     calls_out = addresses_in(spec) or "WANDB_API_KEY" in secrets
     return Assignment(
         job=job.id,
@@ -53,6 +54,7 @@ def assignment(state: State, attempt: Row) -> Assignment:
         spec=job.spec,
         output=job.output,
         inputs=inputs,
+        input_ids=job.inputs,
         model=model,
         checkpoint=checkpoint,
         secrets=secrets,
@@ -63,7 +65,7 @@ def assignment(state: State, attempt: Row) -> Assignment:
 
 
 def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
-    with _live(state, attempt) as (tx, attempt):
+    with live(state, attempt) as (tx, attempt):
         news = beat.events[max(attempt.sequence + 1 - beat.first_sequence, 0) :]
         sequence = max(attempt.sequence, beat.first_sequence + len(beat.events) - 1)
         lease_until = time.time() + state.settings.lease_seconds
@@ -84,7 +86,7 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
 def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -> Order:
     """If the planned memory is not free, the job waits in the queue, and is then admitted by that figure."""
     memory_bytes = min(memory_bytes, capacity.memory_bytes)
-    with holdings.POOL_LOCK, _live(state, attempt) as (tx, attempt):
+    with holdings.POOL_LOCK, live(state, attempt) as (tx, attempt):
         if attempt.gpus:  # The figure is for its GPU, which it has to itself.
             return Order(stop=False)
         lifecycle.change(tx, attempt.job_id, memory_bytes=memory_bytes)
@@ -100,9 +102,10 @@ def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -
 def require_readable(state: State, attempt: Row, blob_id: str) -> None:
     with state.database.reading() as tx:
         owners = [*lifecycle.get(tx, attempt.job_id).inputs.values(), sets.checkpoint_of(attempt.job_id)]
-        if not tx.scalar(
-            select(files.c.path).where(files.c.blob_id == blob_id, files.c.owner.in_(owners)).limit(1)
-        ):
+        if attempt.leads:
+            children = tx.scalars(select(jobs.c.id).where(jobs.c.part_of == attempt.job_id)).all()
+            owners += [*children, *map(sets.result_of, children)]
+        if set(owners).isdisjoint(tx.scalars(select(files.c.owner).where(files.c.blob_id == blob_id))):
             raise NotFound("blob", blob_id)
 
 
@@ -113,7 +116,7 @@ def drop_unnamed(state: State, attempt: Row) -> None:
 
 
 def register_checkpoint(state: State, attempt: Row, checkpoint: Checkpoint) -> None:
-    with _live(state, attempt) as (tx, attempt):
+    with live(state, attempt) as (tx, attempt):
         job = lifecycle.get(tx, attempt.job_id)
         sets.replace(tx, job.org_id, sets.checkpoint_of(job.id), checkpoint.files)
         is_progress = checkpoint.step != job.progress.get("checkpoint_step")
@@ -141,7 +144,7 @@ def end(state: State, attempt: Row, ending: Ending) -> None:
 
 
 @contextmanager
-def _live(state: State, attempt: Row) -> Iterator[tuple[Connection, Row]]:
+def live(state: State, attempt: Row) -> Iterator[tuple[Connection, Row]]:
     with state.database.writing(attempt.org_id) as tx:
         current = tx.execute(
             select(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
@@ -174,6 +177,9 @@ def _taken_from(news: Sequence[Event], job: Row) -> dict[str, Any]:
             names = {"epoch", "step", "total_steps", "loss", "eta_seconds"}
             progress |= event.model_dump(include=names, exclude_none=True)
         elif event.kind == "evaluation":
+            metrics = event.metrics or {}
+        elif event.kind == "trial":
+            progress |= {"step": event.done, "total_steps": event.total, "eta_seconds": event.eta_seconds}
             metrics = event.metrics or {}
         elif event.kind == "warning" and event.message:
             warnings[event.message] = None

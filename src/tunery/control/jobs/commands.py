@@ -1,6 +1,6 @@
 """What a member can do to a job. Asking again for what already holds is no error."""
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, select
 
 from tunery.control.accounts.callers import Caller
 from tunery.control.chores import pushes
@@ -11,24 +11,8 @@ from tunery.control.jobs.submitting import require_room_in_queue
 from tunery.control.store import rows
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
-from tunery.specs.service.jobs import ENDED, Status
+from tunery.specs.service.jobs import ENDED
 
-# For each command, the status that each status goes to.
-_MOVES: dict[str, dict[Status, Status]] = {
-    "cancel": {
-        **dict.fromkeys(("queued", "paused", "cancelled"), "cancelled"),
-        **dict.fromkeys(("starting", "running", "pausing", "cancelling"), "cancelling"),
-    },
-    "pause": {
-        "queued": "paused",
-        "paused": "paused",
-        "starting": "pausing",
-        "running": "pausing",
-        "pausing": "pausing",
-    },
-    "resume": {"paused": "queued", "queued": "queued", "starting": "starting", "running": "running"},
-    "retry": {"failed": "queued", "cancelled": "queued"},
-}
 _ADVICE = {
     "cancel": "It has already ended.",
     "pause": "Only a queued or running job can pause.",
@@ -39,9 +23,11 @@ _ADVICE = {
 
 def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     job = rows.find(tx, jobs, caller.org_id, job_id)
+    if job.part_of and command in ("retry", "push"):
+        raise Conflict(f"{job.id} is a part of {job.part_of}. {command.capitalize()} that instead.")
     if command == "push":
         return _push(tx, caller, job)
-    if (status := _MOVES[command].get(job.status)) is None:
+    if (status := lifecycle.MOVES[command].get(job.status)) is None:
         raise Conflict(f"Cannot {command} {job.id}, whose status is {job.status}. {_ADVICE[command]}")
     if status == job.status:
         return job
@@ -53,8 +39,7 @@ def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     if reason:
         raise Conflict(f"Cannot retry {job.id}. {reason}")
     require_room_in_queue(tx, caller.org_id)
-    fresh = {"faults": 0, "run_seconds": 0, "not_before": 0, "error": None, "error_kind": None}
-    return lifecycle.move(tx, job, status, why, waits_for=waits_for, **fresh)
+    return lifecycle.move(tx, job, status, why, waits_for=waits_for, **lifecycle.AFRESH)
 
 
 def _push(tx: Connection, caller: Caller, job: Row) -> Row:
@@ -66,12 +51,18 @@ def _push(tx: Connection, caller: Caller, job: Row) -> Row:
 
 
 def remove(tx: Connection, caller: Caller, job_id: str) -> None:
-    """A registered model keeps its files."""
+    """Its children go with it. A registered model keeps its files."""
     job = rows.find(tx, jobs, caller.org_id, job_id)
     if job.status not in ENDED:
         raise Conflict(f"{job.id} is {job.status}. Cancel it before you delete it.")
+    if job.part_of and lifecycle.get(tx, job.part_of).status != "succeeded":
+        raise Conflict(f"{job.id} is a part of {job.part_of}, which may still need it. Delete that instead.")
     links.require_unused(tx, job.id)
-    sets.remove(tx, job.id, sets.checkpoint_of(job.id), sets.result_of(job.id))
-    links.remove_from(tx, job.id)
-    tx.execute(delete(jobs).where(jobs.c.id == job.id))
+    children = tx.execute(select(jobs.c.id, jobs.c.status).where(jobs.c.part_of == job.id)).all()
+    if any(child.status not in ENDED for child in children):
+        raise Conflict(f"The trials of {job.id} are still stopping. Try again in a moment.")
+    for doomed in (*(child.id for child in children), job.id):
+        sets.remove(tx, doomed, sets.checkpoint_of(doomed), sets.result_of(doomed))
+        links.remove_from(tx, doomed)
+        tx.execute(delete(jobs).where(jobs.c.id == doomed))
     caller.record(tx, "job.delete", job.id)

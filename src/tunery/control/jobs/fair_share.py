@@ -24,7 +24,7 @@ def charge(tx: Connection, attempt: Row, now: float) -> None:
 
 
 def _weight(attempt: Row) -> int:
-    return max(len(attempt.gpus), 1)
+    return 0 if attempt.leads else max(len(attempt.gpus), 1)
 
 
 def _usage(org: Row, now: float) -> float:

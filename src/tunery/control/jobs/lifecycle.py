@@ -14,9 +14,27 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import assets, attempts, jobs
 from tunery.specs.errors import count
 from tunery.specs.events import Event
-from tunery.specs.service.jobs import ENDED, Status
+from tunery.specs.registry import facts_of
+from tunery.specs.service.jobs import ENDED, UNFINISHED, Status
 
 _LONGEST_BACKOFF_SECONDS, _JOBS_AT_ONCE = 60, 20
+AFRESH: dict[str, Any] = {"faults": 0, "run_seconds": 0, "not_before": 0, "error": None, "error_kind": None}
+# For each command, the status that each status goes to.
+MOVES: dict[str, dict[Status, Status]] = {
+    "cancel": {
+        **dict.fromkeys(("queued", "paused", "cancelled"), "cancelled"),
+        **dict.fromkeys(("starting", "running", "pausing", "cancelling"), "cancelling"),
+    },
+    "pause": {
+        "queued": "paused",
+        "paused": "paused",
+        "starting": "pausing",
+        "running": "pausing",
+        "pausing": "pausing",
+    },
+    "resume": {"paused": "queued", "queued": "queued", "starting": "starting", "running": "running"},
+    "retry": {"failed": "queued", "cancelled": "queued"},
+}
 
 
 def get(tx: Connection, job_id: str) -> Row:
@@ -38,6 +56,12 @@ def move(tx: Connection, job: Row, status: Status, why: str | None = None, **val
 
 def fail(tx: Connection, job: Row, error: str, kind: str = "failure") -> Row:
     return move(tx, job, "failed", error, error=error, error_kind=kind)
+
+
+def pass_on(tx: Connection, child: Row, command: str, why: str) -> None:
+    """Cancels or pauses it, if it has not ended or stopped already."""
+    if (status := MOVES[command].get(child.status, child.status)) != child.status:
+        move(tx, child, status, why)
 
 
 def unready_input(tx: Connection, inputs: dict[str, str]) -> tuple[str | None, str | None]:
@@ -124,8 +148,24 @@ def _move(tx: Connection, job: Row, status: Status, why: str | None, values: dic
     if (moved := tx.execute(guarded.values(values).returning(jobs)).first()) is None:
         return None
     journal.append(tx, job.id, [Event(kind="status", status=status, message=why)])
+    if facts_of(job.action).leads:
+        _take_children_along(tx, moved)
     if status in ENDED:
         webhooks.announce(tx, moved)
-    if status == "succeeded":
+    if status == "succeeded" and not job.part_of:
         pushes.arrange(tx, moved)
     return moved
+
+
+def _take_children_along(tx: Connection, job: Row) -> None:
+    """They run on while their parent is only restarted. When it resumes, it starts them again itself."""
+    if job.status in ("queued", "starting", "running"):
+        return
+    command = "pause" if job.status in ("pausing", "paused") else "cancel"
+    for child in tx.execute(
+        select(jobs).where(jobs.c.part_of == job.id, jobs.c.status.in_(UNFINISHED))
+    ).all():
+        pass_on(tx, child, command, f"Its parent is {job.status}.")
+    if job.status == "succeeded":
+        children = tx.scalars(select(jobs.c.id).where(jobs.c.part_of == job.id)).all()
+        sets.remove(tx, *children, *map(sets.checkpoint_of, children))

@@ -17,13 +17,16 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
 from tunery.presets.catalogue import presets
 from tunery.specs import parsing
+from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import ActionSpec, DataSpec
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in, files_in
-from tunery.specs.registry import ACTIONS, action_name
+from tunery.specs.registry import ACTIONS, action_name, facts_of
+from tunery.specs.search_space import values_of
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
 from tunery.specs.shrinking import RetrainSpec
+from tunery.specs.train import TrainSpec
 from tunery.storage.model_files import HUB_NAME
 
 _LARGEST_SPEC_BYTES = 256 << 10
@@ -33,7 +36,7 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
     """Also says whether the job is new, or the one that this idempotency key made before."""
     action = action_name(request.action)
     spec = parsing.build(parsing.spec_class(action), request.spec)
-    _screen(state, spec)
+    screen(state, spec)
     if request.output and not ACTIONS[action].file:
         raise InputError(
             f"output names the one file that an action writes, and {action} has none. Leave it out."
@@ -53,30 +56,56 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
         if reason:
             raise Conflict(f"This job could never run. {reason}")
         require_room_in_queue(tx, caller.org_id)
-        job = rows.add(
+        job = enqueue(
             tx,
-            jobs,
-            "job",
             caller.org_id,
-            name=request.name,
-            action=action,
-            spec=_with_defaults(spec, reading).model_dump(mode="json", exclude_unset=True),
-            inputs=inputs,
-            output=request.output or ACTIONS[action].file,
+            action,
+            _with_defaults(spec, reading),
+            inputs,
             priority=request.priority,
-            turn=(HIGHEST_PRIORITY - request.priority) << 53 | ids.microseconds(),
+            name=request.name,
+            output=request.output or ACTIONS[action].file,
             timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
-            wants_gpu=isinstance(spec, ActionSpec) and spec.device != "cpu",
             created_by=caller.name,
             idempotency_key=key,
             request_digest=key and digest,
-            status="queued",
             waits_for=waits_for,
         )
-        links.add(tx, job.id, inputs.values())
-        journal.append(tx, job.id, [Event(kind="status", status="queued")])
         caller.record(tx, "job.create", job.id)
     return job, True
+
+
+def enqueue(
+    tx: Connection,
+    org_id: str,
+    action: str,
+    spec: DataSpec,
+    inputs: dict[str, str],
+    priority: int,
+    **values: Any,
+) -> Row:
+    job = rows.add(
+        tx,
+        jobs,
+        "job",
+        org_id,
+        action=action,
+        spec=spec.model_dump(mode="json", exclude_unset=True),
+        inputs=inputs,
+        priority=priority,
+        turn=(HIGHEST_PRIORITY - priority) << 53 | ids.microseconds(),
+        wants_gpu=isinstance(spec, ActionSpec) and spec.device != "cpu",
+        status="queued",
+        **values,
+    )
+    links.add(tx, job.id, inputs.values())
+    journal.append(tx, job.id, [Event(kind="status", status="queued")])
+    return job
+
+
+def input_of_listed(place: int) -> str:
+    """For a model of automl.models."""
+    return f"model-{place + 1}"
 
 
 def require_room_in_queue(tx: Connection, org_id: str) -> None:
@@ -86,11 +115,14 @@ def require_room_in_queue(tx: Connection, org_id: str) -> None:
         raise TooMany(f"The quota is {most:,} unfinished jobs. Wait for some, or cancel them.")
 
 
-def _screen(state: State, spec: DataSpec) -> None:
+def screen(state: State, spec: DataSpec) -> None:
     if len(spec.model_dump_json()) > _LARGEST_SPEC_BYTES:
         raise InputError(f"A job's spec may have {_LARGEST_SPEC_BYTES >> 10} kB. Shorten it.")
     for key in files_in(spec):
         raise InputError(f"{key} cannot name a file on a server. Give the file's text instead.")
+    if isinstance(spec, AutomlSpec):
+        for template in values_of(spec.automl.space.get("chat.template") or []):
+            screen(state, parsing.build(TrainSpec, {"chat.template": template}))
     for address in addresses_in(spec):
         state.egress.guard.check(address)
     if isinstance(spec, ActionSpec) and ":" in (spec.device or ""):
@@ -110,10 +142,18 @@ def _inputs(
     """The id of each input, and the settings that the data is read with."""
     facts, inputs = ACTIONS[action], {}
     parent = rows.find(tx, jobs, org_id, request.parent) if request.parent else None
+    if parent and parent.part_of:
+        raise InputError(
+            f"{parent.id} is a part of a search. Name the search, {parent.part_of}, as the parent."
+        )
     if parent:
         inputs["parent"] = parent.id
     if start := _model(tx, org_id, action, parent, getattr(spec, "model", None)):
         inputs["model"] = start
+    for place, name in enumerate(spec.automl.models if isinstance(spec, AutomlSpec) else ()):
+        if start:
+            raise InputError("The model comes from the parent. List it in automl.models, and name no parent.")
+        inputs |= {input_of_listed(place): listed} if (listed := _named_model(tx, org_id, name)) else {}
     if isinstance(spec, RetrainSpec) and spec.distil.weight:
         teacher = _named_model(tx, org_id, spec.teacher) if spec.teacher else _teacher_of(tx, start)
         inputs |= {"teacher": teacher} if teacher else {}
@@ -123,7 +163,7 @@ def _inputs(
     named = {"data": request.dataset, "eval": request.eval_dataset}
     if parent and not request.dataset:
         theirs = parent.inputs
-        if ACTIONS[parent.action].gives == "data":
+        if facts_of(parent.action).gives == "data":
             named["data"] = parent.id
         elif facts.takes_eval:
             named = {"data": theirs.get("data"), "eval": request.eval_dataset or theirs.get("eval")}
@@ -140,7 +180,7 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
     """None stands for a model on the hub, or the default."""
     if "model" not in parsing.spec_class(action).model_fields:
         return None
-    if parent and ACTIONS[parent.action].gives == "model":
+    if parent and facts_of(parent.action).gives == "model":
         if model:
             raise InputError("The model comes from the parent. Leave out spec.model, or the parent.")
         return str(parent.id)
@@ -168,7 +208,7 @@ def _named_model(tx: Connection, org_id: str, model: str) -> str | None:
         return str(registered.id)
     if model.startswith("job_"):
         job = rows.find(tx, jobs, org_id, model)
-        if ACTIONS[job.action].gives != "model":
+        if facts_of(job.action).gives != "model":
             raise InputError(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
         return str(job.id)
     if model.startswith("model_") or (":" in model and "/" not in model and "\\" not in model):
@@ -182,7 +222,10 @@ def _named_model(tx: Connection, org_id: str, model: str) -> str | None:
 
 def _parents_named_model(tx: Connection, org_id: str, inputs: dict[str, str], spec: DataSpec) -> str | None:
     """A preset or a model on the hub, for a job that has no other."""
-    if "parent" not in inputs or "model" in inputs or getattr(spec, "model", "none") is not None:
+    has_own = getattr(spec, "model", "none") is not None or (
+        isinstance(spec, AutomlSpec) and spec.automl.models
+    )
+    if "parent" not in inputs or "model" in inputs or has_own:
         return None
     named: str | None = rows.find(tx, jobs, org_id, inputs["parent"]).spec.get("model")
     return named
@@ -194,7 +237,7 @@ def _data(tx: Connection, org_id: str, reference: str) -> tuple[str, dict[str, A
     if not reference.startswith("job_"):
         raise assets.not_found(tx, org_id, "dataset", reference)
     job = rows.find(tx, jobs, org_id, reference)
-    if ACTIONS[job.action].gives != "data":
+    if facts_of(job.action).gives != "data":
         raise InputError(f"{job.id} ran {job.action}, which writes no data. Name a dataset.")
     return job.id, {}
 

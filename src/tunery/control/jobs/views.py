@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import CompoundSelect, Connection, bindparam, func, select, union_all
 
 from tunery.control.store import rows
 from tunery.control.store.rows import Paging, Row
@@ -32,9 +32,17 @@ def listed(
     tx: Connection, org_id: str, paging: Paging, uses: Sequence[str], **filters: str | None
 ) -> Page[Job]:
     conditions = rows.equal_to(jobs, **filters)
-    conditions += [jobs.c.id.in_(select(links.c.source_id).where(links.c.target_id == one)) for one in uses]
+    conditions += [jobs.c.id.in_(_users_and_parts_of(one)) for one in uses]
     found, following = rows.page(tx, jobs, org_id, paging, *conditions, query=_SHOWN)
     return Page[Job](data=_shown(tx, found), next=following)
+
+
+def _users_and_parts_of(target_id: str) -> CompoundSelect[str]:
+    parts = jobs.alias()
+    return union_all(
+        select(links.c.source_id).where(links.c.target_id == target_id),
+        select(parts.c.id).where(parts.c.part_of == target_id),
+    )
 
 
 def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
@@ -50,7 +58,7 @@ def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
         fields.update(
             dataset=inputs.get("data"),
             eval_dataset=inputs.get("eval"),
-            parent=inputs.get("parent"),
+            parent=inputs.get("parent") or job.part_of,
             queue_position=places.get(job.turn, 1) if is_queued else None,
             waiting_for=_why_it_waits(job, hold_up) if is_queued else None,
         )

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     column,
+    false,
 )
 
 from tunery.specs.service.jobs import Status
@@ -145,6 +146,9 @@ jobs = _owned(
     Column("push", JSON),
     Column("started_at", Double),
     Column("finished_at", Double),
+    Column("part_of", Text),  # the job that started it
+    Column("part_key", Text),  # what that job calls it
+    Index(None, "part_of", "part_key", unique=True),
     CheckConstraint(column("status").in_(get_args(Status)), name="status"),
     UniqueConstraint("org_id", "idempotency_key"),
     Index(None, "status", "org_id", "turn"),
@@ -177,6 +181,7 @@ attempts = Table(
     _required("lease_until", Double),
     Column("ended_at", Double),
     Column("outcome", Text),
+    Column("leads", Boolean, nullable=False, server_default=false()),  # and so holds nothing
     UniqueConstraint("job_id", "number"),
     _partial_index("one_live_attempt", "job_id", where=column("ended_at").is_(None), unique=True),
 )

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tunery.specs.events import Event
 from tunery.specs.service.base import File, Reference, Request
+from tunery.specs.service.jobs import Status
 
 MOST_EVENTS_AT_ONCE = 500
 RESULT_FILE = "result.json"
@@ -24,12 +25,28 @@ class Assignment(BaseModel):
     spec: dict[str, Any]
     output: str | None
     inputs: dict[str, list[StoredFile]]
+    input_ids: dict[str, str] = Field({}, description="A job that only leads others gets no files of these.")
     model: str | None = Field(description="What to call the input `model`.")
     checkpoint: list[StoredFile]
     secrets: dict[str, str] = Field(description="The organisation's own, as environment variables.")
     cache: str = Field(description="Jobs share downloaded models only if this is equal.")
     allowed_addresses: list[str] | None = Field(description="Null if the spec names no address.")
     heartbeat_seconds: float
+
+
+class ChildReport(BaseModel):
+    key: str
+    job: str | None = Field(description="Null if its parent is stopping, whose status is then given.")
+    status: Status
+    error: str | None = None
+    is_refusal: bool = False
+    seconds: float = 0
+    result: StoredFile | None = None
+
+
+class ChildReports(BaseModel):
+    children: list[ChildReport]
+    at_once: int = Field(description="How many jobs the organisation can run at a time.")
 
 
 class Heartbeat(Request):

@@ -26,6 +26,8 @@ def _words(event: Event) -> str:
             return f"  step {event.step}: held-out {scores}"
         case "checkpoint":
             return f"  step {event.step}: saved"
+        case "trial":
+            return str(event.search and event.search.trial)
         case "finished":
             return f"Finished. {scores}".rstrip()
     return event.message or ""

@@ -32,6 +32,7 @@ class Window(Example):
 
 class TaskCodec(Codec):
     reads_in_windows = True
+    example_kind = Window
     text_fields = ("question", "context")
     other_request_fields = ("id",)
     prediction_fields = {"answer": str, "score": float}

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tunery.engine import memory
-from tunery.engine.examples import Example, Floats
+from tunery.engine.examples import Example, Floats, Remember
 from tunery.engine.fast.dropout import dropout
 from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
@@ -56,6 +56,7 @@ def fit_head(
     smoothing: float,
     is_new: bool,
     context: Context,
+    remember: Remember,
 ) -> float:
     """A new head starts from nothing; of a trained one, only the output layer moves.
 
@@ -66,7 +67,9 @@ def fit_head(
     _, output = output_layer(path.network)
     hidden = _HIDDEN_LAYERS.get(path.network.config.model_type) if is_new else None
     first = _find(path.network, hidden.pattern) if hidden else output
-    features = _inputs_of(first, path, examples, context)
+    features = torch.from_numpy(remember(examples, lambda: _inputs_of(first, path, examples, context))).to(
+        path.device
+    )
     targets = targets_of(examples, path.device)
     weights = torch.from_numpy(class_weights).to(path.device)[targets]
     if is_new:
@@ -169,7 +172,7 @@ def _find(network: Any, pattern: str) -> nn.Linear:
     return [layer for name, layer in layers if re.search(pattern, name)][-1]
 
 
-def _inputs_of(layer: nn.Module, path: ModelPath, examples: Sequence[Example], context: Context) -> Tensor:
+def _inputs_of(layer: nn.Module, path: ModelPath, examples: Sequence[Example], context: Context) -> Floats:
     seen: list[Tensor] = []
 
     def features(part: Sequence[Example]) -> Tensor:
@@ -179,4 +182,4 @@ def _inputs_of(layer: nn.Module, path: ModelPath, examples: Sequence[Example], c
 
     with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         rows = path.infer(examples, memory.inference_tokens(path, examples), context.progress, features)
-    return torch.from_numpy(np.concatenate(rows)).to(path.device)
+    return np.concatenate(rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from tunery.engine.examples import Example
+from tunery.engine.examples import Example, Remember
 from tunery.engine.path import ModelPath
 from tunery.specs.context import Context
 from tunery.tasks.model import ClassObjective
@@ -31,6 +31,13 @@ class Objective(ClassObjective):
         return logits
 
     def fit_head(
-        self, path: ModelPath, examples: Sequence[Example], untrained: list[str], context: Context
+        self,
+        path: ModelPath,
+        examples: Sequence[Example],
+        untrained: list[str],
+        context: Context,
+        remember: Remember,
     ) -> float:
-        return fit_head(path, examples, self.class_weights, self.smoothing, bool(untrained), context)
+        return fit_head(
+            path, examples, self.class_weights, self.smoothing, bool(untrained), context, remember
+        )

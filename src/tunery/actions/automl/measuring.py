@@ -1,0 +1,67 @@
+"""The part of a survey that needs torch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tunery.actions.planning.choices import Planned, make_plan
+from tunery.actions.planning.data import TrainingData
+from tunery.actions.planning.forecast import Forecast, forecast
+from tunery.actions.planning.refusals import require_trainable
+from tunery.actions.train.start import new_start
+from tunery.engine import hardware
+from tunery.engine.path import PlainPath
+from tunery.presets.hub import Unavailable
+from tunery.presets.memory_use import scoring_bytes
+from tunery.presets.planner import Plan
+from tunery.specs import parsing
+from tunery.specs.context import Context
+from tunery.specs.errors import InputError
+from tunery.specs.search_space import Dimension, values_of
+from tunery.specs.train import TrainSpec
+from tunery.tasks import timing
+from tunery.tasks.assembly import Task, checked_length
+
+_PROBE_SECONDS, _ROWS_TIMED = 0.2, 200
+
+
+class Surveyor:
+    def __init__(self, asked: TrainSpec, data: TrainingData, context: Context) -> None:
+        device = hardware.choose_device(asked.device)
+        self._asked = parsing.changed(asked, {"device": str(device)})
+        self._data, self._context, self._task = data, context, Task(data.train.task)
+        self._machine = hardware.detect(device).capped(asked.hardware)
+        planned = self._planned({})
+        if isinstance(planned.source, Unavailable):
+            raise planned.source
+        self.default, self._source = planned.plan, planned.source
+
+    def plan(self, changes: Mapping[str, Any]) -> Plan:
+        return self._planned({"model": self.default.spec.model, **changes}).plan
+
+    def forecast(self) -> Forecast:
+        return forecast(self.default, self._data, self._machine, _PROBE_SECONDS)
+
+    def require_sound(self, space: Mapping[str, Dimension | None]) -> None:
+        """Each end of a range and each choice must suit this model. Whether it fits, a trial finds out."""
+        for key, dimension in space.items():
+            for value in values_of(dimension or []):
+                spec = parsing.changed(self._asked, {key: value})
+                try:
+                    require_trainable(spec, self._task, self._source, self._data)
+                    checked_length(self._source, spec.train.max_length, 0)
+                except InputError as refusal:
+                    raise InputError(f"automl.space: {refusal}") from None
+
+    def milliseconds(self, max_length: int) -> float:
+        """For one example in PyTorch, as `optimize` times its source. Training does not change it."""
+        length = max_length or self.default.spec.train.max_length or 0
+        self._context.reserve(scoring_bytes(self._source.architecture, length))
+        spec, task = parsing.changed(self.default.spec, {"method": "full"}), self._task
+        start = new_start(task, self._source, spec, self._data, Context())
+        codec = task.make_codec(start.base, start.model, start.labels, length, spec)
+        examples = codec.encode(self._data.train.evenly_spaced(_ROWS_TIMED), labelled=True).examples
+        path = PlainPath(task.objective(start.model.network.eval()))
+        return timing.milliseconds([path.outputs_alone], examples)[0]
+
+    def _planned(self, changes: Mapping[str, Any]) -> Planned:
+        return make_plan(parsing.changed(self._asked, changes), self._data, self._machine, self._context.warn)

@@ -1,0 +1,82 @@
+"""Rows to learn from, rows to compare the trials on, and rows for the final score, which no trial gets."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tunery.actions.eval_data import read_eval_data
+from tunery.actions.planning.data import TrainingData, read_training_data
+from tunery.data.checks import warnings_about
+from tunery.data.dataset import Dataset
+from tunery.data.splitting import halves, hold_out
+from tunery.presets import recipes
+from tunery.presets.models import locate
+from tunery.specs import parsing
+from tunery.specs.automl import RowOptions
+from tunery.specs.context import Inputs
+from tunery.specs.errors import InputError, count
+from tunery.specs.train import TrainSpec
+from tunery.storage.model_info import read_trained_rows
+
+
+def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[TrainingData, Dataset | None]:
+    """The validation rows are those that `train` would hold out. Also gives any that were spared."""
+    reading = {"eval.split": None} | ({} if options.heeds_model else {"model": None})
+    data, spared = read_training_data(parsing.changed(spec, reading), Inputs(source)), None
+    if data.held and options.spares_report:
+        share = spec.eval.holdout or recipes.holdout_share(len(data.whole))
+        share = min(share * len(data.whole) / len(data.train), 0.5)
+        train, spared = hold_out(data.train, share, spec.seed, trained=data.seen_before)
+        held, spared = (data.held, spared) if spared else halves(data.held, spec.seed)
+        data = replace(data, train=train, held=held)
+    if not data.held or (options.spares_report and not spared):
+        raise InputError(
+            f"{data.whole.name} has too few distinct examples that the model has not learnt: a search needs "
+            "some to compare its trials on, and others for the final score. Add more, or use train."
+        )
+    if options.identity not in (None, data.identity):
+        raise InputError(f"{data.whole.name} has changed since the search began. Put it back as it was.")
+    if not options.heeds_model and spec.model:
+        data = _with_history_of(data, spec.model)
+    return data, spared
+
+
+def for_report(
+    spec: TrainSpec, options: RowOptions, inputs: Inputs
+) -> tuple[TrainingData, Dataset, list[str]]:
+    data, report = for_trials(spec, options, inputs.data)
+    assert data.held
+    warnings: list[str] = []
+    if report is None:
+        report = read_eval_data(inputs, data.whole, data.options, spec.eval.split, use_own_validation=False)
+        assert report is not None
+        warnings = report.warnings
+    is_known = np.isin(
+        report.digest.keys, np.concatenate([data.seen_before, data.train.digest.keys, data.held.digest.keys])
+    )
+    if is_known.all():
+        raise InputError(
+            f"The search would see every row of {report.name}, so that cannot give an honest score. "
+            "Give other examples with --eval, or none, and some of the data is set apart."
+        )
+    if is_known.any():
+        left_out = count(int(is_known.sum()), "row")
+        warnings = [
+            *warnings,
+            f"The final score leaves out {left_out} of {report.name} that the search sees.",
+        ]
+        report = report.select(np.flatnonzero(~is_known))
+    return (
+        data,
+        report,
+        [*warnings, *warnings_about(data.train, report)] if not options.spares_report else warnings,
+    )
+
+
+def _with_history_of(data: TrainingData, model: str) -> TrainingData:
+    assert data.held
+    seen = read_trained_rows(locate(model))
+    known = int(np.isin(data.held.digest.keys, seen).sum())
+    unfair = f"{model} was trained on {known:,} of the validation rows, so its trials will seem too good."
+    return replace(data, seen_before=seen, warnings=data.warnings + [unfair] * bool(known))

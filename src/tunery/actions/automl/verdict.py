@@ -1,0 +1,40 @@
+"""A search's last job: scores the best trial and the default on the rows that no trial got."""
+
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from tunery.actions.automl import rows
+from tunery.actions.comparing import Measured
+from tunery.actions.inference import get_ready
+from tunery.actions.model_data import check_labels
+from tunery.data.dataset import Dataset
+from tunery.specs.automl import VerdictSpec
+from tunery.specs.context import Context, Inputs
+from tunery.specs.inference import EvaluateSpec
+from tunery.specs.search_results import Verdict
+from tunery.storage.model_info import spelt_keys
+
+
+def run(spec: VerdictSpec, inputs: Inputs, context: Context) -> Verdict:
+    data, report, _ = rows.for_report(spec, spec.rows, inputs)
+    scores = {name: _measured(folder, spec, report, context) for name, folder in inputs.folders.items()}
+    best, default = scores["best"], scores.get("default")
+    unlearnt = data.whole.digest.keys[~np.isin(data.whole.digest.keys, data.train.digest.keys)]
+    return Verdict(
+        metrics=best.metrics,
+        default_metrics=default.metrics if default else {},
+        errors={name: best.error_against(default, name) for name in best.metrics} if default else {},
+        examples=len(report),
+        held_out=spelt_keys(unlearnt),
+        warnings=context.warnings,
+    )
+
+
+def _measured(folder: Path, spec: VerdictSpec, report: Dataset, context: Context) -> Measured:
+    to_run = EvaluateSpec(model=str(folder), task=report.task, device=spec.device)
+    ready = get_ready(to_run, report, context, labelled=True)
+    with closing(ready.runner) as runner:
+        check_labels(runner.codec.labels_in(report), runner.codec.model.labels, report, context)
+        return Measured.of(runner.codec, ready.encoded, runner.outputs(ready.encoded, context.progress))

@@ -1,0 +1,56 @@
+"""A search on the real server, with real workers."""
+
+import tunery
+from tests.runs import largest_difference, weights_in
+from tests.services import eventually
+from tests.toy_data import CHAT, records
+
+SPEC = {
+    "device": "cpu",
+    "train.max_steps": 6,
+    "lora.rank": 2,
+    "automl": {
+        "algorithm": "hyperband",
+        "trials": 3,
+        "rungs": 2,
+        "space": {"train.learning_rate": "4e-3..1e-2"},
+    },
+}
+
+
+def test_a_search_survives_a_pause_and_a_crash_and_equals_the_local_one(make_server, tiny_model, tmp_path):
+    server = make_server("--max-jobs", "2")
+    client, data, base = server.client(), records(CHAT, 60), tiny_model("llama")
+    spec = SPEC | {"model": client.models.upload(base).id}
+    job = client.jobs.create("automl", client.datasets.upload(data).id, spec=spec).id
+    local = tunery.automl(data, base, out=tmp_path / "local", spec=SPEC)
+
+    def trials(*statuses):
+        assert client.jobs.get(job).error is None
+        found = [one for one in client.jobs.list(parent=job) if one.action == "automl-trial"]
+        return [one for one in found if not statuses or one.status in statuses]
+
+    eventually(lambda: len(trials("starting", "running")) == 2)
+    client.jobs.pause(job)
+    eventually(lambda: client.jobs.get(job).status == "paused" and not trials("pausing"))
+    assert trials("paused") and not trials("queued", "starting", "running")
+    client.jobs.resume(job)
+    eventually(lambda: len(trials()) >= 3)
+    workers = server.workers()
+    server.kill()
+    for worker in workers:
+        worker.kill()
+    server.start()
+
+    result = tunery.AutomlResult(**client.jobs.result(job))
+    facts = [[(one.settings, one.status, one.metrics) for one in run.trials] for run in (local, result)]
+    assert facts[0] == facts[1] and result.metrics == local.metrics == client.jobs.get(job).metrics
+    assert sorted(one for trial in result.trials for one in trial.jobs) == sorted(
+        one.id for one in trials("succeeded")
+    )
+    promoted = result.trials[result.best_trial - 1].jobs[1]
+    assert {event.step for event in client.jobs.events(promoted) if event.kind == "step"} == {3, 4, 5, 6}
+    assert "Trial 3 begins" in "".join(client.jobs.logs(job))
+    folder = client.jobs.download(job, tmp_path / "remote")
+    assert largest_difference(weights_in(folder), weights_in(local.model)) == 0
+    assert tunery.evaluate(folder, data).metrics == tunery.evaluate(local.model, data).metrics
