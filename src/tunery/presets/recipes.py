@@ -32,12 +32,15 @@ class _Recipe:
     best_metric: str
     epochs_to_recover: int
     """For `retrain`."""
+    steps_an_epoch: int = 8
+    """Small data gets smaller batches, until an epoch has this many steps."""
 
 
 # A classifier's accuracy on a few hundred rows moves mostly by chance, and its loss much less.
+# A tagger first learns that most words are no entity. What gets it beyond that is steps, not rows read.
 _RECIPES = {
     "text-classification": _Recipe(32, 1, 100, 10, "loss", 4),
-    "token-classification": _Recipe(32, 3, 300, 30, "f1", 4),
+    "token-classification": _Recipe(32, 3, 500, 30, "f1", 4, steps_an_epoch=64),
     "question-answering": _Recipe(16, 2, 100, 5, "f1", 2),
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
 }
@@ -73,8 +76,10 @@ def learning_rate(
 
 
 def batch_size(task: str, examples: int) -> int:
-    """Small data gets small batches, so that an epoch still has several steps."""
-    return max(min(_RECIPES[task].batch_size, 2 ** int(math.log2(max(examples / 8, 1)))), 2)
+    """Below 4 examples a step is mostly overhead, so only the very smallest data gets fewer."""
+    recipe = _RECIPES[task]
+    wanted = max(examples / recipe.steps_an_epoch, min(examples / 8, 4), 2)
+    return min(recipe.batch_size, 1 << int(math.log2(wanted)))
 
 
 def epochs(task: str, steps_per_epoch: int, recovers: bool = False) -> int:
