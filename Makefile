@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-automl bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
 
 setup: $(STAMP)
 
@@ -27,6 +27,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-automl: setup
+	$(BIN)/python -m benchmarks.automl $(ARGS)
 
 bench-quality: setup
 	$(BIN)/python -m benchmarks.quality $(ARGS)

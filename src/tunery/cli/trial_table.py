@@ -62,5 +62,4 @@ class Board:
 
     def _place(self, trial: TrialState) -> tuple[float, ...]:
         score = trial.metrics.get(self.metric, 0) * (1 if self.metric == "loss" else -1)
-        progress = round(trial.steps / (trial.total_steps or 1), 1)
-        return _ORDER.index(trial.status), trial.number != self.best, -progress, score, trial.number
+        return _ORDER.index(trial.status), trial.number != self.best, not trial.metrics, score, trial.number

@@ -51,7 +51,8 @@ def importance(result: AutomlResult, space: Space, file: Path) -> None:
         bars.barh(list(result.importance), [100 * share for share in result.importance.values()])
         bars.invert_yaxis()
         bars.set(
-            title="How much each setting mattered", xlabel="% (a rough guide, below some dozens of trials)"
+            title="How much each setting mattered",
+            xlabel="% (only a rough guide, unless there are dozens of trials)",
         )
     else:
         words = f"It takes {FEWEST_TO_LEARN_FROM} trials of like length to tell which settings mattered."

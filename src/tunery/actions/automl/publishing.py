@@ -193,5 +193,5 @@ def _card(result: AutomlResult, trials: list[Trial]) -> str:
         *table(["trial", "status", result.metric, *keys], rows),
         *("", f"![Progress]({PROGRESS_PLOT})", f"![What mattered]({IMPORTANCE_PLOT})"),
     ]
-    scores = {"default": result.default_metrics} if result.default_metrics else {}
+    scores = {"default": result.default_metrics} if result.default_metrics and result.best_trial > 1 else {}
     return derived_card(result, story, scores | {"best": result.metrics}, *tried)

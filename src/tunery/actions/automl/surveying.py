@@ -9,6 +9,9 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.search_results import Survey
 
+_SURELY_NEEDED = 0.75
+"""Of the forecast time, which can be that much too high."""
+
 
 def row_options(spec: AutomlSpec, has_eval: bool) -> RowOptions:
     return RowOptions(
@@ -51,7 +54,7 @@ def new_history(spec: AutomlSpec, identity: str, candidates: list[Candidate]) ->
             if spec.automl.max_latency_ms or spec.automl.max_size_mb
             else " ".join(reasons)
         )
-    if (time := spec.automl.time) and time < (needed := fit[0].survey.seconds):
+    if (time := spec.automl.time) and time < _SURELY_NEEDED * (needed := fit[0].survey.seconds):
         raise InputError(
             f"automl.time is {time:,.0f} s, which is too little for one trial: the default takes about "
             f"{needed:,.0f} s. Give several times that, or shorten the trials, as with --set train.epochs=1."

@@ -1,0 +1,1 @@
+"""tunery's searches beside Trainer's, at equal wall time."""
