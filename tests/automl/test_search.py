@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,12 +17,15 @@ import tunery
 from tests import runs
 from tests.runs import as_flags, largest_difference, weights_in, write_jsonl
 from tests.toy_data import ANSWERS, CHAT, TASKS, TEXT, TOKENS, records
+from tunery import actions
 from tunery.actions.automl import trial as trial_action
 from tunery.actions.comparing import Measured
+from tunery.actions.local_children import LocalChildren
 from tunery.cli.trial_table import Board
 from tunery.engine.step import Stepper
 from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
+from tunery.specs.context import Context, Inputs
 from tunery.specs.search_space import Range
 from tunery.storage.model_files import SEARCH_REPORTS
 from tunery.tasks.codec import codec_of
@@ -61,7 +65,7 @@ def test_the_winner_is_what_train_makes_of_its_spec_and_no_work_is_done_twice(
 ):
     steps, encodings = spy(monkeypatch, Stepper, "__call__"), spy(monkeypatch, codec_of(task), "encode")
     features, test = spy(monkeypatch, head_fit, "_inputs_of"), records(task, 30, seed=1)
-    # With its head fitted, a classifier learns best at a rate that the others barely notice.
+    # A classifier's head is fitted first, and so high a rate would undo that.
     rates = {"automl.space.train.learning_rate": "1e-5..2e-3"} if task == TEXT else {}
     result = search(task, FASTER | rates, eval=test)
     best = result.trials[result.best_trial - 1]
@@ -200,6 +204,37 @@ def test_settings_can_be_added_fixed_and_narrowed(search):
     )
 
 
+def test_an_adapter_is_searched_further_with_its_own_rank_and_the_winner_keeps_its_curves(search, train):
+    parent = train(CHAT, {"lora.rank": 2}, records(CHAT, 30, seed=2)).folder
+    result = search(CHAT, {"tracking.tensorboard": True}, model=parent, trials=2, algorithm="random")
+    assert [(one.status, one.spec["lora"]["rank"]) for one in result.trials] == [("succeeded", 2)] * 2
+    assert list(Path(result.model).glob("tensorboard/events.*"))
+
+
+def test_no_more_trials_run_at_once_than_parallel_allows(tiny_model, tmp_path, monkeypatch):
+    spec = parsing.build(
+        AutomlSpec, SHORT, {"model": tiny_model("bert"), "automl": {"parallel": 3, "trials": 5}}
+    )
+    inputs, context = Inputs(records(TOKENS, 90)), Context(tmp_path)
+    context.children = LocalChildren(tmp_path / "checkpoints/search", inputs, context)
+    context.children.at_once, waits = 8, spy(monkeypatch, LocalChildren, "wait")
+    assert len(actions.run("automl", spec, inputs, context).trials) == 5
+    assert max(len(keys) for _, keys, *_ in waits) == 3
+
+
+def test_data_that_changes_stops_the_search_and_costs_no_trial(search, tmp_path):
+    data = write_jsonl(tmp_path / "data.jsonl", records(TOKENS, 90))
+
+    def edit(event):
+        if event.kind == "trial" and event.search.trial.number == 2:
+            write_jsonl(data, records(TOKENS, 91))
+
+    with pytest.raises(tunery.InputError, match="has changed since the search began"):
+        search(data=data, callbacks=[edit])
+    write_jsonl(data, records(TOKENS, 90))
+    assert not any(one.error for one in search(data=data).trials)
+
+
 def test_time_cuts_a_trial_off_and_a_callback_can_end_the_search(search, tmp_path, monkeypatch):
     monkeypatch.setattr("tunery.actions.planning.forecast.run_seconds", lambda *_: 0.1)
     monkeypatch.setattr("tunery.searching.strategy.Strategy._quickest", lambda _: 0)
@@ -306,6 +341,8 @@ def test_rows_that_cannot_give_an_honest_score_are_refused(search, tmp_path):
         search(data=records(TOKENS, 6))
     with pytest.raises(tunery.InputError, match="would see every row"):
         search(ANSWERS, eval=records(ANSWERS, 9))
+    with pytest.raises(tunery.InputError, match="No label in"):
+        search(TEXT, eval=records(TEXT, 9, seed=1, kinds=["tool"]))
     with pytest.raises(tunery.InputError, match="cannot be 0"):
         search(trials=0)
     (tmp_path / "notes.txt").touch()

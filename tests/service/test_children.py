@@ -88,6 +88,7 @@ def test_commands_reach_all_the_trials(bench, acme, stop, stopping, stopped, go_
     acme.post(f"/jobs/{search.job}/{stop}")
     assert (acme.status(running), acme.status(queued), worker.tell()) == (stopping, stopped, True)
     assert start(search, "c")["job"] is None
+    assert search.get("/attempt/children", key=["a", "b"])["children"] == []
     for one in (worker, search):
         one.end("stopped")
     assert {job["status"] for job in acme.get("/jobs")["data"]} == {stopped}
@@ -105,9 +106,22 @@ def test_trials_outlive_a_crash_of_their_search_but_not_its_failure(bench, acme)
     search.die()
     (again,) = bench.schedule()
     assert search.refusal("POST", "/attempt/children", {})[0] == 410
-    assert start(again, "a") | {"job": trial, "status": "running"} == start(again, "a")
+    assert start(again, "a").items() >= {"job": trial, "status": "running"}.items()
     again.end("failed", error="It broke.")
     assert acme.status(trial) == "cancelling"
+
+
+def test_a_retry_repeats_what_failed_the_search_but_no_trial_that_diverged(bench, acme):
+    search = leader(bench, acme)
+    children = {"a": "automl-trial", "b": "automl-trial", "c": "automl-verdict"}
+    for (key, action), outcome in zip(children.items(), ("failed", "refused", "failed"), strict=True):
+        start(search, key, action=action)
+        bench.schedule()[0].end(outcome, error="No.")
+    search.end("failed", error="No.")
+    acme.post(f"/jobs/{search.job}/retry")
+    (search,) = bench.schedule()
+    statuses = [start(search, key, action=action)["status"] for key, action in children.items()]
+    assert statuses == ["failed", "queued", "queued"]
 
 
 def test_a_trial_gets_the_version_of_the_model_that_the_search_was_given(bench, acme):

@@ -1,5 +1,7 @@
 """A search on the real server, with real workers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import tunery
 from tests.runs import largest_difference, weights_in
 from tests.services import eventually
@@ -21,9 +23,12 @@ SPEC = {
 def test_a_search_survives_a_pause_and_a_crash_and_equals_the_local_one(make_server, tiny_model, tmp_path):
     server = make_server("--max-jobs", "2")
     client, data, base = server.client(), records(CHAT, 60), tiny_model("llama")
-    spec = SPEC | {"model": client.models.upload(base).id}
-    job = client.jobs.create("automl", client.datasets.upload(data).id, spec=spec).id
+    events, folder = [], tmp_path / "remote"
+    remote = ThreadPoolExecutor(1).submit(
+        tunery.automl, data, base, out=folder, spec=SPEC, remote=server.client(), callbacks=[events.append]
+    )
     local = tunery.automl(data, base, out=tmp_path / "local", spec=SPEC)
+    job = eventually(lambda: next(client.jobs.list(action="automl"), None)).id
 
     def trials(*statuses):
         assert client.jobs.get(job).error is None
@@ -42,7 +47,7 @@ def test_a_search_survives_a_pause_and_a_crash_and_equals_the_local_one(make_ser
         worker.kill()
     server.start()
 
-    result = tunery.AutomlResult(**client.jobs.result(job))
+    result = remote.result(300)
     facts = [[(one.settings, one.status, one.metrics) for one in run.trials] for run in (local, result)]
     assert facts[0] == facts[1] and result.metrics == local.metrics == client.jobs.get(job).metrics
     assert sorted(one for trial in result.trials for one in trial.jobs) == sorted(
@@ -51,6 +56,6 @@ def test_a_search_survives_a_pause_and_a_crash_and_equals_the_local_one(make_ser
     promoted = result.trials[result.best_trial - 1].jobs[1]
     assert {event.step for event in client.jobs.events(promoted) if event.kind == "step"} == {3, 4, 5, 6}
     assert "Trial 3 begins" in "".join(client.jobs.logs(job))
-    folder = client.jobs.download(job, tmp_path / "remote")
+    assert {event.search.trial.number for event in events if event.kind == "trial"} == {1, 2, 3}
     assert largest_difference(weights_in(folder), weights_in(local.model)) == 0
     assert tunery.evaluate(folder, data).metrics == tunery.evaluate(local.model, data).metrics

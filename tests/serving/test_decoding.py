@@ -76,7 +76,7 @@ def predicted(folder, row):
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
 def test_adapters_share_their_base_and_its_steps(tiny_model, tmp_path, monkeypatch, family):
     # The engine's thread may let go only after the unload's collection, so none must be needed.
-    monkeypatch.setattr("tunery.serving.process_memory.return_free_memory", lambda: None)
+    monkeypatch.setattr("tunery.serving.pool.return_free_memory", lambda: None)
     train, folders = runs.Trainer(tiny_model, tmp_path), {"base": tiny_model(family)}
     some = {"llama": ["q_proj", "down_proj"], "gpt2": ["c_fc"]}[family]
     for name, spec in {"all": {"lora.rank": 4}, "some": {"lora.rank": 2, "lora.targets": some}}.items():

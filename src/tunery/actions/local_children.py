@@ -8,9 +8,10 @@ from operator import methodcaller
 from pathlib import Path
 
 from tunery import actions
+from tunery.backends.interpreter import return_free_memory
 from tunery.presets.machine import is_out_of_memory
 from tunery.specs import parsing
-from tunery.specs.children import Child, Children, Outcome
+from tunery.specs.children import Child, Children, InputsChanged, Outcome
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.events import Event
@@ -55,6 +56,7 @@ class LocalChildren(Children):
         try:
             with self._recorded(child) as record:
                 record.outcome = record.outcome or self._run(child, Context(should_stop=is_over))
+            return_free_memory()  # Or the next child would plan for less.
         except Interrupted:
             if not is_over():
                 raise
@@ -105,7 +107,7 @@ class LocalChildren(Children):
             spec = parsing.build(parsing.spec_class(child.action), child.spec)
             result = actions.run(child.action, spec, inputs, context)
         except TuneryError as error:
-            if isinstance(error, Interrupted) or files.tells_of_full_disk(error):
+            if isinstance(error, Interrupted | InputsChanged) or files.tells_of_full_disk(error):
                 raise
             return Outcome(key=child.key, error=str(error), is_refusal=isinstance(error, InputError))
         except (RuntimeError, MemoryError) as error:

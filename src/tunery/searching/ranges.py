@@ -8,8 +8,8 @@ from tunery.specs.registry import TEXT_CLASSIFICATION
 from tunery.specs.search_space import Range, Space, span
 
 
-def usual_ranges(default: Mapping[str, Any], layers: int, examples: int) -> Space:
-    """`default` has the settings of a plan."""
+def usual_ranges(default: Mapping[str, Any], layers: int, examples: int, is_adapter: bool) -> Space:
+    """`default` has the settings of a plan. An adapter that is trained further keeps its rank."""
     rate, batch, epochs = (default[f"train.{name}"] for name in ("learning_rate", "batch_size", "epochs"))
     ranges: Space = {
         "train.learning_rate": span(_brief(rate / 2), _brief(rate * 5)),
@@ -18,7 +18,7 @@ def usual_ranges(default: Mapping[str, Any], layers: int, examples: int) -> Spac
     if epochs:
         ranges["train.epochs"] = span(_brief(epochs / 2), _brief(epochs * 2))
     if default["method"] == "lora":
-        ranges["lora.rank"] = [4, 8, 16, 32, 64]
+        ranges |= {} if is_adapter else {"lora.rank": [4, 8, 16, 32, 64]}
     elif layers > 1:
         ranges["train.freeze_layers"] = Range(min=0, max=max(layers * 3 // 4, 1), log=False)
     if default["task"] == TEXT_CLASSIFICATION:

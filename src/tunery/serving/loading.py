@@ -5,13 +5,14 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from tunery.actions.inference import with_model_settled, with_preset_defaults
+from tunery.backends.interpreter import trim_heap
 from tunery.presets.models import locate
 from tunery.serving.chat.engine import Engine
 from tunery.serving.errors import log
 from tunery.serving.model import Model, Part
 from tunery.serving.opening import Opening
 from tunery.serving.places import Place
-from tunery.serving.process_memory import trim_heap, use_huge_pages
+from tunery.serving.process_memory import use_huge_pages
 from tunery.serving.settings import Settings
 from tunery.serving.stats import Stats
 from tunery.specs import parsing

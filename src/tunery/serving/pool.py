@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry
 
-from tunery.serving import process_memory
+from tunery.backends.interpreter import return_free_memory
 from tunery.serving.errors import Refusal, log, overloaded
 from tunery.serving.model import Model, Part
 from tunery.serving.places import Place
@@ -260,7 +260,7 @@ class Pool:
                 await resident.idle.wait()
             await asyncio.sleep(0)  # Its last request still holds it.
             del resident.model
-            await asyncio.to_thread(process_memory.return_free_memory)
+            await asyncio.to_thread(return_free_memory)
             del self._leaving[resident]
             log.info("Unloaded %s, version %d.", place.name, place.version)
 

@@ -1,28 +1,12 @@
-"""What the allocators and the kernel are told once a model has come or gone."""
+"""What the kernel is told once a model has been loaded."""
 
 import ctypes
-import gc
-import platform
 import re
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 _MADV_COLLAPSE, _HUGE_PAGE, _FULL_ENOUGH = 25, 2 << 20, 0.7
 _ANONYMOUS = re.compile(r"^(\w+)-(\w+) rw-p \w+ 00:00 0 .*\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
-
-
-def return_free_memory() -> None:
-    """The allocators would keep it for later."""
-    gc.collect()
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
-    trim_heap()
-
-
-def trim_heap() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def use_huge_pages() -> None:

@@ -7,8 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tunery.specs.errors import InputError
+
 Key = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,59}$")]
 _Prefix = Annotated[str, Field(max_length=200)]
+
+
+class InputsChanged(InputError):
+    """No fault of the child that finds it, so it is not that child's outcome."""
 
 
 class Child(BaseModel):

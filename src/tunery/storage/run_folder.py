@@ -138,10 +138,7 @@ class RunFolder:
         self.checkpoints.folder.mkdir(exist_ok=True)
         files.remove_leftovers(self.checkpoints.folder)
         if not keep_checkpoints:
-            self.checkpoints.keep(0)
-            for file in self._tensorboard_files():
-                with suppress(OSError):  # Windows will not remove a file that TensorBoard has open.
-                    file.unlink()
+            self._remove_history()
         record.write(self._record)
 
     def new_tensorboard_file(self) -> Path:
@@ -158,10 +155,11 @@ class RunFolder:
         if record is not None:
             record.model_copy(update={"diverged": True}).write(self._record)
 
-    def forget_unfinished(self) -> None:
-        if self._record.is_file():
-            self.checkpoints.keep(0)
-            self._record.unlink()
+    def forget_earlier_run(self) -> None:
+        """Its model stays, until another is published."""
+        if self._record.is_file() or (self.path / INFO_FILE).is_file():
+            self._remove_history()
+            self._record.unlink(missing_ok=True)
 
     def remove_checkpoints(self) -> None:
         self.checkpoints.keep(0)
@@ -189,6 +187,12 @@ class RunFolder:
         for file in staged.iterdir():
             file.replace(self.path / file.name)
         staged.rmdir()
+
+    def _remove_history(self) -> None:
+        self.checkpoints.keep(0)
+        for file in self._tensorboard_files():
+            with suppress(OSError):  # Windows will not remove a file that TensorBoard has open.
+                file.unlink()
 
     def _tensorboard_files(self) -> list[Path]:
         return list(self.path.glob(_TENSORBOARD_FILE.format("*")))

@@ -9,6 +9,7 @@ from typing import Any
 from tunery.actions.automl import surveying
 from tunery.actions.local_children import LocalChildren
 from tunery.actions.train.identity import MAY_CHANGE
+from tunery.presets.models import locate, settled_name
 from tunery.searching.history import Candidate, History
 from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
@@ -28,8 +29,8 @@ def run(spec: AutomlSpec, inputs: Inputs, context: Context) -> AutomlResult:
     output = ModelOutput(context.out, context.overwrite)
     work = output.folder.checkpoints.folder / "search"
     with output.folder.locked():
-        for model in filter(None, (spec.model, *spec.automl.models)):
-            output.folder.require_apart_from(str(Path(model).expanduser().resolve()))
+        if context.children is None:
+            spec = _for_this_machine(spec, output, context)
         earlier, finished = _unfinished(work, context.overwrite), None
         if earlier is None and not context.overwrite:
             finished = (info := output.folder.finished()) and info.action == "automl" and info
@@ -54,7 +55,7 @@ def run(spec: AutomlSpec, inputs: Inputs, context: Context) -> AutomlResult:
                 )
             earlier = surveying.new_history(spec, identity, candidates)
             files.remove_folder(work)
-            output.folder.forget_unfinished()
+            output.folder.forget_earlier_run()
         from tunery.actions.automl import publishing
         from tunery.actions.automl.search import Search
 
@@ -75,6 +76,16 @@ def run(spec: AutomlSpec, inputs: Inputs, context: Context) -> AutomlResult:
         return result
 
 
+def _for_this_machine(spec: AutomlSpec, output: ModelOutput, context: Context) -> AutomlSpec:
+    """With names of models that hold from any working directory. A server has its own."""
+    model, listed = spec.model and settled_name(spec.model), list(map(settled_name, spec.automl.models))
+    for name in filter(None, (model, *listed)):
+        output.folder.require_apart_from(locate(name))
+    if (spec.automl.parallel or 1) > 1:
+        context.warn("automl.parallel has no effect here: each trial gets the whole machine in turn.")
+    return parsing.changed(spec, {"model": model, "automl.models": listed})
+
+
 def _unfinished(work: Path, overwrite: bool) -> History | None:
     try:
         return History.read(work / _HISTORY_FILE) if (work / _HISTORY_FILE).is_file() else None
@@ -86,7 +97,7 @@ def _unfinished(work: Path, overwrite: bool) -> History | None:
 
 def _identity(spec: AutomlSpec, candidates: list[Candidate]) -> str:
     """Without the budget, so that a search which is under way can be given more or less."""
-    left_out = (*MAY_CHANGE, *_BUDGET, "automl.parallel", "automl.models", "model")
+    left_out = (*MAY_CHANGE, *_BUDGET, "automl.parallel")
     settings = {key: value for key, value in parsing.given(spec).items() if key not in left_out}
     surveys = [(one.survey.model_identity, one.survey.rows, one.survey.report_rows) for one in candidates]
     return _digest([settings, surveys])

@@ -1,6 +1,7 @@
 """The part of a survey that needs torch."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tunery.actions.planning.choices import Planned, make_plan
@@ -8,6 +9,7 @@ from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.forecast import Forecast, forecast
 from tunery.actions.planning.refusals import require_trainable
 from tunery.actions.train.start import new_start
+from tunery.data.dataset import Dataset
 from tunery.engine import hardware
 from tunery.engine.path import PlainPath
 from tunery.presets.hub import Unavailable
@@ -34,6 +36,7 @@ class Surveyor:
         if isinstance(planned.source, Unavailable):
             raise planned.source
         self.default, self._source = planned.plan, planned.source
+        self.is_adapter = planned.source.adapter is not None
 
     def plan(self, changes: Mapping[str, Any]) -> Plan:
         return self._planned({"model": self.default.spec.model, **changes}).plan
@@ -41,8 +44,9 @@ class Surveyor:
     def forecast(self) -> Forecast:
         return forecast(self.default, self._data, self._machine, _PROBE_SECONDS)
 
-    def require_sound(self, space: Mapping[str, Dimension | None]) -> None:
+    def require_sound(self, space: Mapping[str, Dimension | None], report: Dataset) -> None:
         """Each end of a range and each choice must suit this model. Whether it fits, a trial finds out."""
+        require_trainable(self._asked, self._task, self._source, replace(self._data, held=report))
         for key, dimension in space.items():
             for value in values_of(dimension or []):
                 spec = parsing.changed(self._asked, {key: value})
@@ -56,7 +60,7 @@ class Surveyor:
         """For one example in PyTorch, as `optimize` times its source. Training does not change it."""
         length = max_length or self.default.spec.train.max_length or 0
         self._context.reserve(scoring_bytes(self._source.architecture, length))
-        spec, task = parsing.changed(self.default.spec, {"method": "full"}), self._task
+        spec, task = parsing.changed(self.default.spec, {"method": "full"}), self._task  # merges any adapter
         start = new_start(task, self._source, spec, self._data, Context())
         codec = task.make_codec(start.base, start.model, start.labels, length, spec)
         examples = codec.encode(self._data.train.evenly_spaced(_ROWS_TIMED), labelled=True).examples

@@ -67,6 +67,7 @@ def publish(search: Search, output: ModelOutput, identity: str) -> AutomlResult:
         }
         changes |= {"metrics": result.metrics, "report": result.model_dump(mode="json")}
         context.warn(*output.publish(ModelInfo.read(source / INFO_FILE).model_copy(update=changes)))
+        files.link_all(source, output.path, lambda name: name.startswith("tensorboard/"))
     context.emit(finished)
     return result
 
@@ -150,7 +151,6 @@ def _write_spec(search: Search, best: Trial, file: Path) -> None:
         for key, value in search.settings_of(best).items()
         if key not in (*MAY_CHANGE, "eval.split")
     }
-    settings["model"] = search.lasting_name_of(best)
     nested = parsing.build(TrainSpec, settings).model_dump(mode="json", exclude_unset=True)
     heading = f"# Trial {best.number}. To use it: tunery train DATA --spec {file.name} --out DIR\n"
     files.write_text(file, heading + yaml.safe_dump(nested, sort_keys=False, allow_unicode=True))

@@ -14,6 +14,7 @@ from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.automl import RowOptions
+from tunery.specs.children import InputsChanged
 from tunery.specs.context import Inputs
 from tunery.specs.errors import InputError, count
 from tunery.specs.train import TrainSpec
@@ -36,7 +37,9 @@ def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[Train
             "some to compare its trials on, and others for the final score. Add more, or use train."
         )
     if options.identity not in (None, data.identity):
-        raise InputError(f"{data.whole.name} has changed since the search began. Put it back as it was.")
+        raise InputsChanged(
+            f"{data.whole.name} has changed since the search began. Put it back, and repeat the command."
+        )
     if not options.heeds_model and spec.model:
         data = _with_history_of(data, spec.model)
     return data, spared

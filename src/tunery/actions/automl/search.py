@@ -12,7 +12,7 @@ from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.children import Child, Children, Outcome
 from tunery.specs.context import Context
-from tunery.specs.errors import TuneryError
+from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.search_results import SearchState, TrialResult, Verdict
 from tunery.specs.train import TrainSpec
@@ -90,21 +90,13 @@ class Search:
         candidates = self.history.candidates
         return next((one for one in candidates if one.model == trial.settings.get("model")), candidates[0])
 
-    def lasting_name_of(self, trial: Trial) -> str:
-        """Of its model. Here that is a folder's full path, and on a server what the user called it."""
-        candidate = self.candidate_of(trial)
-        return candidate.model if self.context.children else candidate.survey.model
-
     def settings_of(self, trial: Trial) -> dict[str, Any]:
         """The first trial leaves all to the planner."""
         settings = self.spec.common_settings() | {"model": self.candidate_of(trial).model}
         if trial.number == 1:
             return settings
-        return (
-            ({"train.best_metric": self.metric} if self.spec.automl.metric else {})
-            | settings
-            | trial.settings
-        )
+        picking = {"train.best_metric": self.metric} if self.spec.automl.metric else {}
+        return picking | settings | trial.settings
 
     def _running(self) -> list[Trial]:
         return [one for one in self.history.trials if one.status == "running"]
@@ -152,17 +144,17 @@ class Search:
         self._tidy()
 
     def _record(self, trial: Trial, outcome: Outcome) -> None:
+        if outcome.is_refusal and trial.number == 1:
+            raise InputError(outcome.error)
         trial.seconds += outcome.seconds
         trial.held = [*trial.held, trial.key]
         if outcome.result is None:
-            if outcome.is_refusal and trial.number == 1:
-                result_of(outcome)
             trial.status, trial.error = "failed", outcome.error
         else:
             result = TrialResult.model_validate(outcome.result)
             for name in ("spec", "steps", "total_steps", "seconds_left", "fast_path", "warnings"):
                 setattr(trial, name, getattr(result, name))
-            trial.spec["model"] = self.lasting_name_of(trial)
+            trial.spec["model"] = self.candidate_of(trial).model
             trial.spec["train"]["keep_checkpoints"] = self.spec.train.keep_checkpoints
             if trial.number == 1:  # Fitting the head may have changed what was planned.
                 chosen = parsing.flatten(parsing.from_stored(TrainSpec, trial.spec))
@@ -202,9 +194,7 @@ class Search:
             search=state,
             metrics=best and best.metrics,
             done=sum(one.status not in ("running", "paused") for one in trials),
-            total=None
-            if self.spec.automl.time and not self.spec.automl.trials
-            else self.strategy.most_trials,
+            total=self.spec.automl.trials if self.spec.automl.time else self.strategy.most_trials,
             eta_seconds=self.spec.automl.time and max(self._seconds_left(), 0),
         )
         self.context.emit(event)

@@ -5,6 +5,7 @@ from typing import Any
 from tunery.actions.automl import rows
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.reporting import without_effect
+from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.presets.models import locate, settled_name
 from tunery.presets.planner import DoesNotFit
@@ -31,7 +32,7 @@ def run(spec: SurveySpec, inputs: Inputs, context: Context) -> Survey:
         raise InputError(f"automl.space: {key} has no effect on {task}. Leave it out.")
     context.warn(*data.warnings, *warnings, *without_effect(spec, task))
     try:
-        found = _of_the_model(spec, asked, data, context)
+        found = _of_the_model(spec, asked, data, report, context)
     except DoesNotFit as refusal:
         found = {"model": asked.model or "", "unfit": str(refusal)}
     return Survey(
@@ -46,12 +47,14 @@ def run(spec: SurveySpec, inputs: Inputs, context: Context) -> Survey:
     )
 
 
-def _of_the_model(spec: SurveySpec, asked: TrainSpec, data: TrainingData, context: Context) -> dict[str, Any]:
+def _of_the_model(
+    spec: SurveySpec, asked: TrainSpec, data: TrainingData, report: Dataset, context: Context
+) -> dict[str, Any]:
     from tunery.actions.automl.measuring import Surveyor
 
     surveyor, limits = Surveyor(asked, data, context), spec.automl
     default = surveyor.default
-    surveyor.require_sound(limits.space)
+    surveyor.require_sound(limits.space, report)
     methods = values_of(limits.space.get("method") or [])
     plans = [surveyor.plan({"method": method}) for method in methods] or [default]
     layers, examples = default.run.model.layers, default.run.work.examples
@@ -70,7 +73,10 @@ def _of_the_model(spec: SurveySpec, asked: TrainSpec, data: TrainingData, contex
         "model": default.spec.model,
         "settings": parsing.flatten(likely.plan.spec),
         "ranges": ranges.joined(
-            [ranges.usual_ranges(parsing.flatten(one.spec), layers, examples) for one in plans]
+            [
+                ranges.usual_ranges(parsing.flatten(one.spec), layers, examples, surveyor.is_adapter)
+                for one in plans
+            ]
         ),
         "seconds": likely.seconds,
         "bytes": size,

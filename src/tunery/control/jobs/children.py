@@ -20,6 +20,8 @@ from tunery.specs.registry import PARTS, facts_of
 from tunery.specs.service.attempts import ChildReport, ChildReports, StoredFile
 from tunery.specs.service.jobs import ENDED
 
+_AT_WORK = ("starting", "running")
+
 
 def start(state: State, attempt: Row, child: Child) -> ChildReport:
     """One that was paused or cancelled with its parent goes on."""
@@ -31,11 +33,12 @@ def start(state: State, attempt: Row, child: Child) -> ChildReport:
         parent = lifecycle.get(tx, attempt.job_id)
         if not facts_of(parent.action).leads:
             raise Conflict(f"{parent.action} starts no other jobs.")
-        if parent.status not in ("starting", "running"):
+        if parent.status not in _AT_WORK:
             return ChildReport(key=child.key, job=None, status=parent.status)
         if job := _look_up(tx, parent.id, child.key):
-            # A trial's failure is a result. Any other fails the search, and so is retried with it.
-            is_retried = job.status == "failed" and not facts_of(job.action).gives
+            # A trial that broke down is a result. Other failures may fail the search, and are retried.
+            is_result = facts_of(job.action).gives and job.error_kind != "input"
+            is_retried = job.status == "failed" and not is_result
             if job.status in ("paused", "cancelled") or is_retried:
                 afresh = {} if job.status == "paused" else lifecycle.AFRESH
                 job = lifecycle.move(tx, job, "queued", "Its parent goes on.", **afresh)
@@ -72,6 +75,8 @@ def reports(state: State, attempt: Row, keys: Sequence[str], capacity: Capacity)
         found = tx.execute(
             select(jobs).where(jobs.c.part_of == attempt.job_id, jobs.c.part_key.in_(keys))
         ).all()
+        if lifecycle.get(tx, attempt.job_id).status not in _AT_WORK:
+            found = []  # They stop because it does, which it must not take for their results.
         quota = organisations.quotas_of(organisations.get(tx, attempt.org_id)).running_jobs
         at_once = min(capacity.jobs, capacity.jobs if quota is None else quota)
         return ChildReports(children=[_report(tx, job) for job in found], at_once=max(at_once, 1))
