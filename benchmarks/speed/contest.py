@@ -30,13 +30,14 @@ class Contest:
         """Screens each setting of the peer once, then alternates the fastest with tunery."""
         peer_runs: dict[str, list[Json]] = {}
         over_memory_cap = []
-        for setting in self.workload.peer_settings:
+        settings = self.workload.settings_on(self.runner.device)
+        for setting in settings:
             try:
                 peer_runs[setting.name] = [self.run_peer(setting, seed=0)]
             except OverMemoryCapError as error:
                 progress(f"  {self.workload.peer}, {setting.name}: {error}")
                 over_memory_cap.append(setting.name)
-        screened = [setting for setting in self.workload.peer_settings if setting.name in peer_runs]
+        screened = [setting for setting in settings if setting.name in peer_runs]
         if not screened:
             raise SystemExit(f"No setting of {self.workload.peer} fits in this machine's memory.")
         best = max(screened, key=lambda setting: peer_runs[setting.name][0]["rate"])
@@ -53,6 +54,7 @@ class Contest:
             "records": self.sample.peer_order(setting.grouped_by_length, seed),
             "accumulation": setting.accumulation,
             "arguments": setting.arguments,
+            "cudnn_attention": setting.cudnn_attention,
         }
         run = self.runner.peer_job("benchmarks.speed.peer_run", job)
         return self._rated(f"{self.workload.peer}, {setting.name}", run)

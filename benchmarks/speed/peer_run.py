@@ -70,6 +70,7 @@ def chat_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
 
 def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
     set_seed(job["seed"])
+    torch.backends.cuda.enable_cudnn_sdp(job["cudnn_attention"])
     arguments = {
         "output_dir": str(out),
         "use_cpu": job["device"] == "cpu",

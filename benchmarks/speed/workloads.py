@@ -1,7 +1,7 @@
 """What is trained, on which rows, and which settings of the peer are tried."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ class PeerSetting:
     grouped_by_length: bool = False
     accumulation: int = 1
     arguments: dict[str, Any] = field(default_factory=dict)
+    cudnn_attention: bool = True
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,15 @@ class Workload:
     @property
     def unit(self) -> str:
         return "tokens" if self.task == "chat" else "examples"
+
+    def settings_on(self, device: str) -> tuple[PeerSetting, ...]:
+        """tunery turns cuDNN's attention off, so on a GPU the peer is tried without it too."""
+        if device == "cpu":
+            return self.peer_settings
+        return self.peer_settings + tuple(
+            replace(setting, name=f"{setting.name}, no cuDNN attention", cudnn_attention=False)
+            for setting in self.peer_settings
+        )
 
 
 def dolly_with_system_prompt() -> list[Record]:

@@ -29,6 +29,10 @@ def choose_device(wanted: str | None) -> torch.device:
     device = torch.device(wanted or present[-1])
     if device.type == "cpu":
         _prepare_cpu()
+    elif device.type == "cuda":
+        # torch prefers cuDNN's attention on an H100, which builds a plan for each new shape. A packed
+        # row, and a reply in progress, have a new one at every step.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     return device
 
 
