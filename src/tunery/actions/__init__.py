@@ -13,6 +13,7 @@ _QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     "HF_HUB_VERBOSITY": "error",
+    "USE_HUB_KERNELS": "NO",  # Or on a GPU, transformers fetches compiled code and runs it.
 }
 
 
