@@ -1,6 +1,7 @@
 """`automl` on tiny models."""
 
 import csv
+import errno
 import json
 import os
 import signal
@@ -22,6 +23,7 @@ from tunery.actions.automl import trial as trial_action
 from tunery.actions.comparing import Measured
 from tunery.actions.local_children import LocalChildren
 from tunery.cli.trial_table import Board
+from tunery.engine.optimizer import Optimizer
 from tunery.engine.step import Stepper
 from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
@@ -209,6 +211,12 @@ def test_an_adapter_is_searched_further_with_its_own_rank_and_the_winner_keeps_i
     result = search(CHAT, {"tracking.tensorboard": True}, model=parent, trials=2, algorithm="random")
     assert [(one.status, one.spec["lora"]["rank"]) for one in result.trials] == [("succeeded", 2)] * 2
     assert list(Path(result.model).glob("tensorboard/events.*"))
+    for key, words in {
+        "lora.rank": "keeps its lora.rank",
+        "train.max_length": "another part of the replies",
+    }.items():
+        with pytest.raises(tunery.InputError, match=words):
+            search(CHAT, {f"automl.space.{key}": [8, 16]}, model=parent, overwrite=True)
 
 
 def test_no_more_trials_run_at_once_than_parallel_allows(tiny_model, tmp_path, monkeypatch):
@@ -231,6 +239,9 @@ def test_data_that_changes_stops_the_search_and_costs_no_trial(search, tmp_path)
 
     with pytest.raises(tunery.InputError, match="has changed since the search began"):
         search(data=data, callbacks=[edit])
+    write_jsonl(data, records(TOKENS, 90))
+    with pytest.raises(tunery.InputError, match="could read it before"):
+        search(data=data, callbacks=[lambda event: event.kind == "trial" and data.unlink(missing_ok=True)])
     write_jsonl(data, records(TOKENS, 90))
     assert not any(one.error for one in search(data=data).trials)
 
@@ -291,15 +302,45 @@ def test_a_killed_search_resumes_with_no_trial_lost_or_repeated(search, tiny_mod
     assert (search(spec=spec, trials=6, out=out).trials, steps) == (resumed.trials, [])
 
 
-def test_a_trial_that_keeps_killing_the_process_counts_as_failed(search, tmp_path):
-    def crash(event):
-        if event.kind == "trial" and event.search.trial.number == 2:
-            raise KeyboardInterrupt
+def test_a_trial_that_keeps_ending_the_process_counts_as_failed(search, tmp_path, monkeypatch):
+    real, on_record = Stepper.__call__, []
 
-    with pytest.raises(tunery.Interrupted):
-        search(callbacks=[crash])
-    (tmp_path / "out/checkpoints/search/trial-2.0.json").write_text('{"deaths": 3}')
-    assert "killed 3 times" in search().trials[1].error
+    def step(stepper, *arguments):
+        if stepper.settings.learning_rate == 2e-2:
+            records = tmp_path.glob("out/checkpoints/search/trial-*.json")
+            on_record.append(max(json.loads(file.read_text())["deaths"] for file in records))
+            raise RuntimeError("The device fell off the bus.")
+        return real(stepper, *arguments)
+
+    monkeypatch.setattr(Stepper, "__call__", step)
+    for _ in range(3):
+        with pytest.raises(RuntimeError, match="fell off"):
+            search(spec=TWO_RATES)
+    assert on_record == [1, 2, 3]  # As a kill at that moment would have left it.
+    assert sum("died 3 times" in (one.error or "") for one in search(spec=TWO_RATES).trials) == 1
+
+
+def test_a_full_disk_costs_the_default_none_of_its_checkpoints(search, monkeypatch):
+    real, spec = Optimizer.save, {"train.checkpoint_every": 2, "train.eval_every": 6}
+
+    def save(optimizer, file):
+        if "step-4" in str(file):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(optimizer, file)
+
+    with monkeypatch.context() as full, pytest.raises(tunery.TuneryError, match="last good checkpoint"):
+        full.setattr(Optimizer, "save", save)
+        search(spec=spec, trials=1)
+    steps = spy(monkeypatch, Stepper, "__call__")
+    assert (search(spec=spec, trials=1).best_trial, [step for _, step, _ in steps]) == (1, [3, 4, 5, 6])
+
+
+def test_the_final_score_has_no_row_that_the_defaults_own_model_has_learnt(search, train, tiny_model):
+    test = records(TOKENS, 30, seed=1)
+    earlier = train(TOKENS, {"eval.holdout": 0, "train.learning_rate": 1e-6}, test[:10]).folder
+    spec = TWO_RATES | {"automl.models": [str(earlier), tiny_model("bert")]}
+    result = search(spec=spec, eval=test, algorithm="random", trials=5)
+    assert result.eval_examples == 20
 
 
 @pytest.mark.parametrize(
@@ -312,6 +353,8 @@ def test_a_trial_that_keeps_killing_the_process_counts_as_failed(search, tmp_pat
         ({"automl.space.train.batch_size": [0, 4]}, "train.batch_size cannot be 0"),
         ({"automl.space.train.warmup": {"min": 0, "max": 1, "log": True}}, "no log scale"),
         ({"automl.space.train.schedule": "cosine..linear"}, "train.schedule is no number"),
+        ({"automl.space.train.max_length": [None, 32]}, "null among its choices"),
+        ({"automl.space.lora.rank": [2, 4], "method": "full"}, "no effect with method=full"),
         ({"automl.space.seed": [1, 2]}, "seed must be the same in all trials"),
         ({"automl.space.train.max_steps": [1, 2]}, "both fixed and in automl.space"),
         ({"automl.space.train.freeze_layers": "0..9"}, "automl.space: train.freeze_layers is 9"),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.service.bench import GB
+from tunery.control.files import sets
 
 
 def leader(bench, tenant, **fields):
@@ -113,15 +114,23 @@ def test_trials_outlive_a_crash_of_their_search_but_not_its_failure(bench, acme)
 
 def test_a_retry_repeats_what_failed_the_search_but_no_trial_that_diverged(bench, acme):
     search = leader(bench, acme)
-    children = {"a": "automl-trial", "b": "automl-trial", "c": "automl-verdict"}
-    for (key, action), outcome in zip(children.items(), ("failed", "refused", "failed"), strict=True):
+    children = {
+        "diverged": ("automl-trial", "failed", "NaN."),
+        "refused": ("automl-trial", "refused", "No."),
+        "cramped": ("automl-trial", "failed", str(sets.no_room(0))),
+        "scoring": ("automl-verdict", "failed", "No."),
+    }
+    for key, (action, outcome, error) in children.items():
         start(search, key, action=action)
-        bench.schedule()[0].end(outcome, error="No.")
+        bench.schedule()[0].end(outcome, error=error)
+    reports = search.get("/attempt/children", key=list(children))["children"]
+    assert [one["key"] for one in reports if one["lacked_room"]] == ["cramped"]
+    acme.post(f"/jobs/{start(search, 'unwanted')['job']}/cancel")
     search.end("failed", error="No.")
     acme.post(f"/jobs/{search.job}/retry")
     (search,) = bench.schedule()
-    statuses = [start(search, key, action=action)["status"] for key, action in children.items()]
-    assert statuses == ["failed", "queued", "queued"]
+    statuses = [start(search, key)["status"] for key in (*children, "unwanted")]
+    assert statuses == ["failed", "queued", "queued", "queued", "cancelled"]
 
 
 def test_a_trial_gets_the_version_of_the_model_that_the_search_was_given(bench, acme):

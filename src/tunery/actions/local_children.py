@@ -84,16 +84,20 @@ class LocalChildren(Children):
             return
         file, began = self._root / f"{child.key}.json", time.monotonic()
         record = _Record.read(file) if file.is_file() else _Record()
-        if record.deaths >= _MOST_DEATHS:
-            error = f"The process was killed {record.deaths} times in this job, perhaps for want of memory."
-            record.outcome = Outcome(key=child.key, error=error)
+        if record.deaths >= _MOST_DEATHS and record.outcome is None:
+            words = f"The process died {record.deaths} times in this job, perhaps for want of memory."
+            record.outcome = Outcome(key=child.key, error=words)
         record.model_copy(update={"deaths": record.deaths + (record.outcome is None)}).write(file)
         try:
             yield record
+        except Exception as error:
+            # Or a fault that comes back each time would hold the parent at this child for good.
+            record.deaths += not (isinstance(error, TuneryError) or files.tells_of_full_disk(error))
+            raise
         finally:
             record.seconds += time.monotonic() - began
             with suppress(OSError):  # A full disk has been reported already.
-                record.model_copy(update={"deaths": 0}).write(file)
+                record.write(file)
 
     def _run(self, child: Child, context: Context) -> Outcome:
         def pass_on(event: Event) -> None:

@@ -51,7 +51,7 @@ def total_memory(root: Path = _ROOT) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    words = ("out of memory", "can't allocate memory", "not enough memory")
+    words = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
     is_named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"  # torch's
     return is_named or any(word in str(error) for word in words)
 

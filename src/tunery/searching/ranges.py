@@ -44,7 +44,7 @@ def joined(spaces: Sequence[Space]) -> Space:
 
 def space_of(spec: AutomlSpec, usual: Space, models: Sequence[str]) -> Space:
     fixed, own = spec.common_settings(), spec.automl.space
-    if own.get("train.max_steps"):
+    if own.get("train.max_steps") and not own.get("train.epochs"):
         fixed["train.epochs"] = None
     space = {key: one for key, one in (usual | own).items() if one and key not in fixed}
     return ({"model": list(models)} if len(models) > 1 else {}) | space

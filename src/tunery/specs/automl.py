@@ -82,6 +82,12 @@ class AutomlSpec(TrainSpec):
         given = parsing.given_and_known(self, TrainSpec) if self.automl.space else {}
         for key in (key for key, dimension in self.automl.space.items() if dimension and key in given):
             raise InputError(f"{key} is both fixed and in automl.space. Leave one out.")
+        if self.method == "full" and any(
+            one and key.startswith("lora.") for key, one in self.automl.space.items()
+        ):
+            raise InputError(
+                "automl.space has settings of LoRA, which have no effect with method=full. Leave one out."
+            )
         if self.eval.holdout == 0:
             raise InputError("A search needs held-out rows to compare its trials on. Unset eval.holdout.")
         self.objective(self.task)

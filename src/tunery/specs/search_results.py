@@ -68,6 +68,7 @@ class Survey(BaseModel):
     ranges: dict[str, Dimension] = {}
     seconds: float = 0
     bytes: int = 0
+    vocabulary: int = 0
     milliseconds: float | None = None
     unfit: str | None = None
     """Why the model is left out."""

@@ -77,6 +77,8 @@ def _dimension(key: str, value: Any) -> Dimension | None:
     if isinstance(value, Mapping):
         return _range(key, value)
     choices = [_typed(key, one) for one in (value if isinstance(value, list | tuple) else [value])]
+    if None in choices:
+        raise InputError(f"{key} has null among its choices. Leave it out: the first trial is the planner's.")
     if not 0 < len(choices) <= MOST_CHOICES:
         raise InputError(f"{key} has {len(choices)} choices. Give between 1 and {MOST_CHOICES}.")
     return [one for place, one in enumerate(choices) if one not in choices[:place]]

@@ -43,6 +43,8 @@ class Relay:
         }
 
     def _outcome(self, report: ChildReport) -> Outcome:
+        if report.lacked_room:
+            raise InputError(f"{report.job} failed, and goes on when this job is retried: {report.error}")
         outcome = Outcome(key=report.key, is_refusal=report.is_refusal, seconds=report.seconds)
         if report.result is None:
             return outcome.model_copy(update={"error": report.error or f"{report.job} was cancelled."})

@@ -22,7 +22,7 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.registry import MODEL_KEYS, facts_of, module_of
-from tunery.specs.service.attempts import RESULT_FILE
+from tunery.specs.service.attempts import FULL_DISK, RESULT_FILE
 from tunery.storage import files, model_files
 from tunery.worker.children import ServerChildren
 
@@ -143,7 +143,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
 
 def _report_of(error: Exception) -> dict[str, Any]:
     if files.tells_of_full_disk(error):
-        return {"outcome": "fault", "error": "The server's disk filled up."}
+        return {"outcome": "fault", "error": FULL_DISK}
     if isinstance(error, Interrupted):
         return {"outcome": "stopped"}
     if isinstance(error, TuneryError):

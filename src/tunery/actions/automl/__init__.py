@@ -14,7 +14,7 @@ from tunery.searching.history import Candidate, History
 from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import InputError, Interrupted
+from tunery.specs.errors import InputError, Interrupted, TuneryError
 from tunery.specs.search_results import AutomlResult
 from tunery.storage import files
 from tunery.storage.model_output import ModelOutput
@@ -67,9 +67,9 @@ def run(spec: AutomlSpec, inputs: Inputs, context: Context) -> AutomlResult:
             raise Interrupted(
                 "Stopped, and the trials are saved. Run the same command again to resume."
             ) from None
-        except BaseException:
+        except TuneryError:
             # The corrected command would be refused for what this one left.
-            if not search.has_work_to_lose:
+            if search.is_hopeless:
                 _remove(work)
             raise
         _remove(work)

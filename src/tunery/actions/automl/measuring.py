@@ -48,6 +48,10 @@ class Surveyor:
         """Each end of a range and each choice must suit this model. Whether it fits, a trial finds out."""
         require_trainable(self._asked, self._task, self._source, replace(self._data, held=report))
         for key, dimension in space.items():
+            if dimension and self.is_adapter and key in ("lora.rank", "lora.alpha", "lora.targets"):
+                raise InputError(
+                    f"automl.space: {self._source.name} is an adapter, and keeps its {key}. Leave it out."
+                )
             for value in values_of(dimension or []):
                 spec = parsing.changed(self._asked, {key: value})
                 try:

@@ -9,7 +9,7 @@ from tunery.actions.eval_data import read_eval_data
 from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
-from tunery.data.splitting import halves, hold_out
+from tunery.data.splitting import Keys, halves, hold_out
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
@@ -24,7 +24,14 @@ from tunery.storage.model_info import read_trained_rows
 def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[TrainingData, Dataset | None]:
     """The validation rows are those that `train` would hold out. Also gives any that were spared."""
     reading = {"eval.split": None} | ({} if options.heeds_model else {"model": None})
-    data, spared = read_training_data(parsing.changed(spec, reading), Inputs(source)), None
+    try:
+        data, spared = read_training_data(parsing.changed(spec, reading), Inputs(source)), None
+    except InputError as error:
+        if options.identity is None:
+            raise
+        raise InputsChanged(
+            f"{error} The search could read it before, and goes on when it can again."
+        ) from None
     if data.held and options.spares_report:
         share = spec.eval.holdout or recipes.holdout_share(len(data.whole))
         share = min(share * len(data.whole) / len(data.train), 0.5)
@@ -55,26 +62,27 @@ def for_report(
         report = read_eval_data(inputs, data.whole, data.options, spec.eval.split, use_own_validation=False)
         assert report is not None
         warnings = report.warnings
-    is_known = np.isin(
-        report.digest.keys, np.concatenate([data.seen_before, data.train.digest.keys, data.held.digest.keys])
-    )
-    if is_known.all():
+    unseen = unseen_part(report, np.concatenate([data.train.digest.keys, data.held.digest.keys]))
+    if np.isin(unseen.digest.keys, data.seen_before).all():
         raise InputError(
-            f"The search would see every row of {report.name}, so that cannot give an honest score. "
-            "Give other examples with --eval, or none, and some of the data is set apart."
+            f"{spec.model} was trained on all the rows for the final score. Give other examples with --eval."
         )
-    if is_known.any():
-        left_out = count(int(is_known.sum()), "row")
+    unseen = unseen_part(unseen, data.seen_before)
+    if left_out := len(report) - len(unseen):
         warnings = [
             *warnings,
-            f"The final score leaves out {left_out} of {report.name} that the search sees.",
+            f"The final score leaves out {count(left_out, 'row')} of {report.name} that training sees.",
         ]
-        report = report.select(np.flatnonzero(~is_known))
-    return (
-        data,
-        report,
-        [*warnings, *warnings_about(data.train, report)] if not options.spares_report else warnings,
-    )
+    return data, unseen, warnings if options.spares_report else warnings + warnings_about(data.train, unseen)
+
+
+def unseen_part(report: Dataset, seen: Keys) -> Dataset:
+    if not (unseen := report.select(np.flatnonzero(~np.isin(report.digest.keys, seen)))):
+        raise InputError(
+            f"The search would see every row of {report.name}, so that cannot give an honest score. "
+            "Give other examples with --eval."
+        )
+    return unseen
 
 
 def _with_history_of(data: TrainingData, model: str) -> TrainingData:

@@ -41,7 +41,7 @@ class Search:
             key: first.model if key == "model" else first.survey.settings[key] for key in history.space
         }
         self.strategy = Strategy(spec.automl, history.space, default, self.metric, spec.seed, history.trials)
-        self.has_work_to_lose = any(one.scores for one in history.trials)
+        self.is_hopeless = False
 
     @property
     def seconds(self) -> float:
@@ -64,7 +64,7 @@ class Search:
             self._save()
         self._tidy()
         if best_of(self.history.trials) is None:
-            self.has_work_to_lose = False
+            self.is_hopeless = True
             raise TuneryError(
                 f"No trial succeeded. The first failed like this: {self.history.trials[0].error}"
             )
@@ -145,6 +145,7 @@ class Search:
 
     def _record(self, trial: Trial, outcome: Outcome) -> None:
         if outcome.is_refusal and trial.number == 1:
+            self.is_hopeless = True
             raise InputError(outcome.error)
         trial.seconds += outcome.seconds
         trial.held = [*trial.held, trial.key]
@@ -161,7 +162,6 @@ class Search:
                 trial.settings = {key: chosen[key] for key in trial.settings}
             self.strategy.record(trial, result.metrics, result.finished)
             self.history.sharers.setdefault(self.candidate_of(trial).model, trial.key)
-            self.has_work_to_lose = True
         self._tell(trial)
 
     def _stop(self, trial: Trial) -> None:

@@ -1,5 +1,6 @@
 """A search's first job, for each model: checks the data, plans the default, and applies the limits."""
 
+from contextlib import suppress
 from typing import Any
 
 from tunery.actions.automl import rows
@@ -14,7 +15,7 @@ from tunery.specs import parsing
 from tunery.specs.automl import SurveySpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
-from tunery.specs.registry import foreign_sections
+from tunery.specs.registry import CHAT, foreign_sections
 from tunery.specs.search_results import Survey
 from tunery.specs.search_space import values_of
 from tunery.specs.train import TrainSpec
@@ -30,6 +31,11 @@ def run(spec: SurveySpec, inputs: Inputs, context: Context) -> Survey:
     spec.objective(task)
     for key in (key for key in spec.automl.space if key.partition(".")[0] in foreign_sections(task)):
         raise InputError(f"automl.space: {key} has no effect on {task}. Leave it out.")
+    if task == CHAT and len(values_of(spec.automl.space.get("train.max_length") or [])) > 1:
+        raise InputError(
+            "automl.space: with another train.max_length, each trial would be scored on another part of the "
+            "replies. Give it one value, with --set."
+        )
     context.warn(*data.warnings, *warnings, *without_effect(spec, task))
     try:
         found = _of_the_model(spec, asked, data, report, context)
@@ -55,8 +61,10 @@ def _of_the_model(
     surveyor, limits = Surveyor(asked, data, context), spec.automl
     default = surveyor.default
     surveyor.require_sound(limits.space, report)
-    methods = values_of(limits.space.get("method") or [])
-    plans = [surveyor.plan({"method": method}) for method in methods] or [default]
+    plans = [default]
+    for method in values_of(limits.space.get("method") or []):
+        with suppress(DoesNotFit):  # Its trials will be recorded as failed.
+            plans.append(surveyor.plan({"method": method}))
     layers, examples = default.run.model.layers, default.run.work.examples
     size, name = 4 * default.run.model.parameters, spec.model or default.spec.model
     milliseconds, unfit = None, None
@@ -80,6 +88,7 @@ def _of_the_model(
         ),
         "seconds": likely.seconds,
         "bytes": size,
+        "vocabulary": default.run.model.vocabulary,
         "milliseconds": milliseconds,
         "unfit": unfit,
     }

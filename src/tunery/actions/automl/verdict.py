@@ -14,11 +14,13 @@ from tunery.specs.automl import VerdictSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.search_results import Verdict
-from tunery.storage.model_info import spelt_keys
+from tunery.storage.model_info import read_trained_rows, spelt_keys
 
 
 def run(spec: VerdictSpec, inputs: Inputs, context: Context) -> Verdict:
     data, report, _ = rows.for_report(spec, spec.rows, inputs)
+    for folder in inputs.folders.values():  # The default may come from another model than the best.
+        report = rows.unseen_part(report, read_trained_rows(folder))
     scores = {name: _measured(folder, spec, report, context) for name, folder in inputs.folders.items()}
     best, default = scores["best"], scores.get("default")
     unlearnt = data.whole.digest.keys[~np.isin(data.whole.digest.keys, data.train.digest.keys)]

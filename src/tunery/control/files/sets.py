@@ -20,6 +20,7 @@ from tunery.storage.files import sha256_of
 
 _UNCLAIMED_SECONDS, _UNFINISHED_SECONDS = 86_400, 3600
 _BLOBS_AT_ONCE = 200
+NO_ROOM = "that the storage quota and the server's limit leave"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def room_for(state: State, org_id: str) -> int:
 
 def no_room(room: int) -> TooLarge:
     return TooLarge(
-        f"This is more than the {room:,} bytes that the storage quota and the server's limit leave. "
+        f"This is more than the {room:,} bytes {NO_ROOM}. "
         "Delete jobs, datasets or models, or ask the operator for more."
     )
 

@@ -17,7 +17,7 @@ from tunery.specs import parsing
 from tunery.specs.children import Child
 from tunery.specs.errors import InputError
 from tunery.specs.registry import PARTS, facts_of
-from tunery.specs.service.attempts import ChildReport, ChildReports, StoredFile
+from tunery.specs.service.attempts import FULL_DISK, ChildReport, ChildReports, StoredFile
 from tunery.specs.service.jobs import ENDED
 
 _AT_WORK = ("starting", "running")
@@ -36,10 +36,7 @@ def start(state: State, attempt: Row, child: Child) -> ChildReport:
         if parent.status not in _AT_WORK:
             return ChildReport(key=child.key, job=None, status=parent.status)
         if job := _look_up(tx, parent.id, child.key):
-            # A trial that broke down is a result. Other failures may fail the search, and are retried.
-            is_result = facts_of(job.action).gives and job.error_kind != "input"
-            is_retried = job.status == "failed" and not is_result
-            if job.status in ("paused", "cancelled") or is_retried:
+            if _goes_on(job):
                 afresh = {} if job.status == "paused" else lifecycle.AFRESH
                 job = lifecycle.move(tx, job, "queued", "Its parent goes on.", **afresh)
             return _report(tx, job)
@@ -96,6 +93,18 @@ def discard(state: State, attempt: Row, key: str, sparing: str | None) -> None:
             sets.remove(tx, sets.checkpoint_of(job.id))
 
 
+def _goes_on(job: Row) -> bool:
+    """A trial that broke down, or that a member cancelled, is a result. All else may fail the search."""
+    if job.status not in ("failed", "cancelled"):
+        return bool(job.status == "paused")
+    is_result = facts_of(job.action).gives and job.error and job.error_kind != "input"
+    return not is_result or _lacked_room(job)
+
+
+def _lacked_room(job: Row) -> bool:
+    return any(words in (job.error or "") for words in (sets.NO_ROOM, FULL_DISK))
+
+
 def _look_up(tx: Connection, parent_id: str, key: str) -> "Row | None":
     return tx.execute(select(jobs).where(jobs.c.part_of == parent_id, jobs.c.part_key == key)).first()
 
@@ -121,6 +130,7 @@ def _report(tx: Connection, job: Row) -> ChildReport:
         status=job.status,
         error=job.error,
         is_refusal=job.error_kind == "input",
+        lacked_room=_lacked_room(job),
         seconds=job.run_seconds,
         result=next(iter(result), None),
     )

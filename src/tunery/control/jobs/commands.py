@@ -34,7 +34,9 @@ def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     caller.record(tx, f"job.{command}", job.id)
     why = f"{caller.name} asked to {command} it."
     if command != "retry":
-        return lifecycle.move(tx, job, status, why)
+        # That tells it from a child that was cancelled with its parent, and goes on with it.
+        mark = {"error": why} if job.part_of and command == "cancel" else {}
+        return lifecycle.move(tx, job, status, why, **mark)
     waits_for, reason = lifecycle.unready_input(tx, job.inputs)
     if reason:
         raise Conflict(f"Cannot retry {job.id}. {reason}")

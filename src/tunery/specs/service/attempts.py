@@ -10,6 +10,7 @@ from tunery.specs.service.jobs import Status
 
 MOST_EVENTS_AT_ONCE = 500
 RESULT_FILE = "result.json"
+FULL_DISK = "The server's disk filled up."
 
 Outcome = Literal["succeeded", "refused", "failed", "stopped", "fault"]
 """`refused` is for bad input, and `fault` for what another attempt may get past."""
@@ -40,6 +41,7 @@ class ChildReport(BaseModel):
     status: Status
     error: str | None = None
     is_refusal: bool = False
+    lacked_room: bool = Field(False, description="Then its failure says nothing about its settings.")
     seconds: float = 0
     result: StoredFile | None = None
 
