@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError
 
 from tunery.engine.examples import Example
@@ -80,7 +81,8 @@ class Loop:
 
     def _step(self) -> None:
         state = self.state
-        examples = self._order.batch(state.step + 1)
+        draws = np.random.default_rng([self.settings.seed, state.step + 1, 1])
+        examples = self.path.objective.for_step(self._order.batch(state.step + 1), draws)
         outcome = self._stepper(state.step + 1, examples)
         state.step, state.loss, state.metrics = state.step + 1, outcome.loss, {}
         seconds_per_step = (time.monotonic() - self._started) / (state.step - self._first_step)

@@ -33,6 +33,10 @@ class Objective(ABC):
     def count(self, examples: Sequence[Example]) -> float:
         """What the summed loss of these examples is divided by."""
 
+    def for_step(self, examples: list[Example], draws: np.random.Generator) -> list[Example]:
+        """For a task whose examples differ each time that they are seen, as by a fresh mask."""
+        return examples
+
     def outputs(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         """What evaluation keeps for each position."""
         return logits

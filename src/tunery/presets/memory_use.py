@@ -91,7 +91,7 @@ def _self_check(run: Run) -> float:
 
 
 def _logit_bytes(run: Run, tokens: int) -> float:
-    if not run.writes:
+    if not run.predicts_tokens:
         return 0
     all_logits = tokens * run.model.vocabulary
     at_once = max(_LOGITS_AT_ONCE[run.device], 128 * run.model.vocabulary)

@@ -14,7 +14,7 @@ from tunery.presets.memory_use import training_bytes
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, QUESTION_ANSWERING
+from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TASKS
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 
@@ -168,7 +168,8 @@ def _precisions(spec: TrainSpec, task: str, hardware: Hardware) -> list[str]:
     if hardware.device == "cuda":
         return ["bf16" if hardware.has_bf16 else "fp16"]
     # Only there do the weights themselves shrink.
-    return ["fp32", "bf16"] if hardware.has_bf16 and task == CHAT and spec.method != "full" else ["fp32"]
+    shrinks = TASKS[task].writes and spec.method != "full"
+    return ["fp32", "bf16"] if hardware.has_bf16 and shrinks else ["fp32"]
 
 
 def _run(

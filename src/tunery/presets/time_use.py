@@ -76,7 +76,7 @@ def _forward_seconds(run: Run, speed: Speed, tokens: float, parts: float) -> tup
 
 def _logit_seconds(run: Run, speed: Speed, positions: float) -> float:
     each = 2 * run.model.hidden / speed.flops + _PASSES_PER_LOGIT / 2 / speed.values
-    return run.writes * positions * run.model.vocabulary * each
+    return run.predicts_tokens * positions * run.model.vocabulary * each
 
 
 def _inference_seconds(run: Run, speed: Speed, examples: float) -> float:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tunery.presets.architecture import Architecture
-from tunery.specs.registry import CHAT
+from tunery.specs.registry import TASKS
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Run:
     fits_head: bool = False
 
     @property
-    def writes(self) -> bool:
-        return self.task == CHAT
+    def predicts_tokens(self) -> bool:
+        return TASKS[self.task].predicts_tokens
 
     @property
     def weight_bytes(self) -> int:
         """Of one weight in memory. Only a model that is frozen throughout can drop to 16 bits."""
-        return 2 if self.method == "lora" and self.writes and self.precision != "fp32" else 4
+        return 2 if self.method == "lora" and TASKS[self.task].writes and self.precision != "fp32" else 4
 
     @property
     def trained_layers(self) -> int:
@@ -66,10 +66,10 @@ class Run:
         if self.method == "lora":
             return model.lora_weights(self.lora_rank, self.lora_targets) * self.trained_layers // model.layers
         trained = min(self.trained_layers, model.distinct_layers) * model.layer_weights
-        trained += model.word_weights if self.writes and not model.tied else 0
+        trained += model.word_weights if self.predicts_tokens and not model.tied else 0
         if self.frozen_layers:
             return trained
-        only_used_rows = self.fast and not (self.writes and model.tied)
+        only_used_rows = self.fast and not (self.predicts_tokens and model.tied)
         rows = self.work.vocabulary if only_used_rows and self.work.vocabulary else model.vocabulary
         return trained + (min(rows, model.vocabulary) + model.position_rows) * model.hidden
 

@@ -24,6 +24,10 @@ class TaskFacts:
     sections: tuple[str, ...] = ()
     """The parts of a spec that belong to this task alone."""
     has_labels: bool = False
+    writes: bool = False
+    """Its model generates text."""
+    predicts_tokens: bool = False
+    """Its head is the language model's own, with an output for every token of the vocabulary."""
 
     @property
     def gate_metric(self) -> str:
@@ -41,7 +45,7 @@ TASKS = {
         TaskFacts(TEXT_CLASSIFICATION, ("accuracy", "macro_f1", "loss"), has_labels=True),
         TaskFacts(TOKEN_CLASSIFICATION, ("f1", "precision", "recall", "loss"), has_labels=True),
         TaskFacts(QUESTION_ANSWERING, ("f1", "exact_match", "loss"), sections=("qa",)),
-        TaskFacts(CHAT, ("loss", "token_accuracy"), sections=("chat", "generate")),
+        TaskFacts(CHAT, ("loss", "token_accuracy"), ("chat", "generate"), writes=True, predicts_tokens=True),
     )
 }
 READABLE_TASKS = (*TASKS, PREFERENCE, LANGUAGE_MODELING)
@@ -89,6 +93,9 @@ ACTIONS = {
     "plan": ActionFacts("train:PlanSpec", "results:PlanResult", takes_eval=True),
     "inspect": ActionFacts("data_actions:InspectSpec", "results:InspectResult", takes_eval=True),
     "convert": ActionFacts("data_actions:ConvertSpec", "results:WriteResult", "data", "data.jsonl"),
+    "curate": ActionFacts(
+        "curation:CurateSpec", "curation:CurateResult", "data", "data.jsonl", takes_eval=True
+    ),
     "split": ActionFacts("data_actions:SplitSpec", "results:WriteResult", "data"),
 }
 # Internal. Only another job starts these.

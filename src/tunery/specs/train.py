@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, MaxLength, Precision
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.pretraining import PretrainingSections
 from tunery.specs.tracking import TrackingOptions
 
 _MOST_STEPS = 1_000_000_000
@@ -136,7 +137,7 @@ class HoldingSpec(ActionSpec):
     eval: HoldoutOptions = HoldoutOptions()
 
 
-class TrainSpec(HoldingSpec):
+class TrainSpec(PretrainingSections, HoldingSpec):
     """Tune a model on examples."""
 
     method: Literal["full", "lora"] | None = Field(

@@ -6,7 +6,11 @@ from tunery.specs.errors import InputError
 
 
 def require_export_extra(purpose: str, *modules: str) -> None:
+    require_extra("export", purpose, *modules)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise InputError(
-            f'{purpose} needs {" and ".join(missing)}. In tunery\'s folder, run: pip install ".[export]"'
+            f'{purpose} needs {" and ".join(missing)}. In tunery\'s folder, run: pip install ".[{extra}]"'
         )

@@ -11,6 +11,7 @@ from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
+from tunery.specs.registry import TASKS
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import model_identity
 from tunery.tasks.assembly import Task
@@ -63,7 +64,7 @@ def _identity(model: LoadedModel, source: ModelSource) -> str | None:
 
 def _weights_dtype(spec: TrainSpec) -> torch.dtype:
     """Frozen weights need no more bits than they are computed in. A head is trained, so it keeps all."""
-    halves = spec.method == "lora" and spec.task == "chat"
+    halves = spec.method == "lora" and TASKS[spec.task or ""].writes
     return hardware.DTYPES[spec.train.precision or "fp32"] if halves else torch.float32
 
 
@@ -76,7 +77,7 @@ def _set_up(model: LoadedModel, spec: TrainSpec) -> None:
         weights.freeze_lowest(model.network, spec.train.freeze_layers)
     if not any(weight.requires_grad for weight in model.network.parameters()):
         raise InputError("train.freeze_layers leaves nothing to train. Lower it.")
-    if spec.task != "chat":
+    if not TASKS[spec.task or ""].writes:
         # So that other programs cut a long text where training did.
         model.tokenizer.model_max_length = spec.train.max_length
     model.network.to(spec.device)
