@@ -1,5 +1,8 @@
 import gc
 import os
+import shutil
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,12 +17,31 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # The presets of whoever runs the tests must not change them.
 os.environ["XDG_CONFIG_HOME"] = os.devnull
 os.environ.pop("TUNERY_PRESETS", None)
+# With no config folder, matplotlib would list the machine's fonts again in every process.
+os.environ["MPLCONFIGDIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "matplotlib")
 
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, (os.environ.get("PYTHONPATH"), str(Path(__file__).with_name("base_install"))))
 )
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    # A process that has looked for a GPU cannot be forked. The test workers inherit the offer.
+    if sys.platform == "linux" and not shutil.which("nvidia-smi") and not hasattr(config, "workerinput"):
+        from tests import warm_start
+
+        stack = ExitStack()
+        stack.enter_context(warm_start.offered())
+        config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish():
+    """pytest would collect five times at its exit, and a test worker that lingers for 5 s gets a SIGINT."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -44,6 +66,13 @@ def quick_collections():
     gc.freeze()
     yield
     gc.unfreeze()
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """The test's processes load their libraries themselves. See warm_start.py."""
+    paths = os.environ["PYTHONPATH"].split(os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(one for one in paths if "tunery-warm-" not in one))
 
 
 @pytest.fixture(scope="session")

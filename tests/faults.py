@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +18,7 @@ from tests.live_server import is_alive
 from tests.service.web import Site
 from tests.services import eventually
 from tests.toy_data import TEXT, records
+from tunery.specs.service.attempts import RESULT_FILE
 from tunery.specs.service.jobs import ENDED
 from tunery.storage.files import sha256_of
 
@@ -107,7 +109,7 @@ class Storm:
                     self.jobs[job] = seed
 
     def _strike(self, fault):
-        # Loading torch takes most of an attempt's time, so two faults in three wait for training.
+        # Starting may take most of an attempt's time, so two faults in three wait for training.
         if self.random.random() < 2 / 3:
             eventually(
                 lambda: any(
@@ -134,6 +136,8 @@ class Storm:
         with suppress(psutil.Error, IndexError):
             worker = self.random.choice(sorted(self.server.workers(), key=lambda one: one.pid))
             trainer = worker.children()[0]
+            if Path(trainer.cwd(), RESULT_FILE).exists():  # Its work is done, so the kill might cost nothing.
+                return False
             (worker if which == "worker" else trainer).kill()
             eventually(lambda: not is_alive(trainer), 60)
             return True

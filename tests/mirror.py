@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from tests.warm_start import command
+from tests.runs import command
 
 COMMIT, TOKEN = "c0ffee" + "0" * 34, "hf_test_token"
 
@@ -39,9 +39,9 @@ class Mirror(ThreadingHTTPServer):
         """Runs the command with this hub and an empty cache of its own. Gives its status and its JSON."""
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "HF_HOME": str(self.home)}
-        status, out, errors = command(*words, "--json", env=environment | variables, cwd=self.home.parent)
-        assert "Traceback" not in errors
-        return status, json.loads(out)
+        done = command(*words, "--json", env=environment | variables, cwd=self.home.parent)
+        assert "Traceback" not in done.stderr
+        return done.returncode, json.loads(done.stdout)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -13,7 +13,7 @@ from tests.toy_data import ANSWERS, TEXT, records
 from tunery.cli import progress, terminal
 
 
-def test_json_is_the_only_thing_on_stdout(tiny_model, tmp_path):
+def test_json_is_the_only_thing_on_stdout(cold, tiny_model, tmp_path):
     data = write_jsonl(tmp_path / "data.jsonl", records(TEXT))
     (tmp_path / "spec.yaml").write_text("seed: 3\ntrain:\n  max_steps: 99\n")
     words = ["--model", tiny_model("bert"), "--spec", tmp_path / "spec.yaml", *as_flags(QUICK), "--json"]

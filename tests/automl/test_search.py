@@ -280,6 +280,7 @@ def test_a_killed_search_resumes_with_no_trial_lost_or_repeated(search, tiny_mod
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         assert any("goes on from step" in line for line in process.stderr)
         process.kill()
+        process.stderr.read()  # It ends when the folder's lock is free.
     history = json.loads((out / "checkpoints/search/history.json").read_text())
     done = sum(one["steps"] for one in history["trials"])
     assert done >= 60

@@ -1,9 +1,24 @@
-"""tunery's processes in the tests do not see SciPy, which only the tests' own oracles bring along.
+"""What differs in the processes of tunery that the tests start.
 
-transformers imports it wherever it is installed, which costs each process nearly a second.
+They do not see SciPy, which only the tests' own oracles bring along. transformers imports it wherever it is
+installed, which costs each process nearly a second. And those that would load torch start warm, and can be
+held at a step.
 """
 
 import sys
 
-if sys.orig_argv[1:3] == ["-m", "tunery"] or "tunery.worker.running" in sys.orig_argv:
+_ACTIONS = {"automl", "evaluate", "export", "optimize", "plan", "predict", "prune", "retrain", "train"}
+_WITH_TORCH = {*_ACTIONS, "inspect", "pull", "presets"}
+_words = [word for word in sys.orig_argv[1:] if word != "-P"]
+_is_command, _is_job = _words[:2] == ["-m", "tunery"], _words == ["-m", "tunery.worker.running"]
+
+if _is_command or _is_job:
     sys.modules["scipy"] = None
+if _is_job or (_is_command and _WITH_TORCH.intersection(_words[2:4]) and "--remote" not in _words):
+    import stand_in
+
+    stand_in.hand_over(_words[1])
+    if sys.platform != "win32":
+        import brake
+
+        brake.fit()

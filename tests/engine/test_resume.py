@@ -9,6 +9,7 @@ import time
 import pytest
 
 import tunery
+from tests.base_install.brake import held_at
 from tests.runs import QUICK, TUNERY, as_flags, largest_difference, weights_in, write_jsonl
 from tests.toy_data import ANSWERS, CHAT, TASKS, TEXT, TOKENS, records
 from tunery.engine.optimizer import Optimizer
@@ -37,7 +38,8 @@ def logged_steps(folder):
 
 def signalled(words, out, number):
     """Starts the command, and sends it a signal once it has a checkpoint after some steps."""
-    process = subprocess.Popen([*TUNERY, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    pipe = subprocess.PIPE
+    process = subprocess.Popen([*TUNERY, *words], cwd=out.parent, stdout=pipe, stderr=pipe, text=True)
     try:
         deadline = time.monotonic() + 120
         while not list(out.glob("checkpoints/step-[1-9]*")):
@@ -57,19 +59,20 @@ def signalled(words, out, number):
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(train, tiny_model, tmp_path, task, name):
     data, out = write_jsonl(tmp_path / "data.jsonl", records(task)), tmp_path / "killed"
     model = tiny_model("gpt2" if task == CHAT else "bert")
-    spec = SPEC | {"train.max_steps": 120, "train.checkpoint_every": 7, "train.eval_every": 50}
+    spec = SPEC | {"train.max_steps": 30, "train.checkpoint_every": 7, "train.eval_every": 12}
     words = ["train", str(data), "--model", model, "--out", str(out), *as_flags(QUICK | spec)]
-    errors, status = signalled(words, out, getattr(signal, name))
+    with held_at(20, tmp_path):
+        errors, status = signalled(words, out, getattr(signal, name))
     assert not (out / "tunery.json").exists()
     if name != "SIGKILL":
         assert status == 1
         assert f"step-{logged_steps(out)[-1][0]}. Run the same command again" in errors
 
     resumed, unbroken = train(task, spec, data, model, out), train(task, spec, data, model)
-    assert 7 < resumed.of("step", "step")[0] < 120
+    assert 7 < resumed.of("step", "step")[0] < 30
     assert largest_difference(resumed.weights, unbroken.weights) == 0
     assert (
-        largest_difference(*(weights_in(run.folder / "checkpoints/step-120") for run in (resumed, unbroken)))
+        largest_difference(*(weights_in(run.folder / "checkpoints/step-30") for run in (resumed, unbroken)))
         == 0
     )
     assert logged_steps(out) == logged_steps(unbroken.folder)

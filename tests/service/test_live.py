@@ -19,6 +19,7 @@ import pytest
 
 import tunery
 from tests import services
+from tests.base_install.brake import held_at
 from tests.live_server import TUNERY, LiveServer, is_alive
 from tests.runs import QUICK, as_flags, largest_difference, weights_in, write_jsonl
 from tests.service.bench import EXAMPLES
@@ -51,19 +52,18 @@ def test_the_first_start_logs_in_and_a_stop_leaves_jobs_to_the_next(make_server,
     assert (server.folder / "config/tunery/login.json").stat().st_mode & 0o077 == 0
     process = psutil.Process(server.process.pid)
     assert {one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"} == {"127.0.0.1"}
-    job = training(client := server.client(), tiny_model("bert"))
-    assert not any(
-        "torch" in part.path for part in (*process.memory_maps(), *server.workers()[0].memory_maps())
-    )
-    second = subprocess.run(
-        [*TUNERY, "server", "--home", server.home, "--port", "0"], capture_output=True, text=True, check=False
-    )
-    assert (second.returncode, "Another server is using" in second.stderr) == (2, True)
-
-    server.process.terminate()
-    assert server.process.wait(60) == 0
-    server.start()
-    step = client.jobs.get(job).progress.step
+    with held_at(40, server.folder):
+        with held_at(5, server.folder):
+            job = training(client := server.client(), tiny_model("bert"))
+            maps = *process.memory_maps(), *server.workers()[0].memory_maps()
+            assert not any("torch" in part.path for part in maps)
+            words = [*TUNERY, "server", "--home", server.home, "--port", "0"]
+            second = subprocess.run(words, capture_output=True, text=True, check=False)
+            assert (second.returncode, "Another server is using" in second.stderr) == (2, True)
+            server.process.terminate()
+            assert server.process.wait(60) == 0
+        server.start()  # Meanwhile the job takes steps that no server hears of.
+        step = client.jobs.get(job).progress.step
     eventually(lambda: client.jobs.get(job).progress.step > step + 50)
     steps = [event.step for event in client.jobs.events(job) if event.kind == "step"]
     assert (steps, client.jobs.get(job).attempts) == (list(range(1, len(steps) + 1)), 1)
@@ -190,17 +190,18 @@ def test_data_actions_and_bad_input_behave_as_they_do_locally(server, tmp_path):
 
 
 def test_pause_ends_the_process_and_resume_gives_the_unbroken_weights(server, train, tiny_model, tmp_path):
-    client, spec = server.client(), LONG | {"train.max_steps": 400}
-    job = training(client, tiny_model("bert"), spec)
-    (worker,) = server.workers()
-    tree = [worker, *worker.children()]
-    client.jobs.pause(job)
-    eventually(lambda: client.jobs.get(job).status == "paused" and not any(map(is_alive, tree)))
+    client, spec = server.client(), LONG | {"train.max_steps": 30}
+    with held_at(10, server.folder):
+        job = training(client, tiny_model("bert"), spec)
+        (worker,) = server.workers()
+        tree = [worker, *worker.children()]
+        client.jobs.pause(job)
+        eventually(lambda: client.jobs.get(job).status == "paused" and not any(map(is_alive, tree)))
     paused = client.jobs.get(job).progress
-    assert 0 < paused.step == paused.checkpoint_step < 400
+    assert 0 < paused.step == paused.checkpoint_step < 30
     client.jobs.resume(job)
     client.jobs.result(job)
-    assert [event.step for event in client.jobs.events(job) if event.kind == "step"] == list(range(1, 401))
+    assert [event.step for event in client.jobs.events(job) if event.kind == "step"] == list(range(1, 31))
     assert (
         largest_difference(weights_in(client.jobs.download(job, tmp_path / "m")), train(spec=spec).weights)
         == 0
@@ -212,11 +213,13 @@ def test_cancel_ends_the_whole_tree_and_no_process_has_a_secret(make_server, tin
     (hooks := tmp_path / "hooks").mkdir()
     (hooks / "sitecustomize.py").write_text(
         "import subprocess, sys\n"
+        "sys.modules['scipy'] = None\n"
         "if 'tunery.worker.running' in sys.orig_argv:\n"
         "    subprocess.run('trap \"\" TERM; sleep 600 &', shell=True, start_new_session=True)\n"
     )
     secrets = dict.fromkeys(["TUNERY_SECRET_KEY", "HF_TOKEN", "SOME_PASSWORD"], "hush" * 8)
-    server = make_server(variables=secrets | {"PYTHONPATH": str(hooks)})
+    path = f"{hooks}{os.pathsep}{os.environ['PYTHONPATH']}"
+    server = make_server(variables=secrets | {"PYTHONPATH": path})
     job = training(client := server.client(), tiny_model("bert"))
     (worker,) = server.workers()
     tree = [worker, *worker.children(recursive=True)]
@@ -304,9 +307,10 @@ def test_the_notebooks_run(hub, make_server, tmp_path, monkeypatch):
 
 def test_a_lost_file_never_leaves_a_job_stuck(server, tiny_model):
     client = server.client()
-    job = training(client, tiny_model("bert"), LONG | {"train.max_steps": 400})
-    client.jobs.pause(job)
-    eventually(lambda: client.jobs.get(job).status == "paused")
+    with held_at(5, server.folder):
+        job = training(client, tiny_model("bert"), LONG | {"train.max_steps": 10})
+        client.jobs.pause(job)
+        eventually(lambda: client.jobs.get(job).status == "paused")
     dataset = client.datasets.upload(records(TEXT, seed=7))
     with closing(sqlite3.connect(server.home / "tunery.db")) as database:
         query = "SELECT blob_id FROM files WHERE owner = ? OR (owner = ? AND path LIKE '%state.json')"
@@ -314,5 +318,5 @@ def test_a_lost_file_never_leaves_a_job_stuck(server, tiny_model):
             next(server.home.glob(f"files/*/*/{blob}")).unlink()
     client.jobs.resume(job)
     assert "no longer has this file" in client.jobs.wait(client.jobs.create("convert", dataset.id).id).error
-    assert client.jobs.result(job)["steps"] == 400
+    assert client.jobs.result(job)["steps"] == 10
     assert "The checkpoint is lost, so the job starts over" in "".join(client.jobs.logs(job))

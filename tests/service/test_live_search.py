@@ -1,8 +1,12 @@
 """A search on the real server, with real workers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
 
 import tunery
+from tests.base_install.brake import held_at
 from tests.runs import largest_difference, weights_in
 from tests.services import eventually
 from tests.toy_data import CHAT, records
@@ -24,27 +28,36 @@ def test_a_search_survives_a_pause_and_a_crash_and_equals_the_local_one(make_ser
     server = make_server("--max-jobs", "2")
     client, data, base = server.client(), records(CHAT, 60), tiny_model("llama")
     events, folder = [], tmp_path / "remote"
-    remote = ThreadPoolExecutor(1).submit(
-        tunery.automl, data, base, out=folder, spec=SPEC, remote=server.client(), callbacks=[events.append]
-    )
-    local = tunery.automl(data, base, out=tmp_path / "local", spec=SPEC)
-    job = eventually(lambda: next(client.jobs.list(action="automl"), None)).id
 
     def trials(*statuses):
         assert client.jobs.get(job).error is None
         found = [one for one in client.jobs.list(parent=job) if one.action == "automl-trial"]
         return [one for one in found if not statuses or one.status in statuses]
 
-    eventually(lambda: len(trials("starting", "running")) == 2)
-    client.jobs.pause(job)
-    eventually(lambda: client.jobs.get(job).status == "paused" and not trials("pausing"))
+    with held_at(1, server.folder):
+        remote = ThreadPoolExecutor(1).submit(
+            tunery.automl,
+            data,
+            base,
+            out=folder,
+            spec=SPEC,
+            remote=server.client(),
+            callbacks=[events.append],
+        )
+        local = tunery.automl(data, base, out=tmp_path / "local", spec=SPEC)
+        job = eventually(lambda: next(client.jobs.list(action="automl"), None)).id
+        eventually(lambda: len(trials("starting", "running")) == 2)
+        client.jobs.pause(job)
+        eventually(lambda: client.jobs.get(job).status == "paused" and not trials("pausing"))
     assert trials("paused") and not trials("queued", "starting", "running")
-    client.jobs.resume(job)
-    eventually(lambda: len(trials()) >= 3)
-    workers = server.workers()
-    server.kill()
-    for worker in workers:
-        worker.kill()
+    with held_at(4, server.folder):
+        client.jobs.resume(job)
+        eventually(lambda: len(trials()) >= 3)
+        workers = server.workers()
+        server.kill()
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
     server.start()
 
     result = remote.result(300)

@@ -357,13 +357,14 @@ def test_nothing_phones_home(make_server, tiny_model, tmp_path):
     (hooks := tmp_path / "hooks").mkdir()
     (hooks / "sitecustomize.py").write_text(
         "import sys\n"
+        "sys.modules['scipy'] = None\n"
         "def note(event, arguments):\n"
         "    if event in ('socket.connect', 'socket.getaddrinfo'):\n"
         f"        with open({str(tmp_path / 'calls')!r}, 'a') as file:\n"
         "            print(arguments[1][0] if event == 'socket.connect' else arguments[0], file=file)\n"
         "sys.addaudithook(note)\n"
     )
-    server = make_server(variables={"PYTHONPATH": str(hooks)})
+    server = make_server(variables={"PYTHONPATH": f"{hooks}{os.pathsep}{os.environ['PYTHONPATH']}"})
     tunery.train(records(TEXT), tiny_model("bert"), out=tmp_path / "out", spec=QUICK, remote=server.client())
     assert set((tmp_path / "calls").read_text().split()) == {"127.0.0.1"}
 
