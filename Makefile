@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-automl bench-curation bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
 
 setup: $(STAMP)
 
@@ -30,6 +30,16 @@ bench: setup
 
 bench-automl: setup
 	$(BIN)/python -m benchmarks.automl $(ARGS)
+
+# datatrove gets an environment of its own, since it brings spaCy and much else.
+PEER := out/bench/datatrove
+$(PEER)/.installed: benchmarks/curation/peer-requirements.txt
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench-curation: setup $(PEER)/.installed
+	$(BIN)/python -m benchmarks.curation --peer-python $(PEER)/bin/python $(ARGS)
 
 bench-quality: setup
 	$(BIN)/python -m benchmarks.quality $(ARGS)

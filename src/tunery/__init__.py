@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tunery._api import (
     automl,
     convert,
+    curate,
     evaluate,
     export,
     inspect,
@@ -20,6 +21,7 @@ from tunery._api import (
     split,
     train,
 )
+from tunery.specs.curation import CurateResult
 from tunery.specs.errors import GateFailed, InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.results import (
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AutomlResult",
     "Client",
+    "CurateResult",
     "EvaluateResult",
     "Event",
     "ExportResult",
@@ -59,6 +62,7 @@ __all__ = [
     "WriteResult",
     "automl",
     "convert",
+    "curate",
     "evaluate",
     "export",
     "inspect",

@@ -12,6 +12,7 @@ from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
+from tunery.specs.curation import CurateResult, CurateSpec
 from tunery.specs.data_actions import ConvertSpec, InspectSpec, SplitSpec
 from tunery.specs.errors import InputError
 from tunery.specs.export import ExportSpec
@@ -264,6 +265,26 @@ def convert(
     """Write `data` as the records of its task, in the format that the ending of `out` names."""
     built = _build(ConvertSpec, spec, None, task)
     return cast(WriteResult, _run("convert", built, Inputs(data), callbacks, remote, out, overwrite))
+
+
+def curate(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    eval: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> CurateResult:
+    """Clean, filter, deduplicate and mask `data`, and remove what overlaps `eval`. The same call resumes.
+
+    `out` is a file or a folder. With `model`, it is a folder of shards of that model's tokens.
+    """
+    built = _build(CurateSpec, spec, model, task)
+    return cast(CurateResult, _run("curate", built, Inputs(data, eval), callbacks, remote, out, overwrite))
 
 
 def split(

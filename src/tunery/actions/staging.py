@@ -13,6 +13,7 @@ from typing import Any
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
+from tunery.specs.curation import CurateResult
 from tunery.specs.errors import InputError, some
 from tunery.specs.registry import ACTIONS, MODEL_KEYS
 from tunery.storage import model_files, remote
@@ -41,16 +42,21 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
     """The work is kept here under a name made from the address, so that a repeated command resumes."""
 
     def staged(spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+        from tunery.data.curation.destination import USUAL_NAME, names_a_file
+        from tunery.data.token_shards import MANIFEST, is_shard_file
         from tunery.storage.remote.buckets import Bucket
 
         if not remote.is_bucket(url):
             raise InputError(
                 f"Cannot write to {without_secrets(url)}. --out takes s3://, gs:// and az:// addresses."
             )
-        bucket, is_file, kept = Bucket(url, Access()), bool(ACTIONS[action].file), _cache("outputs", url)
+        bucket, kept = Bucket(url, Access()), _cache("outputs", url)
+        is_file = bool(ACTIONS[action].file) and (action != "curate" or names_a_file(url))
         earlier = ([url] if bucket.holds("") else []) if is_file else bucket.names()
         # What this machine began to send may be completed unasked, unless a whole model is there by now.
-        was_cut_short = (kept / ".sending").exists() and not is_file and INFO_FILE not in earlier
+        was_cut_short = (
+            (kept / ".sending").exists() and not is_file and {INFO_FILE, MANIFEST}.isdisjoint(earlier)
+        )
         if earlier and not context.overwrite and not was_cut_short:
             raise InputError(
                 f"There is already {some(earlier, 3)} at {url}. Choose another --out, or add --overwrite."
@@ -75,7 +81,17 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
             # The record goes first and comes last, so a mixture of two models never looks whole.
             for name in (INFO_FILE, *set(model_files.matching(earlier, *kinds)) - files.keys()):
                 bucket.remove(name)
-        for name in sorted(files, key=lambda name: name == INFO_FILE):
+        if isinstance(result, CurateResult) and is_file:
+            beside = {key: Path(getattr(result, key)) for key in ("removed_file", "report")}
+            addresses = {key: f"{url.rpartition('/')[0]}/{path.name}" for key, path in beside.items()}
+            for key, path in beside.items():
+                Bucket(addresses[key], Access()).write("", path)
+            result = result.model_copy(update=addresses)
+        elif isinstance(result, CurateResult):
+            for name in sorted(earlier, key=lambda name: name != MANIFEST):
+                if name == USUAL_NAME or is_shard_file(name.partition("/")[0]):
+                    bucket.remove(name)
+        for name in sorted(files, key=lambda name: name in (INFO_FILE, MANIFEST)):
             bucket.write(name, files[name])
         shutil.rmtree(kept)
         return _renamed(result, str(local), url.rstrip("/"))
@@ -130,6 +146,9 @@ def _cache(kind: str, identity: str) -> Path:
 
 def _renamed(result: Any, local: str, url: str) -> Any:
     changes: dict[str, Any] = {name: url for name in ("model", "out") if getattr(result, name, None) == local}
+    for name in ("removed_file", "report"):
+        if isinstance(path := getattr(result, name, None), str) and path.startswith(local + os.sep):
+            changes[name] = f"{url}/{Path(path).name}"
     if files := getattr(result, "files", None):
         changes["files"] = {
             url + name.removeprefix(local).replace(os.sep, "/"): rows for name, rows in files.items()

@@ -22,7 +22,7 @@ from tunery.cli.progress import ProgressView
 from tunery.cli.running import run_and_show
 from tunery.specs.registry import READABLE_TASKS
 
-app = command_group("Look at data, convert it and split it.")
+app = command_group("Look at data, and convert, curate and split it.")
 
 Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(READABLE_TASKS)}. Usually recognised.")]
 
@@ -74,6 +74,45 @@ def convert(
         _api.convert, data, out=out, task=task, spec=settings, remote=remote, overwrite=overwrite
     )
     run_and_show(action, data_summaries.show_written, as_json)
+
+
+@app.command()
+def curate(
+    data: Data,
+    out: Annotated[
+        str, typer.Option(metavar="PATH", help="A file such as clean.jsonl or clean.parquet, or a folder.")
+    ],
+    eval_data: Annotated[
+        str | None, typer.Option("--eval", metavar="DATA", help="Remove the rows that overlap this data.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Write a folder of shards of this model's tokens, and not text.")
+    ] = None,
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    remote: Remote = False,
+    as_json: AsJson = False,
+) -> None:
+    """Clean a corpus, or chat or labelled data: repair, filter, deduplicate and mask it.
+
+    Name the stages as in --set stages=unicode,exact-duplicates, or leave some out with --set skip=masking.
+    After a crash, the same command resumes.
+    """
+    settings = settings_from("curate", spec, assignments)
+    action = partial(
+        _api.curate,
+        data,
+        model,
+        out=out,
+        eval=eval_data,
+        task=task,
+        spec=settings,
+        remote=remote,
+        overwrite=overwrite,
+    )
+    run_and_show(action, data_summaries.show_curated, as_json)
 
 
 @app.command()

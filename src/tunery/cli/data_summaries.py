@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tunery.cli import terminal
+from tunery.specs.curation import CurateResult
 from tunery.specs.errors import count
 from tunery.specs.records import Record
 from tunery.specs.results import InspectResult, Lengths, Span, WriteResult
@@ -21,6 +22,27 @@ def show_written(result: WriteResult) -> None:
     console.print(f"Read {count(result.examples, 'example')} for {result.task} ({result.format}), and wrote:")
     for path, records in result.files.items():
         console.print(f"  {terminal.visible(path)}  {count(records, 'record')}")
+
+
+def show_curated(result: CurateResult) -> None:
+    console = terminal.console()
+    aside = f", and set {result.set_aside:,} aside" if result.set_aside else ""
+    console.print(f"Read {count(result.examples, 'row')} for {result.task} ({result.format}){aside}.")
+    table = terminal.table("stage", "changed", "removed")
+    table.add_column("")
+    for stage in result.stages:
+        details = result.masked if stage.name == "masking" else stage.reasons
+        is_telling = len(details) > 1 or stage.name in ("masking", "quality", "repetition")
+        said = ", ".join(f"{number:,} {name}" for name, number in details.items() if is_telling)
+        table.add_row(stage.name, f"{stage.changed:,}", f"{stage.removed:,}", said)
+    console.print(table)
+    tokens = "" if result.tokens is None else f" ({count(result.tokens, 'token')})"
+    console.print(
+        f"Kept {count(result.kept, 'row')}{tokens} in {terminal.visible(result.out)}.", style="bold"
+    )
+    if result.removed:
+        where = terminal.visible(result.removed_file)
+        console.print(f"Removed {count(result.removed, 'row')}, which {where} lists with their reasons.")
 
 
 def show_inspection(result: InspectResult) -> None:

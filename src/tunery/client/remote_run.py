@@ -8,7 +8,7 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from tunery.client import Client, folders, packing
 from tunery.presets.models import usual_teacher
@@ -16,10 +16,11 @@ from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
+from tunery.specs.curation import ONLY_LOCAL_RAY, CurateResult, CurateSpec
 from tunery.specs.errors import InputError, Interrupted, RequestError, some
 from tunery.specs.events import Event
 from tunery.specs.references import files_in
-from tunery.specs.registry import ACTIONS
+from tunery.specs.registry import ACTIONS, LANGUAGE_MODELING
 from tunery.specs.service.base import NAME_PATTERN
 from tunery.specs.service.jobs import Job
 from tunery.specs.shrinking import RetrainSpec
@@ -27,6 +28,9 @@ from tunery.storage import model_files
 from tunery.storage.model_info import INFO_FILE
 from tunery.storage.outputs import require_new_file
 from tunery.storage.remote import is_remote
+
+if TYPE_CHECKING:
+    from tunery.data.curation.destination import Destination
 
 _OUT = "out"
 """What a job calls its output folder."""
@@ -40,7 +44,10 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
             "A metric of your own, and --resume, work only locally. Leave them out, or --remote."
         )
     out, facts = context.out, ACTIONS[action]
-    _check_output(action, out, inputs.data, context.overwrite)
+    curated = _curated_output(spec, inputs, out, context.overwrite) if isinstance(spec, CurateSpec) else None
+    if not curated:
+        _check_output(action, out, inputs.data, context.overwrite)
+    is_file = curated.is_file if curated else bool(facts.file)
     context.stage("Sending what the server lacks")
     settings: dict[str, Any] = {key: _text_of(key, path) for key, path in files_in(spec).items()}
     model, folder = _model(client, getattr(spec, "model", None))
@@ -51,12 +58,12 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     request = {
         "dataset": None
         if inputs.data is None
-        else _dataset(client, inputs.data, _reading_settings(spec, for_eval=False)),
+        else _dataset(client, inputs.data, _reading_settings(spec, for_eval=False) | _page(spec, inputs)),
         "eval_dataset": None
         if inputs.eval is None
         else _dataset(client, inputs.eval, _reading_settings(spec, for_eval=True)),
         "spec": _job_spec(spec, inputs, settings | ({"model": model} if model else {})),
-        "output": _file_name(out) if facts.file and out else None,
+        "output": _file_name(out) if is_file and out else None,
         "name": " ".join(
             Path(one).name for one in (getattr(spec, "model", None), inputs.data) if _is_name(one)
         )[:200]
@@ -69,6 +76,12 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     if facts.gives != "model" and not isinstance(inputs.data, str | os.PathLike):
         with suppress(RequestError):  # A few texts to predict for are no dataset worth listing.
             client.datasets.delete(str(request["dataset"]))
+    if curated:
+        from tunery.client.curated import download
+
+        context.stage("Downloading")
+        result = download(client._transport, job.id, result, curated)
+        return CurateResult(**result | {"spec": result["spec"] | {"model": getattr(spec, "model", None)}})
     if out is not None:
         context.stage("Downloading")
         if facts.file:
@@ -81,6 +94,29 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
             folders.download(client._transport, ("jobs", job.id), out, context.overwrite, base)
     kind = pkgutil.resolve_name(f"tunery.specs.{facts.result}")
     return kind.model_validate(_with_local_names(result, action, out, getattr(spec, "model", None)))
+
+
+def _curated_output(
+    spec: CurateSpec, inputs: Inputs, out: Path | None, overwrite: bool
+) -> "Destination | None":
+    from tunery.data.curation.destination import Destination
+
+    if spec.ray.address:
+        raise InputError(ONLY_LOCAL_RAY)
+    if out is None:
+        return None
+    destination = Destination(out, has_shards=spec.model is not None)
+    destination.require_usable([inputs.data, inputs.eval], overwrite)
+    return destination
+
+
+def _page(spec: DataSpec, inputs: Inputs) -> dict[str, str]:
+    """The check on arrival takes a single web page only as a corpus."""
+    if not isinstance(spec, CurateSpec) or not isinstance(inputs.data, str | os.PathLike):
+        return {}
+    from tunery.data.sources.layout import PAGES
+
+    return {"task": LANGUAGE_MODELING} if str(inputs.data).lower().endswith(PAGES) else {}
 
 
 def _check_output(action: str, out: Path | None, source: object, overwrite: bool) -> None:

@@ -93,8 +93,8 @@ class ShardWriter:
         if len(flat) and not 0 <= flat.min() <= flat.max() < self._vocabulary_size:
             raise ValueError("A token is outside the vocabulary.")
         flat, sizes = flat.astype(self._dtype), sizes[sizes > 0]
-        self._token_hash.update(flat)
-        self._length_hash.update(sizes)
+        self._token_hash.update(flat.tobytes())
+        self._length_hash.update(sizes.tobytes())
         while len(sizes):
             is_open = self._shards and self._shards[-1].tokens < self._shard_tokens
             used = self._shards[-1].tokens if is_open else 0

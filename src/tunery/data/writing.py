@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ FORMATS = (".jsonl", ".jsonl.gz", ".json", *TABLES, ".parquet", ".conll")
 
 _EXCEL_ROWS, _EXCEL_CELL_CHARACTERS = 1_048_576, 32_767
 _ROWS_IN_A_BATCH = 4096
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def format_of(path: Path, allowed: Sequence[str] = FORMATS) -> str:
@@ -67,11 +69,14 @@ def require_fit_for_excel(rows: Iterable[Sequence[Any]], name: str) -> None:
         _require_fit(number, map(_cell, row), name)
 
 
+def json_line(record: Record) -> str:
+    text = _ENCODER.encode(record)
+    # Some readers would end a line at these characters.
+    return text.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029") + "\n"
+
+
 def _json_lines(records: Iterable[Record]) -> Iterator[str]:
-    for record in records:
-        # Some readers would end a line at these characters.
-        text = json.dumps(record, ensure_ascii=False)
-        yield re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+    return map(json_line, records)
 
 
 def _json_list(records: Iterable[Record]) -> Iterator[str]:
@@ -144,6 +149,15 @@ def _require_fit(number: int, cells: Iterable[str | int | float], name: str) -> 
         )
 
 
+def _kinds_of_columns(records: Iterable[Record]) -> dict[str, frozenset[type]]:
+    kinds: defaultdict[str, set[type]] = defaultdict(set)
+    for record in records:
+        for name, value in record.items():
+            if value is not None:
+                kinds[name].add(str if isinstance(value, int) and abs(value) >> 63 else type(value))
+    return {name: frozenset(found) for name, found in kinds.items()}
+
+
 def _write_parquet(file: IO[bytes], names: list[str], records: Sequence[Record]) -> None:
     """Messages and tools have no one shape, so they are stored as JSON text."""
     import pyarrow as pa
@@ -151,11 +165,20 @@ def _write_parquet(file: IO[bytes], names: list[str], records: Sequence[Record])
 
     answer = pa.struct({"text": pa.string(), "start": pa.int64()})
     lists = {"tokens": pa.list_(pa.string()), "tags": pa.list_(pa.string()), "answers": pa.list_(answer)}
-    schema = pa.schema({name: lists.get(name, pa.string()) for name in names})
+    # A document's other columns may hold anything, under any name.
+    lists = {} if "text" in names else lists
+    plain: dict[frozenset[type], Any] = {frozenset([int]): pa.int64(), frozenset([bool]): pa.bool_()}
+    plain |= {frozenset([float]): pa.float64(), frozenset([int, float]): pa.float64()}
+    kinds = _kinds_of_columns(records) if "text" in names else {}
+    typed = lists | {name: plain[found] for name, found in kinds.items() if found in plain}
+    schema = pa.schema({name: typed.get(name, pa.string()) for name in names})
     with parquet.ParquetWriter(file, schema) as writer:
         for start in range(0, len(records), _ROWS_IN_A_BATCH):
             batch = [
-                {name: value if name in lists else _cell(value) for name, value in record.items()}
+                {
+                    name: value if name in typed or value is None else str(_cell(value))
+                    for name, value in record.items()
+                }
                 for record in records[start : start + _ROWS_IN_A_BATCH]
             ]
             writer.write_table(pa.Table.from_pylist(batch, schema))

@@ -19,6 +19,7 @@ from tunery.presets.catalogue import presets
 from tunery.specs import parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import ActionSpec, DataSpec
+from tunery.specs.curation import ONLY_LOCAL_RAY, CurateSpec
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in, files_in
@@ -41,6 +42,7 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
         raise InputError(
             f"output names the one file that an action writes, and {action} has none. Leave it out."
         )
+    gives_shards = isinstance(spec, CurateSpec) and spec.model is not None
     digest = ids.digest(json.dumps(request.model_dump(), sort_keys=True))
     with state.database.writing(caller.org_id) as tx:
         if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
@@ -64,7 +66,7 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
             inputs,
             priority=request.priority,
             name=request.name,
-            output=request.output or ACTIONS[action].file,
+            output=request.output or (None if gives_shards else ACTIONS[action].file),
             timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
             created_by=caller.name,
             idempotency_key=key,
@@ -123,6 +125,8 @@ def screen(state: State, spec: DataSpec) -> None:
     if isinstance(spec, AutomlSpec):
         for template in values_of(spec.automl.space.get("chat.template") or []):
             screen(state, parsing.build(TrainSpec, {"chat.template": template}))
+    if isinstance(spec, CurateSpec) and spec.ray.address:
+        raise InputError(ONLY_LOCAL_RAY)
     for address in addresses_in(spec):
         state.egress.guard.check(address)
     if isinstance(spec, ActionSpec) and ":" in (spec.device or ""):
@@ -180,6 +184,8 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
     """None stands for a model on the hub, or the default."""
     if "model" not in parsing.spec_class(action).model_fields:
         return None
+    if action == "curate":  # A model makes it write shards, so it takes none unasked.
+        return model and _named_model(tx, org_id, model)
     if parent and facts_of(parent.action).gives == "model":
         if model:
             raise InputError("The model comes from the parent. Leave out spec.model, or the parent.")
@@ -225,7 +231,7 @@ def _parents_named_model(tx: Connection, org_id: str, inputs: dict[str, str], sp
     has_own = getattr(spec, "model", "none") is not None or (
         isinstance(spec, AutomlSpec) and spec.automl.models
     )
-    if "parent" not in inputs or "model" in inputs or has_own:
+    if "parent" not in inputs or "model" in inputs or has_own or isinstance(spec, CurateSpec):
         return None
     named: str | None = rows.find(tx, jobs, org_id, inputs["parent"]).spec.get("model")
     return named

@@ -10,13 +10,16 @@ from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
 from tunery.specs.errors import count, some
-from tunery.specs.registry import TEXT_CLASSIFICATION
+from tunery.specs.registry import LANGUAGE_MODELING, TEXT_CLASSIFICATION
 
 JSON = (".json", ".jsonl", ".ndjson")
 CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 TABLE = (".csv", ".tsv", ".tab", ".psv")
 WORKBOOK = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-_DOCUMENT = ("", ".txt", ".text", ".md", ".eml")
+PAGES = (".html", ".htm", ".xhtml")
+REMOVED_ENDING, REPORT_ENDING = ".removed.jsonl", ".curation.json"
+"""Of the files that curation writes beside its records."""
+_DOCUMENT = ("", ".txt", ".text", ".md", ".eml", *PAGES)
 DATA_SUFFIXES = (*JSON, *CONLL, *TABLE, *WORKBOOK, ".parquet", ".arrow", ".txt")
 _MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".wav", ".mp3", ".flac", ".ogg")
 _CLUTTER = re.compile(
@@ -39,7 +42,7 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
     files = _one_split(_candidates(files, request), request)
     if len(files) == 1:
         return Layout(files)
-    if all(file.suffix in _DOCUMENT for file in files):
+    if all(file.suffix in _DOCUMENT or _is_chosen_document(file, request) for file in files):
         return _documents(files, request)
     # Beside tables, a text file is a note and not a part of the data.
     tables = _leaving_out(files, [file for file in files if file.suffix not in _DOCUMENT], request)
@@ -55,7 +58,7 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
 
 def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
     files = sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
-    files = _without_notes(files, request)
+    files = _without_notes(_without_curation_records(files), request)
     if pattern := request.options.files:
         patterns = [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
         matching = [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
@@ -64,12 +67,30 @@ def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
             raise request.report.error(f"no file matches data.files, {quoted(pattern)}. It holds {names}.")
         return matching
     data = [file for file in files if _may_hold_text(file)]
+    # A few pages among other data are its index or its description.
+    if 2 * sum(file.suffix in PAGES for file in data) <= len(data) and not _is_for_a_corpus(request):
+        data = [file for file in data if file.suffix not in PAGES]
     if sum(file.suffix in _MEDIA for file in files) > len(data):
         raise request.report.error("it holds images or sound, and tunery learns from text.")
     if not data:
         found = f", only {some(file.name for file in files)}. {_CHOOSE}'*.dat'" if files else ""
         raise request.report.error(f"it holds no data file{found}.")
     return _leaving_out(files, data, request)
+
+
+def _is_for_a_corpus(request: Request) -> bool:
+    return (request.task or "").endswith(LANGUAGE_MODELING)
+
+
+def _is_chosen_document(file: DataFile, request: Request) -> bool:
+    """Files of any kind that were asked for by name, such as programs, can be a corpus's documents."""
+    return _is_for_a_corpus(request) and bool(request.options.files) and file.suffix not in DATA_SUFFIXES
+
+
+def _without_curation_records(files: list[DataFile]) -> list[DataFile]:
+    stems = [file.name.removesuffix(REPORT_ENDING) for file in files if file.name.endswith(REPORT_ENDING)]
+    records = {stem + ending for stem in stems for ending in (REMOVED_ENDING, REPORT_ENDING)}
+    return [file for file in files if file.name not in records]
 
 
 def _without_notes(files: list[DataFile], request: Request) -> list[DataFile]:
@@ -100,9 +121,9 @@ def _one_split(files: list[DataFile], request: Request) -> list[DataFile]:
     # Beside other classes, "training" is a class; and beside other documents, "test.txt" is a document.
     documents = [file for file in others if file.suffix in _DOCUMENT]
     has_classes = any(len(file.path.parts) > shared + 1 for file in documents)
-    if not groups or (
-        all(f.suffix in _DOCUMENT for f in files) and (has_classes or (documents and len(groups) == 1))
-    ):
+    is_for_documents = all(f.suffix in _DOCUMENT or _is_chosen_document(f, request) for f in files)
+    documents += [file for file in others if _is_chosen_document(file, request)]
+    if not groups or (is_for_documents and (has_classes or (documents and len(groups) == 1))):
         return files
     if others and TRAIN not in groups:  # as in reviews.csv and test.csv
         groups[TRAIN], others = others, []
@@ -120,6 +141,11 @@ def _split_of(parts: tuple[str, ...], suffix: str) -> str | None:
 def _documents(files: list[DataFile], request: Request) -> Layout:
     if len({_stem(file) for file in files}) == 1 and split_named_in(files[0].path.name):
         return Layout(files)
+    if _is_for_a_corpus(request):
+        return Layout(files, True)
+    are_pages = 2 * sum(file.suffix in PAGES for file in files) > len(files)
+    if are_pages and request.task is None:
+        return Layout(files, True)
     depth = Counter(len(file.path.parts) for file in files).most_common(1)[0][0]
     deep = [file for file in files if len(file.path.parts) >= depth]
     levels = [[file.path.parts[level] for file in deep] for level in range(depth - 1)]

@@ -10,31 +10,41 @@ from tunery.data.request import Request
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile, unpacked
 from tunery.data.sources.hub import hub_address, hub_files
-from tunery.data.sources.layout import layout_of
+from tunery.data.sources.layout import DATA_SUFFIXES, PAGES, layout_of
 from tunery.data.sources.listing import archive_files, folder_files, open_archive
+from tunery.specs.curation import Documents
 from tunery.specs.errors import InputError, some
+from tunery.specs.registry import LANGUAGE_MODELING
 
 
-def read_source(source: str, request: Request) -> None:
+def read_source(source: str, request: Request, unit: Documents | None = None) -> None:
+    """`unit` says what a document is in plain text, where the layout is not to decide."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on "~unknown"
     # Unlike Path.exists, this answers False for a name that is too long or holds a NUL.
     if not os.path.exists(path):  # noqa: PTH110
         if not (address := hub_address(source)):
             raise _not_found(source, path)
         request.report.name = address["repository"]
-        _read_many(hub_files(address, request), request)
+        _read_many(hub_files(address, request), request, unit)
     elif path.is_dir():
-        _read_many(folder_files(path, request), request)
+        _read_many(folder_files(path, request), request, unit)
     else:
         file = DataFile.at(path, path.name)
         with unpacked(file, request) as stream:
             if is_archive(stream):
-                _read_many(archive_files(open_archive(stream, request)), request)
+                _read_many(archive_files(open_archive(stream, request)), request, unit)
+            elif _is_one_document(file, request, unit):
+                documents.read_whole(file, stream, None, request)
             else:
                 read_file(file, stream, request)
 
 
-def _read_many(files: list[DataFile], request: Request) -> None:
+def _is_one_document(file: DataFile, request: Request, unit: Documents | None) -> bool:
+    is_text = file.suffix == ".txt" or file.suffix not in DATA_SUFFIXES
+    return (unit == "files" and is_text) or (file.suffix in PAGES and request.task == LANGUAGE_MODELING)
+
+
+def _read_many(files: list[DataFile], request: Request, unit: Documents | None) -> None:
     layout, report, rows = layout_of(files, request), request.report, request.rows
     if len(layout.files) == 1:
         report.name += f"/{layout.files[0].name}"
@@ -43,7 +53,7 @@ def _read_many(files: list[DataFile], request: Request) -> None:
         label = layout.labels[number] if layout.labels else None
         known = set(map(str.lower, rows.names))
         with unpacked(file, request) as stream:
-            if layout.one_text_a_file:
+            if (layout.one_text_a_file and unit is None) or _is_one_document(file, request, unit):
                 documents.read_whole(file, stream, label, request)
             elif label is not None:
                 documents.read_class_lines(stream, label, request)
