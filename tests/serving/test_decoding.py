@@ -21,9 +21,9 @@ from tests.toy_data import CHAT, conversation, records
 from tunery.serving.chat.reply_text import ReplyText
 from tunery.serving.chat.torch_decoders import PackedDecoder, PlainDecoder
 from tunery.tasks.chat import templates
-from tunery.tasks.chat.sampling import draw
 from tunery.tasks.chat.saved_template import SavedTemplate
 from tunery.tasks.chat.tool_calls import CallFormat, CallReader
+from tunery.tasks.writing.sampling import draw
 
 
 class Sequence:

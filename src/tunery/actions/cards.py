@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tunery.specs.results import Result
+from tunery.specs.errors import count
+from tunery.specs.results import Result, TrainResult
 
 
 def derived_card(result: Result, story: str, scores: Mapping[str, Mapping[str, float]], *more: str) -> str:
@@ -23,6 +24,14 @@ def derived_card(result: Result, story: str, scores: Mapping[str, Mapping[str, f
     if result.warnings:
         lines += ["", "## Warnings", *(f"- {as_text(warning)}" for warning in result.warnings)]
     return "\n".join(lines) + "\n"
+
+
+def new_model(result: TrainResult) -> str:
+    shape = result.spec["architecture"]
+    return (
+        f"{shape['family']} model of {result.parameters:,} parameters "
+        f"({count(shape['layers'], 'layer')}, {shape['width']} wide, context {shape['context']:,})"
+    )
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> list[str]:

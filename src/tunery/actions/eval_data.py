@@ -8,7 +8,13 @@ from tunery.specs.data import DataOptions
 
 
 def read_eval_data(
-    inputs: Inputs, data: Dataset, options: DataOptions, split: str | None, *, use_own_validation: bool = True
+    inputs: Inputs,
+    data: Dataset,
+    options: DataOptions,
+    split: str | None,
+    *,
+    use_own_validation: bool = True,
+    joins_lines: bool = False,
 ) -> Dataset | None:
     """What was given as such, or else the source's validation part. Its test part is never taken unasked."""
     if inputs.eval is not None:
@@ -18,5 +24,9 @@ def read_eval_data(
     else:
         return None
     return read_dataset(
-        source, task=data.task, options=options.model_copy(update={"split": split}), splits=TO_VALIDATE
+        source,
+        task=data.task,
+        options=options.model_copy(update={"split": split}),
+        splits=TO_VALIDATE,
+        joins_lines=joins_lines,
     )

@@ -81,7 +81,7 @@ def _read_rows(spec: ExportSpec, inputs: Inputs, context: Context) -> Rows:
         context.warn(*calibration.warnings, *calibration.other_splits_warning(options))
         scored = unseen_part(calibration, model, context)
     if inputs.eval is not None and inputs.data is not None and spec.precision == "int8":
-        labelled = codec_of(spec.task or "").writes  # Only a reply is read by the model; labels are not.
+        labelled = codec_of(spec.task or "").predicts_tokens  # The model reads those, but no labels.
         calibration, _ = read_for(info, inputs.data, spec.task, spec.data, splits=TO_TRAIN, labelled=labelled)
         context.warn(*calibration.warnings)
     elif calibration and spec.int8.method == "calibrated" and len(calibration) < 4 * spec.int8.rows:
@@ -104,7 +104,7 @@ def _open_source(spec: ExportSpec, rows: Rows, output: ModelOutput, context: Con
     context.stage("Loading the model")
     from tunery.actions.loading import load
 
-    labelled = bool(rows.scored) or codec_of(data.task).writes
+    labelled = bool(rows.scored) or codec_of(data.task).predicts_tokens
     loaded = load(
         to_evaluate(spec, precision="fp32"), data, part, labelled=labelled, copies=_COPIES_IN_MEMORY
     )
@@ -129,7 +129,7 @@ def _export(
     probes = probes_for(spec.task or "", codec.model.max_length)
     gate = Gate(source.runner, probes, rows.scored, rows.outputs, spec, context)
     typical = (rows.calibration or probes).evenly_spaced(spec.int8.rows)
-    examples = codec.encode(typical, labelled=codec.writes).examples[:]
+    examples = codec.encode(typical, labelled=codec.predicts_tokens).examples[:]
 
     context.stage(f"Writing {spec.format}")
     with output.staging() as stage, tempfile.TemporaryDirectory(".partial", ".", output.path) as scratch:
@@ -202,7 +202,7 @@ def _try(
         changes["device"] = "cpu"
     quiet = context.for_part(quiet=True)
     try:
-        ready = get_ready(to_evaluate(spec, **changes), probes, quiet, labelled=gate.writes)
+        ready = get_ready(to_evaluate(spec, **changes), probes, quiet, labelled=gate.predicts_tokens)
     except InputError as error:
         return "", Trial(recipe=written.recipe, difference=0, metrics={}, drop=None, failure=str(error))
     context.warn(*(warning for warning in quiet.warnings if warning not in ready.encoded.warnings))

@@ -1,13 +1,14 @@
 """What the actions that run a tuned model share: reading data for it, and getting it ready."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tunery.actions.model_data import read_for
 from tunery.actions.reporting import without_effect
 from tunery.data.dataset import Dataset
-from tunery.data.reading import TO_TEST
+from tunery.data.reading import TO_TEST, read_dataset
 from tunery.presets.catalogue import preset_for
 from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
@@ -15,7 +16,7 @@ from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import EvaluateSpec, InferenceSpec, PredictSpec
-from tunery.specs.registry import CHAT, TASKS
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING, TASKS
 from tunery.storage.model_info import ModelInfo, read_info
 
 if TYPE_CHECKING:
@@ -64,9 +65,11 @@ def with_preset_defaults(spec: AnySpec, info: ModelInfo | None) -> AnySpec:
 def read_for_model(
     spec: AnySpec, source: Any, context: Context, *, labelled: bool
 ) -> tuple[AnySpec, Dataset]:
-    spec = with_model_settled(spec)
-    model, task = spec.model or "", spec.task or ""
-    info = read_info(locate(model))
+    is_open, spec = spec.task is None, with_model_settled(spec)
+    info = read_info(locate(spec.model or ""))
+    if is_open and labelled and info is None and spec.task == CHAT and _is_corpus(source, spec):
+        spec = parsing.changed(spec, {"task": LANGUAGE_MODELING})
+    task = spec.task or ""
     context.warn(*without_effect(spec, task))
     spec = with_preset_defaults(spec, info)
     data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
@@ -97,11 +100,21 @@ def to_evaluate(spec: ActionSpec, **changes: Any) -> EvaluateSpec:
     return parsing.changed(parsing.from_stored(EvaluateSpec, spec.model_dump(exclude={"precision"})), changes)
 
 
+def _is_corpus(source: Any, spec: ActionSpec) -> bool:
+    """A decoder from elsewhere can be scored on conversations or on text. Only a file can be read twice."""
+    if not isinstance(source, str | PathLike):
+        return False
+    try:
+        return read_dataset(source, options=spec.data, splits=TO_TEST).task == LANGUAGE_MODELING
+    except InputError:
+        return False
+
+
 def _task_of_foreign(model: str, wanted: str | None) -> str:
     from tunery.engine.source import open_source
     from tunery.tasks.assembly import task_of
 
-    task = task_of(open_source(model))
+    task = task_of(open_source(model), wanted)
     if task is None:
         raise no_head(model, wanted or "any of tunery's tasks")
     return task.name

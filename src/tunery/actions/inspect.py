@@ -1,5 +1,6 @@
 """`data inspect`: what is understood of some data, and what is wrong with it. It needs no torch."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.data_actions import InspectSpec
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, TASKS
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
 from tunery.specs.results import InspectResult, LengthRange, Lengths, Span
 from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
 
@@ -39,6 +40,9 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
     lengths, rendered = _lengths(sample, sample.data.digest.characters.astype(np.int64), None), None
     if data.task in TASKS and (found := _tokenizer(named, data, context)):
         name, model, tokenizer = found
+        if data.task == LANGUAGE_MODELING and not (spec.task or model.causal):
+            data = replace(data, task=MASKED_LANGUAGE_MODELING)
+            sample = replace(sample, data=replace(sample.data, task=data.task))
         settings = parsing.build(ActionSpec, {"chat": spec.chat.model_dump()})
         measurer = Measurer(sample, tokenizer, model.causal, settings)
         usual = recipes.max_length(data.task, sample.quantile(measurer.row_lengths, USUAL_SHARE), "cpu")

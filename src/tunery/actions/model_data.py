@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,15 @@ def read_for(
     labelled: bool = True,
 ) -> tuple[Dataset, DataOptions]:
     """Columns that were named for the model's training still count, if this data has them."""
+    read = partial(read_dataset, source, labelled=labelled, splits=splits, joins_lines=True)
     stored = info.spec.get("data", {}).get("columns", {}) if info else {}
     inherited = {field: column for field, column in stored.items() if field not in options.columns}
     if info and inherited and task in (None, info.task):
         merged = options.model_copy(update={"columns": inherited | options.columns})
         with suppress(InputError):
-            data = read_dataset(source, task=info.task, options=merged, labelled=labelled, splits=splits)
+            data = read(task=info.task, options=merged)
             return _noted(data, info, inherited), merged
-    return _noted(
-        read_dataset(source, task=task, options=options, labelled=labelled, splits=splits), info, {}
-    ), options
+    return _noted(read(task=task, options=options), info, {}), options
 
 
 def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:

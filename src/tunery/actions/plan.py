@@ -43,7 +43,7 @@ def run(spec: PlanSpec, inputs: Inputs, context: Context) -> PlanResult:
     likely = forecast(planned.plan, data, machine, _PROBE_SECONDS)
     settings = parsing.flatten(likely.plan.spec)
     return PlanResult(
-        model=likely.plan.spec.model or "",
+        model=likely.plan.spec.model or getattr(planned.source, "name", ""),
         task=data.train.task,
         spec=shown(likely.plan.spec),
         warnings=context.warnings,

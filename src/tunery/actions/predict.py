@@ -13,6 +13,7 @@ from tunery.data.names import plain_name
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import count
 from tunery.specs.inference import PredictSpec
+from tunery.specs.registry import CHAT
 from tunery.specs.results import PredictResult
 from tunery.storage.outputs import require_new_file
 
@@ -34,7 +35,8 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     context.stage("Predicting")
     with closing(ready.runner) as runner:
         predictions = runner.predict(ready.encoded, context.progress)
-    if cut := sum(prediction.get("finish_reason") == "length" for prediction in predictions):
+    cut = sum(prediction.get("finish_reason") == "length" for prediction in predictions)
+    if cut and data.task == CHAT:  # Other text is not expected to end.
         context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise generate.max_new_tokens.")
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -6,23 +6,28 @@ from collections.abc import Mapping
 from rich.table import Table
 from rich.text import Text
 
+from tunery.actions.cards import new_model
 from tunery.cli import terminal
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
+from tunery.specs.registry import LOWER_IS_BETTER, TASKS
 from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
 
 _WEAKEST = 5
 _EXAMPLE_INPUT = {
     "question-answering": ("--text", "Your question?", "--context", "A text that answers it."),
     "chat": ("--text", "Your message"),
+    "language-modeling": ("--text", "The start of a text"),
+    "masked-language-modeling": ("--text", "A text with a [MASK] in it"),
 }
 
 
 def show_training(result: TrainResult) -> None:
     console = terminal.console()
+    model = result.spec["model"] or f"a new {new_model(result)}"
     kept = f", and kept the best, step {result.best_step:,}" if result.best_step != result.steps else ""
     console.print(
-        f"Trained {terminal.visible(result.spec['model'])} for {result.task} on "
+        f"Trained {terminal.visible(model)} for {result.task} on "
         f"{count(result.train_examples, 'example')}: {count(result.steps, 'step')} in "
         f"{terminal.duration(result.seconds)}{kept}."
     )
@@ -35,6 +40,7 @@ def show_training(result: TrainResult) -> None:
             f"The last step's loss was {result.loss:.3f}. With no rows held out, there is no score."
         )
     _show_weakest(result.classes)
+    _show_samples(result)
     show_how_to_try(result)
 
 
@@ -70,8 +76,21 @@ def metrics_table(columns: Mapping[str, Mapping[str, float]]) -> Table:
     table = terminal.table("", *columns)
     for name in list(columns.values())[-1]:
         values = (f"{column[name]:.3f}" if name in column else "" for column in columns.values())
-        table.add_row(terminal.visible(name) + (" (lower is better)" if name == "loss" else ""), *values)
+        table.add_row(
+            terminal.visible(name) + (" (lower is better)" if name in LOWER_IS_BETTER else ""), *values
+        )
     return table
+
+
+def _show_samples(result: TrainResult) -> None:
+    console = terminal.console()
+    for number, sample in enumerate(result.samples, 1):
+        between = "" if TASKS[result.task].writes else "\n"
+        prompt, text = (
+            "\n".join(map(terminal.visible, one.split("\n"))) for one in (sample.prompt, sample.text)
+        )
+        console.print(f"\nSample {number}:")
+        console.print(Text.assemble((prompt, "bold"), between, text))
 
 
 def _show_weakest(classes: Mapping[str, ClassScore]) -> None:

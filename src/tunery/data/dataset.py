@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,9 @@ from tunery.specs.errors import some
 from tunery.specs.records import Record
 from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 from tunery.storage.spool import Mapped, Spool
+
+if TYPE_CHECKING:
+    from tunery.data.tokenised import Tokenised
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Dataset:
     splits: Sequence[str]
     rows: Rows | None = field(repr=False)
     """The source's own rows, one for each record. Kept only for inputs to predict for."""
+    tokenised: "Tokenised | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -90,7 +94,11 @@ class Dataset:
         groups = keys if whole.groups is whole.keys else whole.groups[chosen]
         digest = Digest(keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names)
         places: Any = chosen
-        return replace(self, entries=Mapped(places, self.entries.__getitem__), digest=digest, rows=None)
+        entries, tokenised = (
+            Mapped(places, self.entries.__getitem__),
+            self.tokenised and self.tokenised.select(chosen),
+        )
+        return replace(self, entries=entries, digest=digest, rows=None, tokenised=tokenised)
 
     def evenly_spaced(self, most: int) -> "Dataset":
         return self if len(self) <= most else self.select(np.arange(most) * len(self) // most)

@@ -3,12 +3,14 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tunery.data.columns import Columns
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.formats.memory import read_memory
+from tunery.data.passages import passages
 from tunery.data.recognition import recognise_task, unrecognised
 from tunery.data.records import (
     chat,
@@ -22,6 +24,7 @@ from tunery.data.request import TEST, TRAIN, VALIDATION, Request
 from tunery.data.rows import BadRow, Report, UnusableRow, quoted
 from tunery.data.sources.files import printable
 from tunery.data.sources.walking import read_source
+from tunery.data.token_shards import is_shard_folder
 from tunery.specs import registry
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, suggest
@@ -35,7 +38,7 @@ _PREPARE: dict[str, Callable[[Columns], Builder]] = {
     registry.QUESTION_ANSWERING: question_answering.prepare,
     registry.CHAT: chat.prepare,
     registry.PREFERENCE: chat.prepare_preference,
-    registry.LANGUAGE_MODELING: language_modeling.prepare,
+    **dict.fromkeys(registry.CORPUS_TASKS, language_modeling.prepare),
 }
 
 
@@ -46,12 +49,38 @@ def read_dataset(
     options: DataOptions | None = None,
     labelled: bool = True,
     splits: Sequence[str] = TO_TRAIN,
+    joins_lines: bool = False,
 ) -> Dataset:
     """Read a source as the records of a task, which is recognised if not given.
 
     With `labelled=False` the rows are inputs to predict for: they need no answers, and all are kept.
+    With `joins_lines`, a text file that is a corpus gives passages, and not a record for each line.
     """
-    return records_of(read_rows(source, task=task, options=options, labelled=labelled, splits=splits))
+    if isinstance(source, str | os.PathLike) and is_shard_folder(folder := os.path.expanduser(source)):  # noqa: PTH111
+        return _read_shards(Path(folder), task or registry.LANGUAGE_MODELING, labelled)
+    # The formats know a corpus by one name.
+    read_as = registry.LANGUAGE_MODELING if task in registry.CORPUS_TASKS else task
+    request = read_rows(source, task=read_as, options=options, labelled=labelled, splits=splits)
+    data = records_of(request, joins_lines and labelled)
+    return replace(data, task=task) if task else data
+
+
+def _read_shards(folder: Path, task: str, labelled: bool) -> Dataset:
+    from tunery.data.tokenised import Tokenised
+
+    name = printable(folder.resolve().name)
+    if task not in registry.CORPUS_TASKS or not labelled:
+        raise InputError(
+            f"{name} is a tokenised corpus, to learn or score a language model on. Give other data."
+        )
+    tokenised, collector = Tokenised.at(folder), Collector(task)
+    for number, text in enumerate(tokenised.texts(), 1):
+        collector.add(f"document {number}", {"text": text})
+    if not (entries := collector.entries):
+        raise InputError(f"{name}: there are no examples in it.")
+    return Dataset(
+        name, task, "shards", entries, collector.digest(), len(entries), [], {}, None, (), None, tokenised
+    )
 
 
 def read_rows(
@@ -86,7 +115,7 @@ def _note_idle_settings(request: Request) -> None:
         request.report.warn("data.sheet has no effect, as this is no workbook.")
 
 
-def records_of(request: Request) -> Dataset:
+def records_of(request: Request, joins_lines: bool = False) -> Dataset:
     """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
     plain = None
     try:
@@ -94,13 +123,13 @@ def records_of(request: Request) -> Dataset:
         has_objects = plain.has_objects()
         is_bare_text = request.task is None and recognise_task(plain) == registry.LANGUAGE_MODELING
         if not (has_objects and is_bare_text):
-            return _build(request, plain)
+            return _build(request, plain, joins_lines)
     except InputError:
         # Once plain columns have been chosen, a fault is in a row, and other columns would only hide it.
         if plain and not plain.has_objects(list(plain.used.values()) or None):
             raise
     nested = Columns(request, request.report, nested=True)
-    data = _build(request, nested)
+    data = _build(request, nested, joins_lines)
     inner = {field: name for field, name in nested.used.items() if name not in request.rows.names}
     if found := [
         f"{field} from {quoted(name)}" for field, name in inner.items() if field not in nested.given
@@ -109,12 +138,12 @@ def records_of(request: Request) -> Dataset:
     return data
 
 
-def _build(request: Request, columns: Columns) -> Dataset:
+def _build(request: Request, columns: Columns, joins_lines: bool) -> Dataset:
     task = request.task or recognise_task(columns)
     if task is None:
         raise unrecognised(columns)
     try:
-        return _collect(request, task, columns)
+        return _collect(request, task, columns, joins_lines)
     except InputError as error:
         likely = recognise_task(columns) if request.labelled else None
         if likely in (None, task):
@@ -125,12 +154,13 @@ def _build(request: Request, columns: Columns) -> Dataset:
         ) from None
 
 
-def _collect(request: Request, task: str, columns: Columns) -> Dataset:
+def _collect(request: Request, task: str, columns: Columns, joins_lines: bool) -> Dataset:
     rows, report = request.rows, columns.report
     build, collector = _PREPARE[task](columns), Collector(task)
-    for place, row in rows.items:
+    is_running_text = joins_lines and task in registry.CORPUS_TASKS and rows.format == "text"
+    for place, row in passages(rows) if is_running_text else rows.items:
         try:
-            collector.add(place, build(columns.view(row), place))
+            collector.add(place, row if is_running_text else build(columns.view(row), place))
         except UnusableRow as reason:
             report.tally(f"set aside {{rows}} {reason}", place)
         except BadRow as problem:

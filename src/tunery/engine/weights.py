@@ -35,6 +35,10 @@ class LoadedModel:
         self.tokenizer.save_pretrained(folder)
 
 
+class NewSource(ModelSource):
+    """A model that has no weights yet, and no files. `load` draws them from torch's generator."""
+
+
 def supports(source: ModelSource, kind: str) -> bool:
     return type(source.config) in getattr(transformers, f"AutoModelFor{kind}")._model_mapping
 
@@ -43,6 +47,9 @@ def load(
     source: ModelSource, kind: str, labels: list[str], dtype: torch.dtype, *, new_head: bool
 ) -> LoadedModel:
     """`kind` completes the name AutoModelFor…; `labels` are those of the head to load or to make."""
+    if isinstance(source, NewSource):
+        made = getattr(transformers, f"AutoModelFor{kind}").from_config(source.config, dtype=dtype)
+        return LoadedModel(made.eval(), source.tokenizer, [], body_was_renamed=False)
     with explained(source.base):
         network, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
             source.base,

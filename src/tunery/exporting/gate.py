@@ -46,8 +46,8 @@ class Gate:
         context: Context,
     ) -> None:
         self._spec, self._context, self._probes, self._data = spec, context, probes, data
-        self.writes, self.metric = source.codec.writes, TASKS[probes.task].gate_metric
-        encoded = source.codec.encode(probes, labelled=self.writes)
+        self.predicts_tokens, self.metric = source.codec.predicts_tokens, TASKS[probes.task].gate_metric
+        encoded = source.codec.encode(probes, labelled=self.predicts_tokens)
         self._on_probes = _Reference(encoded, source.outputs(encoded))
         if not all(np.isfinite(rows).all() for rows in self._on_probes.outputs):
             raise TuneryError(f"The outputs of {spec.model} are NaN, so there is nothing to export.")
@@ -71,7 +71,7 @@ class Gate:
 
     def _first_failure(self, export: Answerer, trial: Trial) -> str | None:
         spec, probes = self._spec, self._on_probes
-        encoded = export.codec.encode(self._probes, labelled=self.writes)
+        encoded = export.codec.encode(self._probes, labelled=self.predicts_tokens)
         if [one.ids.tolist() for one in encoded.examples] != [
             one.ids.tolist() for one in probes.encoded.examples
         ]:
@@ -109,9 +109,9 @@ class Gate:
     def _difference(self, outputs: Sequence[Floats], expected: Sequence[Floats]) -> float:
         if [rows.shape for rows in outputs] != [rows.shape for rows in expected]:
             return _BEYOND_MEASURE
-        # A writer's second column says whether a token is the likeliest, and rounding can flip a tie.
+        # Beside a token's loss is whether it is the likeliest, and rounding can flip a tie.
         found, wanted = (
-            np.concatenate(rows)[:, : 1 if self.writes else None] for rows in (outputs, expected)
+            np.concatenate(rows)[:, : 1 if self.predicts_tokens else None] for rows in (outputs, expected)
         )
         error = np.sqrt(np.mean(np.square(found - wanted, dtype=np.float64)))
         # About each column's own mean, so that an export which ignores its input is off by the whole spread.

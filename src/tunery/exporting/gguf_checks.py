@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from tunery.data.dataset import Dataset
 from tunery.runtimes.llama_cpp import LlamaCpp
+from tunery.specs.records import Record
+from tunery.specs.registry import CHAT
 
 _MOST_ROWS, _MOST_SHARE_THAT_DIFFERS = 500, 0.02
 _AWKWARD_TEXT = "It's 12345.67%, isn't it?\n\n  def f(x):\n\treturn x**2  # naïve café, 東京\n\nDone"
@@ -17,24 +19,26 @@ _CONVERSATION = [
 def first_failure(
     export: LlamaCpp, probes: Dataset, data: Dataset | None, warn: Callable[[str], None]
 ) -> str | None:
-    model = export.codec.model
+    model, chats = export.codec.model, probes.task == CHAT
     start = model.tokenizer.decode(export.ids_of(""), skip_special_tokens=False)
 
     def ours(text: str) -> list[int]:
-        return list(model.tokenizer.encode(text, add_special_tokens=False).ids)
+        return list(model.tokenizer.encode(text, add_special_tokens=not chats).ids)
 
     def theirs(text: str) -> list[int]:
         """Its chat routes drop a template's start token where the tokenizer adds one."""
         return export.ids_of(text.removeprefix(start))
 
-    def differing_rows(rows: Dataset) -> list[int]:
-        texts = (model.render_chat(row["messages"], tools=row.get("tools") or None) for row in rows.records)
-        return [index for index, text in enumerate(texts) if ours(text) != theirs(text)]
+    def text_of(row: Record) -> str:
+        return model.render_chat(row["messages"], tools=row.get("tools") or None) if chats else row["text"]
 
-    prompt = model.render_chat(_CONVERSATION, add_generation_prompt=True)
+    def differing_rows(rows: Dataset) -> list[int]:
+        return [index for index, text in enumerate(map(text_of, rows.records)) if ours(text) != theirs(text)]
+
+    prompt = model.render_chat(_CONVERSATION, add_generation_prompt=True) if chats else _AWKWARD_TEXT
     if differing_rows(probes) or ours(prompt) != theirs(prompt):
         return "llama.cpp splits text into other tokens than the model's own tokenizer."
-    if export.ids_of(found := export.prompt_for(_CONVERSATION)) != ours(prompt):
+    if chats and export.ids_of(found := export.prompt_for(_CONVERSATION)) != ours(prompt):
         return (
             f"llama.cpp builds the prompt {found[:300]!r}, where the model was trained on {prompt[:300]!r}."
         )

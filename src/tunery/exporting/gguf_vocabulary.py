@@ -61,14 +61,18 @@ def add(writer: Any, job: Job) -> None:
     ends = [stop for stop in stops if stop != tokenizer.eos_token_id]
     for add_end, stop in zip((writer.add_eot_token_id, writer.add_eom_token_id), ends, strict=False):
         add_end(stop)
-    writer.add_add_bos_token(adds_start_token(tokenizer))
+    writer.add_add_bos_token(adds_start_token(job))
     writer.add_add_eos_token(False)
-    writer.add_chat_template(tokenizer.chat_template)
+    if isinstance(tokenizer.chat_template, str):
+        writer.add_chat_template(tokenizer.chat_template)
 
 
-def adds_start_token(tokenizer: Any) -> bool:
+def adds_start_token(job: Job) -> bool:
     """Only if training saw one. llama.cpp then drops the template's own, and adds it to every prompt."""
+    tokenizer = job.model.tokenizer
     start = [tokenizer.bos_token_id]
+    if not job.chats:
+        return bool(tokenizer.encode("a")[:1] == start)
     prompt = tokenizer.encode(
         tokenizer.apply_chat_template(GREETING, tokenize=False), add_special_tokens=False
     )

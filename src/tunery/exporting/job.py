@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tunery.engine.examples import Example
 from tunery.specs.export import ExportSpec
+from tunery.specs.registry import CHAT
 from tunery.tasks.codec import Codec
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ class Job:
     def model(self) -> "LoadedModel":
         assert not isinstance(self.source, tuple)
         return self.source
+
+    @property
+    def chats(self) -> bool:
+        return self.spec.task == CHAT
 
     def write_settings(self, folder: Path) -> None:
         """The tokenizer and the labels, as transformers would have them."""

@@ -21,7 +21,7 @@ _TURNS = (
 
 def modelfile(job: Job, file: str) -> str:
     tokenizer = job.model.tokenizer
-    start = tokenizer.bos_token if adds_start_token(tokenizer) else ""
+    start = tokenizer.bos_token if adds_start_token(job) else ""
 
     def around(*roles: str) -> list[str]:
         """The text before, between and after the messages."""
@@ -31,7 +31,7 @@ def modelfile(job: Job, file: str) -> str:
         )
 
     lines = [f"FROM ./{file}"]
-    if template := _template(around):
+    if template := _template(around) if job.chats else "{{ .Prompt }}":
         lines.append(f'TEMPLATE """{template}"""')
     else:
         job.warn(

@@ -3,6 +3,7 @@
 from itertools import cycle, islice
 
 from tunery.data.dataset import Dataset
+from tunery.specs.registry import CHAT
 from tunery.tasks.codec import codec_of
 
 _TEXT = (
@@ -18,11 +19,11 @@ def probes_for(task: str, max_length: int) -> Dataset:
     """The last one fills the model's length, unless that is very long."""
     codec, words = codec_of(task), _TEXT.split()
     # A chat's prompt must leave room for its reply.
-    longest = min(max_length // 6 if codec.writes else max_length, _MOST_WORDS)
+    longest = min(max_length // 6 if task == CHAT else max_length, _MOST_WORDS)
     rows = []
     for number, count in enumerate((*(count for count in _WORDS if count < longest), max(longest, 1))):
         text = " ".join(islice(cycle(words), 11 * number, 11 * number + count))
         brief = " ".join(words[5 * number :][: min(count, _MOST_REPLY_WORDS)])
-        texts = (text, brief) if codec.writes else (brief, text)
+        texts = (text, brief) if task == CHAT else (brief, text)
         rows.append(dict(zip(codec.text_fields, texts[-len(codec.text_fields) :], strict=True)))
     return codec.dataset_of(task, rows)

@@ -34,7 +34,8 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
         multilingual=preset.multilingual,
         parameters=model.parameters,
         max_length=model.max_length,
-        tasks=preset.tasks or [task for task in TASKS if model.causal or task != CHAT],
+        tasks=preset.tasks
+        or [name for name, task in TASKS.items() if not task.predicts_tokens or task.writes == model.causal],
         methods=list(preset.methods),
         fast_path=model.family in FAST_PATH_FAMILIES,
         tuning_defaults={method: _defaults(model, method, preset.tuning.get(method, {})) for method in runs},

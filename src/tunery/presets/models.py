@@ -6,7 +6,15 @@ from pathlib import Path
 from tunery.presets.catalogue import preset_for, presets
 from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    CHAT,
+    LANGUAGE_MODELING,
+    MASKED_LANGUAGE_MODELING,
+    QUESTION_ANSWERING,
+    TASKS,
+    TEXT_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 from tunery.storage import confinement
 from tunery.storage.model_files import CONFIGS, HUB_NAME
 from tunery.storage.model_info import INFO_FILE, model_identity, read_info
@@ -19,8 +27,11 @@ _ENGLISH = {
     TOKEN_CLASSIFICATION: ((6, "roberta"), (0, "minilm")),
     QUESTION_ANSWERING: ((0, "distilbert-squad"),),
     CHAT: ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),
+    LANGUAGE_MODELING: ((4, "smollm2-360m-base"), (0, "smollm2-135m-base")),
+    MASKED_LANGUAGE_MODELING: ((6, "roberta"), (0, "distilbert")),
 }
 _MULTILINGUAL_ENCODERS = ((8, "xlm-roberta"), (0, "minilm-multilingual"))
+_MULTILINGUAL_MASKED = ((8, "xlm-roberta"), (0, "bert-multilingual"))
 _MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
 
 
@@ -29,7 +40,8 @@ def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
     ranked = _ENGLISH[task]
     if not is_english:
         # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
-        ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if task == CHAT else _MULTILINGUAL_ENCODERS
+        encoders = _MULTILINGUAL_MASKED if task == MASKED_LANGUAGE_MODELING else _MULTILINGUAL_ENCODERS
+        ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if TASKS[task].writes else encoders
     return [name for least, name in ranked if gpu_bytes >= least * 1e9]
 
 

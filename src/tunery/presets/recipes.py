@@ -8,6 +8,8 @@ USUAL_LENGTH = {
     "token-classification": 256,
     "question-answering": 384,
     "chat": 2048,
+    "language-modeling": 512,
+    "masked-language-modeling": 256,
 }
 # If a fitted head makes under this share of the errors of guessing, tuning gets a share of the usual rate.
 FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
@@ -18,7 +20,7 @@ PATIENCE = 4
 TEMPERATURE = 2
 # A teacher's chances are smooth already, and a pruned model has its head.
 RECOVERY_CHOICES = {"train.loss.label_smoothing": 0.0, "train.fit_head_first": False}
-_MOST_HELD_OUT = 400
+_MOST_HELD_OUT, _MOST_HELD_OUT_CHARACTERS, _FEWEST_HELD_OUT_DOCUMENTS = 400, 500_000, 10
 _FEWEST_ROWS_TO_SPLIT = 10
 
 
@@ -43,6 +45,8 @@ _RECIPES = {
     "token-classification": _Recipe(32, 3, 500, 30, "f1", 4, steps_an_epoch=64),
     "question-answering": _Recipe(16, 2, 100, 5, "f1", 2),
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
+    "language-modeling": _Recipe(8, 1, 60, 3, "loss", 2),
+    "masked-language-modeling": _Recipe(16, 3, 100, 10, "loss", 3),
 }
 
 
@@ -51,6 +55,14 @@ def holdout_share(rows: int) -> float:
     if rows < _FEWEST_ROWS_TO_SPLIT:
         return 0.0
     return float(f"{min(0.15, _MOST_HELD_OUT / rows):.2g}")
+
+
+def corpus_holdout_share(rows: int, characters: int) -> float:
+    """Every token is scored, so a little text is enough, if it comes from several places."""
+    if rows < _FEWEST_ROWS_TO_SPLIT:
+        return 0.0
+    enough = max(_MOST_HELD_OUT_CHARACTERS / characters, _FEWEST_HELD_OUT_DOCUMENTS / rows)
+    return float(f"{min(0.1, enough):.2g}")
 
 
 def max_length(task: str, usual_longest: int, device: str) -> int:

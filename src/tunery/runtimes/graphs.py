@@ -14,9 +14,9 @@ from tunery.specs.inference import GenerateOptions
 from tunery.specs.records import Prediction
 from tunery.storage.model_info import ExportInfo
 from tunery.tasks.answering import Answerer, Progress
-from tunery.tasks.chat.sampling import draw
 from tunery.tasks.codec import Codec, Encoded
 from tunery.tasks.metrics import log_softmax
+from tunery.tasks.writing.sampling import draw
 
 Tensors = dict[str, NDArray[Any]]
 PAST, PRESENT = "past_key_values.", "present."
@@ -75,7 +75,7 @@ class Classifier(GraphAnswerer):
         first, *others = self.graph.run(padded(examples, self.codec.model.filler_id)).values()
         logits = np.stack([first, *others], axis=-1) if others else first
         return [
-            row[None] if row.ndim == 1 else row[example.read]
+            row[None] if row.ndim == 1 else self.codec.outputs_from_logits(row[example.read], example)
             for row, example in zip(logits, examples, strict=True)
         ]
 

@@ -27,6 +27,13 @@ def is_installed() -> bool:
     return shutil.which(PROGRAM) is not None
 
 
+def _architecture_of(model: Path) -> str:
+    """A GGUF file names it near its start: the key, the type, the length in 8 bytes and the name."""
+    with model.open("rb") as file:
+        value = file.read(4096).partition(b"general.architecture")[2][4:]
+    return value[8:][: int.from_bytes(value[:8], "little")].decode(errors="replace")[:64].replace("\0", "")
+
+
 class LlamaServer:
     def __init__(self, model: Path, tokens: int) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -34,6 +41,8 @@ class LlamaServer:
         key, log = secrets.token_hex(16), tempfile.TemporaryFile()  # noqa: SIM115
         settings = {"model": model, "host": "127.0.0.1", "port": port, "ctx-size": tokens, "parallel": 1}
         settings |= {"threads": usable_threads(), "cache-ram": 0}
+        # Otherwise the context is cut to the trained one, and a prompt that fills that is refused.
+        settings["override-kv"] = f"{_architecture_of(model)}.context_length=int:{tokens}"
         flags = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
         variables = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
         self._process = subprocess.Popen(

@@ -10,6 +10,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import InferenceSpec
+from tunery.specs.registry import CHAT
 from tunery.specs.train import TrainSpec
 from tunery.storage.model_info import ModelInfo
 from tunery.tasks.answering import Answerer
@@ -81,7 +82,7 @@ def codec_of_export(folder: Path, info: ModelInfo, spec: InferenceSpec) -> Codec
     kind = codec_of(info.task)
     model = TextModel(
         tokenizer=tokenizer,
-        render_chat=_chat_renderer(folder) if kind.writes else str,
+        render_chat=_chat_renderer(folder) if info.task == CHAT else str,
         labels=info.labels,
         max_length=spec.max_length or 0,
         causal=export.causal,

@@ -17,7 +17,7 @@ def usual_ranges(default: Mapping[str, Any], layers: int, examples: int, is_adap
     }
     if epochs:
         ranges["train.epochs"] = span(_brief(epochs / 2), _brief(epochs * 2))
-    if default["method"] == "lora":
+    if default["method"] != "full":
         ranges |= {} if is_adapter else {"lora.rank": [4, 8, 16, 32, 64]}
     elif layers > 1:
         ranges["train.freeze_layers"] = Range(min=0, max=max(layers * 3 // 4, 1), log=False)

@@ -1,11 +1,11 @@
 """The spec of `automl`, and those of the jobs that a search is made of."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tunery.specs import parsing, search_space
+from tunery.specs.amounts import Seconds
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import TASKS
@@ -14,17 +14,7 @@ from tunery.specs.train import TrainSpec
 
 Algorithm = Literal["bohb", "bayesian", "hyperband", "asha", "random"]
 USUAL_TRIALS, MOST_TRIALS = 20, 1000
-_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-_AMOUNT = r"(\d+(?:\.\d+)?) ?(s|min|m|h|d) ?"
 _ModelName = Annotated[str, Field(min_length=1, max_length=4096)]
-
-
-def _in_seconds(time: object) -> object:
-    if not isinstance(time, str) or re.fullmatch(r"[-\d.e ]+", time):
-        return time
-    if not re.fullmatch(f"({_AMOUNT})+", words := time.strip().lower()):
-        raise ValueError("it should be seconds, or a time such as 90s, 10m or 1h30m")
-    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_AMOUNT, words))
 
 
 class AutomlOptions(Section):
@@ -37,7 +27,7 @@ class AutomlOptions(Section):
         le=MOST_TRIALS,
         description=f"The most settings to try, the default among them. Unset: {USUAL_TRIALS}, or by time.",
     )
-    time: Annotated[float | None, BeforeValidator(_in_seconds)] = Field(
+    time: Seconds = Field(
         None, gt=0, le=1e8, description="The most time to search for: seconds, or such as 10m or 1h30m."
     )
     metric: str | None = Field(
@@ -79,6 +69,11 @@ class AutomlSpec(TrainSpec):
     def _is_consistent(self) -> Self:
         if self.model and self.automl.models:
             raise InputError("Both model and automl.models are given. List them all in automl.models.")
+        if self.describes_new_model:
+            raise InputError(
+                "A search starts from a model, and architecture and tokenizer describe a new one. Make it "
+                "with `tunery train` and a few steps (--set train.max_steps=1), and give that as --model."
+            )
         given = parsing.given_and_known(self, TrainSpec) if self.automl.space else {}
         for key in (key for key, dimension in self.automl.space.items() if dimension and key in given):
             raise InputError(f"{key} is both fixed and in automl.space. Leave one out.")
@@ -103,7 +98,8 @@ class AutomlSpec(TrainSpec):
             if name is not None and name not in known:
                 whose = f"{task} has" if task else "there is"
                 raise InputError(f"{key}: {whose} no metric '{name}'. {suggest(name, known)}")
-        return self.automl.metric or self.train.best_metric or known[0]
+        name = self.automl.metric or self.train.best_metric or known[0]
+        return "loss" if name == "perplexity" else name  # They rank alike, and a loss has an even error.
 
     def common_settings(self) -> dict[str, Any]:
         """What every trial has: those that were given, and those whose range is one value."""

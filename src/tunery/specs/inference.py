@@ -7,7 +7,7 @@ from tunery.specs.common import MOST_TOKENS, ActionSpec, MaxLength, Precision
 
 
 class GenerateOptions(Section):
-    """How replies are written (chat)."""
+    """How text is written (chat and language modeling)."""
 
     max_new_tokens: int = Field(512, ge=1, le=MOST_TOKENS, description="The longest reply, in tokens.")
     temperature: float = Field(

@@ -11,6 +11,23 @@ from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import PARTS, action_name, facts_of
 
 Model = TypeVar("Model", bound=BaseModel)
+_OTHER_NAMES = {
+    other: ours
+    for ours, others in {
+        "learning_rate": ("lr",),
+        "rank": ("r",),
+        "epochs": ("num_train_epochs",),
+        "family": ("model_type",),
+        "layers": ("n_layer", "num_layers", "num_hidden_layers"),
+        "heads": ("n_head", "num_heads", "num_attention_heads"),
+        "key_heads": ("kv_heads", "num_key_value_heads"),
+        "width": ("n_embd", "hidden_size", "d_model"),
+        "feed_forward": ("n_inner", "intermediate_size", "ffn_hidden_size"),
+        "context": ("n_positions", "block_size", "max_position_embeddings"),
+        "vocabulary": ("vocab_size",),
+    }.items()
+    for other in others
+}
 
 
 def spec_class(action: str) -> type[DataSpec]:
@@ -110,7 +127,7 @@ def _unknown_key(kind: type[BaseModel], key: str, value: Any) -> str:
         key = f"{key}.{next(iter(value))}"
     known = list(flatten(kind()))
     last = key.rpartition(".")[2]
-    last = {"lr": "learning_rate", "r": "rank", "num_train_epochs": "epochs"}.get(last, last)
+    last = _OTHER_NAMES.get(last, last)
     misplaced = [other for other in known if other.rpartition(".")[2] == last]
     hint = f"Did you mean '{misplaced[0]}'?" if misplaced else suggest(key, known)
     return f"There is no setting '{key}'. {hint}"

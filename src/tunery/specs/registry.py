@@ -14,6 +14,10 @@ QUESTION_ANSWERING = "question-answering"
 CHAT = "chat"
 PREFERENCE = "preference"
 LANGUAGE_MODELING = "language-modeling"
+MASKED_LANGUAGE_MODELING = "masked-language-modeling"
+CORPUS_TASKS = (LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING)
+"""They learn from text alone, and so can start from nothing."""
+LOWER_IS_BETTER = ("loss", "perplexity")
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,15 @@ class TaskFacts:
     @property
     def gate_metric(self) -> str:
         """What a smaller or exported model must keep. It is a fraction, so a loss can be told in points."""
-        return next(name for name in self.metrics if name != "loss")
+        return next(name for name in self.metrics if name not in LOWER_IS_BETTER)
 
     @property
     def package(self) -> str:
         return f"tunery.tasks.{self.name.replace('-', '_')}"
 
 
+_NEW_MODEL = ("architecture", "tokenizer")
+_CORPUS = partial(TaskFacts, metrics=("loss", "perplexity", "token_accuracy"), predicts_tokens=True)
 TASKS = {
     task.name: task
     for task in (
@@ -46,9 +52,11 @@ TASKS = {
         TaskFacts(TOKEN_CLASSIFICATION, ("f1", "precision", "recall", "loss"), has_labels=True),
         TaskFacts(QUESTION_ANSWERING, ("f1", "exact_match", "loss"), sections=("qa",)),
         TaskFacts(CHAT, ("loss", "token_accuracy"), ("chat", "generate"), writes=True, predicts_tokens=True),
+        _CORPUS(LANGUAGE_MODELING, sections=(*_NEW_MODEL, "generate"), writes=True),
+        _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
     )
 }
-READABLE_TASKS = (*TASKS, PREFERENCE, LANGUAGE_MODELING)
+READABLE_TASKS = (*TASKS, PREFERENCE)
 """Their data can be inspected, converted and split, though not all of them can be trained."""
 
 

@@ -38,6 +38,12 @@ class PredictResult(Result):
     out: str | None
 
 
+class TextSample(BaseModel):
+    prompt: str
+    text: str
+    """What the model wrote after the prompt, or the prompt with its masks filled in."""
+
+
 class TrainResult(Result):
     metrics_before: dict[str, float]
     classes: dict[str, ClassScore]
@@ -51,6 +57,9 @@ class TrainResult(Result):
     teacher: str | None = Field(None, exclude_if=lambda teacher: teacher is None)
     """Of `retrain`."""
     teacher_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
+    parameters: int | None = Field(None, exclude_if=lambda parameters: parameters is None)
+    """Of a model that was made from nothing."""
+    samples: list[TextSample] = Field([], exclude_if=lambda samples: not samples)
 
 
 class ModelShape(BaseModel):

@@ -42,6 +42,11 @@ class Task:
             )
 
     def require_writer(self, name: str, model: Architecture) -> None:
+        if self.kind == "MaskedLM" and model.causal:
+            raise InputError(
+                f"{name} is a {model.family} model, which reads only forwards, so it cannot do "
+                f"{self.name}. Choose an encoder, such as the preset distilbert, or --task language-modeling."
+            )
         if self.kind == "CausalLM" and not model.causal:
             raise InputError(
                 f"{name} is a {model.family} model, which reads text but cannot write it, so it cannot do "
@@ -53,10 +58,12 @@ class Task:
         if source.info is not None:
             return source.info.task == self.name
         if source.adapter is not None:
-            return source.adapter.get("task_type") == lora.TASK_TYPES[self.kind]
+            return bool(source.adapter.get("task_type") == lora.TASK_TYPES.get(self.kind, ""))
         config = source.config
         if self.kind == "CausalLM":
             return source.causal and not any(_has_other_head(name) for name in config.architectures or ())
+        if self.kind == "MaskedLM":
+            return any(name.endswith(("MaskedLM", "PreTraining")) for name in config.architectures or ())
         if config.problem_type in ("regression", "multi_label_classification") or config.num_labels < 2:
             return False
         return any(name.endswith(self.kind) for name in config.architectures or ())
@@ -125,8 +132,10 @@ class Runner(Answerer):
         return self.objective.predict(self.path, self.codec, encoded, tokens, progress)
 
 
-def task_of(source: ModelSource) -> Task | None:
-    return next((task for task in map(Task, TASKS) if task.is_done_by(source)), None)
+def task_of(source: ModelSource, wanted: str | None = None) -> Task | None:
+    """A decoder from elsewhere can do more than one."""
+    names = sorted(TASKS, key=lambda name: name != wanted)
+    return next((task for task in map(Task, names) if task.is_done_by(source)), None)
 
 
 def inherited_settings(source: ModelSource, task: Task) -> dict[str, Any]:

@@ -85,8 +85,9 @@ class Encoded:
 
 class Codec(ABC):
     reads_in_windows = False
-    writes = False
-    """Whether its predictions are generated, token by token."""
+    writes: ClassVar[bool] = False
+    predicts_tokens: ClassVar[bool] = False
+    """Both are as the registry says of the task whose package the class is in."""
     example_kind: ClassVar[type[Example]] = Example
     text_fields: ClassVar[tuple[str, ...]] = ("text",)
     """What a caller with raw text gives."""
@@ -96,6 +97,11 @@ class Codec(ABC):
     prediction_fields: ClassVar[dict[str, type]]
     logit_names: ClassVar[tuple[str, ...]] = ("logits",)
     """Several stand for one column of the outputs each."""
+
+    def __init_subclass__(cls) -> None:
+        for task in TASKS.values():
+            if cls.__module__ == f"{task.package}.codec":
+                cls.writes, cls.predicts_tokens = task.writes, task.predicts_tokens
 
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
@@ -155,6 +161,10 @@ class Codec(ABC):
     @abstractmethod
     def brief(self, prediction: Prediction) -> tuple[str, float | None]:
         """A prediction as one cell of a table, and its confidence."""
+
+    def outputs_from_logits(self, logits: Floats, example: Example) -> Floats:
+        """For a runtime that gives logits: what the task's objective would keep of them."""
+        return logits
 
     def example_of_tokens(self, record: int, ids: Integers, type_ids: Integers | None) -> Example:
         """For a caller who tokenised the text, and wants the logits."""

@@ -1,7 +1,7 @@
 """How long some data is in a model's tokens, found without the model's weights and without torch."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from tunery.presets.workload import Workload
 from tunery.specs import parsing
 from tunery.specs.common import MOST_TOKENS, ActionSpec
 from tunery.specs.errors import count
+from tunery.specs.registry import CORPUS_TASKS
 from tunery.tasks.codec import Encoded, TextModel, codec_of
 
 _CHARACTERS_PER_TOKEN, _TOKENS_AROUND_A_TEXT = 3.8, 16
@@ -55,6 +56,7 @@ class Measurer:
     def __init__(self, sample: Sample, tokenizer: Any, causal: bool, spec: ActionSpec) -> None:
         self.sample, self._causal, self._spec = sample, causal, spec
         self._codec = codec_of(sample.data.task)
+        self._workloads: dict[int, Workload] = {}
         # A copy, because the run itself must still find, and report, what the template lacks.
         self.tokenizer = copy.copy(tokenizer)
         if tokenizer is not None:
@@ -109,9 +111,18 @@ class Measurer:
         return [f"{share:.0%} of the text's tokens are unknown to {model}. Choose a multilingual model."]
 
     def workload(self, max_length: int, held_rows: int) -> Workload:
+        if max_length not in self._workloads:
+            self._workloads[max_length] = self._workload(max_length)
+        rows = float(self.sample.weights.sum(dtype=np.float64))
+        return replace(self._workloads[max_length], held_share=held_rows / rows)
+
+    def _workload(self, max_length: int) -> Workload:
         rows = float(self.sample.weights.sum(dtype=np.float64))
         if self.tokenizer is None:
             weights, lengths = self.sample.weights, np.minimum(self.row_lengths, max_length)
+            weights = (
+                weights * self.row_lengths / lengths if self.sample.data.task in CORPUS_TASKS else weights
+            )
             read, prefix, vocabulary = lengths / 2, 0, None
         else:
             examples = self.encoded(max_length).examples
@@ -130,7 +141,6 @@ class Measurer:
             prefix=prefix,
             vocabulary=vocabulary,
             classes=len(self.sample.data.digest.label_names),
-            held_share=held_rows / rows,
         )
 
     def _encoded(self, max_length: int) -> Encoded:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from tunery.actions.eval_data import read_eval_data
-from tunery.actions.planning.data import TrainingData, read_training_data
+from tunery.actions.planning.data import TrainingData, read_training_data, usual_holdout
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.splitting import Keys, halves, hold_out
-from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.automl import RowOptions
@@ -33,7 +32,7 @@ def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[Train
             f"{error} The search could read it before, and goes on when it can again."
         ) from None
     if data.held and options.spares_report:
-        share = spec.eval.holdout or recipes.holdout_share(len(data.whole))
+        share = spec.eval.holdout or usual_holdout(data.whole)
         share = min(share * len(data.whole) / len(data.train), 0.5)
         train, spared = hold_out(data.train, share, spec.seed, trained=data.seen_before)
         held, spared = (data.held, spared) if spared else halves(data.held, spec.seed)
@@ -59,7 +58,9 @@ def for_report(
     assert data.held
     warnings: list[str] = []
     if report is None:
-        report = read_eval_data(inputs, data.whole, data.options, spec.eval.split, use_own_validation=False)
+        report = read_eval_data(
+            inputs, data.whole, data.options, spec.eval.split, use_own_validation=False, joins_lines=True
+        )
         assert report is not None
         warnings = report.warnings
     unseen = unseen_part(report, np.concatenate([data.train.digest.keys, data.held.digest.keys]))

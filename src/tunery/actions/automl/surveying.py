@@ -7,7 +7,7 @@ from tunery.specs.automl import AutomlSpec, RowOptions, SurveySpec
 from tunery.specs.children import Child, Children, Outcome
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, TuneryError
-from tunery.specs.registry import CHAT
+from tunery.specs.registry import TASKS
 from tunery.specs.search_results import Survey
 
 _SURELY_NEEDED = 0.75
@@ -70,7 +70,7 @@ def new_history(spec: AutomlSpec, identity: str, candidates: list[Candidate]) ->
         *(warning for one in fit for warning in one.survey.warnings),
         *(f"{reason} So it is left out." for reason in reasons),
     ]
-    if fit[0].survey.task == CHAT and len({one.survey.vocabulary for one in fit}) > 1:
+    if TASKS[fit[0].survey.task].predicts_tokens and len({one.survey.vocabulary for one in fit}) > 1:
         warnings.append(
             "These models split text into tokens differently, and the scores are for each token, so they say "
             "little about which model is better. Search each by itself, and compare their replies."

@@ -2,30 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.refusals import require_trainable
+from tunery.actions.planning.settling import settle
+from tunery.actions.pretraining.checks import starts_from_nothing
+from tunery.actions.pretraining.designing import design
 from tunery.data.language import foreign_language
 from tunery.engine.source import ModelSource, open_source
-from tunery.presets import planner, recipes
 from tunery.presets.alternatives import what_would_fit
 from tunery.presets.architecture import Architecture
 from tunery.presets.catalogue import Preset, preset_for
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.hub import Unavailable
 from tunery.presets.models import default_models, settled_name
-from tunery.presets.planner import DataFacts, DoesNotFit, Plan, Subject
-from tunery.presets.workload import Workload
+from tunery.presets.planner import DoesNotFit, Plan, Subject
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
-from tunery.specs.shrinking import RetrainSpec
+from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
-from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
+from tunery.tasks.measuring import Measurer, Sample
 
 _ROWS_MEASURED, _CHARACTERS_MEASURED = 1000, 600_000
+_SMALL_PARAMETERS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Planned:
 def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Callable[..., None]) -> Planned:
     task, language = data.train.task, foreign_language(data.train)
     sample = Sample.of(data.train, _ROWS_MEASURED, _CHARACTERS_MEASURED)
+    if starts_from_nothing(asked, data.train):
+        return Planned(*design(asked, data, sample, hardware, warn))
     *better, last = [asked.model] if asked.model else default_models(task, hardware.gpu_memory, not language)
     passed_over = []
     for name in [*better, last]:
@@ -60,6 +63,11 @@ def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Ca
         why = f"The text is {text}, and this model for {task} {speed}.{''.join(passed_over)}"
         planned.plan.reasons = {"model": why} | planned.plan.reasons
     warn(*_doubts(planned, preset, language, hardware))
+    tokenised, tokenizer = data.train.tokenised, planned.measurer.tokenizer
+    if tokenised and tokenizer is not None and not tokenised.suits(tokenizer.backend_tokenizer):
+        warn(
+            f"{data.train.name} has the tokens of another model than {asked.model}, so it is tokenised again."
+        )
     return planned
 
 
@@ -115,39 +123,36 @@ def _plan_for(
         )
         if source.adapter and spec.method != "full":
             spec = parsing.changed(spec, _adapter_settings(spec, source))
-
+    spec, reasons = _with_what_the_model_needs(spec, task, source)
     measurer = Measurer(sample, tokenizer, subject.architecture.causal, spec)
-
-    @cache
-    def work_at(length: int) -> Workload:
-        return measurer.workload(length, len(data.held or ()))
-
-    facts = DataFacts(task.name, sample.quantile(measurer.row_lengths, USUAL_SHARE), work_at)
-    plan = planner.plan(spec, subject, facts, hardware)
-    plan.spec = _completed(plan.spec, task, data, inherited)
+    plan = settle(spec, subject, measurer, data, hardware, inherited)
+    plan.reasons = reasons | plan.reasons
     return Planned(plan, source, measurer)
 
 
-def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[str, Any]) -> TrainSpec:
-    """With the settings that depend on the task alone."""
-    if not recipes.fits_head_first(task.name):
-        spec = parsing.changed(spec, {"train.fit_head_first": False})
-    if isinstance(spec, RetrainSpec):
-        spec = _with_temperature(spec, task)
-    choices = {
-        "eval.holdout": data.holdout,
-        **recipes.task_choices(task.name),
-        **task.codec.choices(data.train.records, spec.train.max_length or 0),
-        **(recipes.lora_choices(spec.lora.rank) if spec.method == "lora" else {}),
-        **({"qa.unanswerable": True} if inherited.get("qa.unanswerable") else {}),
-    }
-    return parsing.filled(spec, choices)
+def _with_what_the_model_needs(
+    spec: TrainSpec, task: Task, source: ModelSource | Unavailable
+) -> tuple[TrainSpec, dict[str, str]]:
+    """Also the reasons."""
+    known = None if isinstance(source, Unavailable) else source
+    is_open = spec.method is None and not any(key.startswith("lora.") for key in parsing.given(spec))
+    if task.name == MASKED_LANGUAGE_MODELING:
+        if spec.method not in (None, "full"):
+            raise InputError(f"{task.name} trains all the weights. Leave method unset.")
+        # With a table of its own the fast path trains only the rows of the data, and masks bring in others.
+        if known and not getattr(known.config, "tie_word_embeddings", True):
+            spec = parsing.changed(spec, {"train.fast_path": False})
+        why = "The head shares its weights with the embeddings, so LoRA does not suit it."
+    elif is_open and known and _is_small_and_pretrained_here(known):
+        why = "A small model that has only been pretrained has much to learn, and all its weights are needed."
+    else:
+        return spec, {}
+    return parsing.filled(spec, {"method": "full"}), {} if spec.method else {"method": why}
 
 
-def _with_temperature(spec: RetrainSpec, task: Task) -> RetrainSpec:
-    if task.codec.writes and spec.distil.temperature not in (None, 1):
-        raise InputError(f"distil.temperature is always 1 for {task.name}. Leave it unset.")
-    return parsing.filled(spec, {"distil.temperature": 1 if task.codec.writes else recipes.TEMPERATURE})
+def _is_small_and_pretrained_here(source: ModelSource) -> bool:
+    is_pretrained_here = source.info and source.info.task == LANGUAGE_MODELING and source.adapter is None
+    return bool(is_pretrained_here) and source.architecture.parameters < _SMALL_PARAMETERS
 
 
 def _adapter_settings(spec: TrainSpec, source: ModelSource) -> dict[str, Any]:
@@ -172,7 +177,7 @@ def overruled(asked: TrainSpec, chosen: TrainSpec) -> list[str]:
     warnings = []
     if asked.train.fit_head_first and not chosen.train.fit_head_first:
         warnings.append(f"train.fit_head_first has no effect on {chosen.task}.")
-    if chosen.method != "lora":
+    if chosen.method == "full":
         warnings += [
             f"{key} has no effect with method=full."
             for key in parsing.given(asked)

@@ -1,12 +1,13 @@
 """Reads, splits and checks the data of a training run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tunery.actions.eval_data import read_eval_data
 from tunery.actions.model_data import read_for
+from tunery.actions.pretraining.checks import corpus_task, require_one_start
 from tunery.data.checks import require_learnable, warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
@@ -18,7 +19,7 @@ from tunery.presets.models import locate
 from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS
 from tunery.specs.train import HoldingSpec
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
@@ -46,6 +47,7 @@ class TrainingData:
 
 
 def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
+    require_one_start(spec)
     model = spec.model and locate(spec.model)
     teacher = (name := getattr(spec, "teacher", None)) and locate(name)
     parent = read_info(model) if model else None
@@ -56,12 +58,13 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             f"{data.name} holds data for {data.task}, which tunery cannot train. "
             f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
         )
+    data = replace(data, task=corpus_task(spec, data, parent))
     parent = parent if parent and parent.task == data.task else None
     seen = read_trained_rows(model) if parent and model else np.zeros(0, np.uint64)
     seen = np.union1d(seen, read_trained_rows(teacher)) if teacher else seen
     require_learnable(data, has_labels_already=parent is not None)
     held = read_eval_data(
-        inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None
+        inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None, joins_lines=True
     )
     warnings = [*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held)]
 
@@ -70,7 +73,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
         if spec.eval.holdout:
             warnings.append("eval.holdout has no effect, because evaluation data was given.")
     else:
-        share = recipes.holdout_share(len(data)) if spec.eval.holdout is None else spec.eval.holdout
+        share = usual_holdout(data) if spec.eval.holdout is None else spec.eval.holdout
         earlier = _split_as_before(data, seen, known) if known and spec.eval.holdout is None else None
         train, held = earlier or hold_out(data, share, spec.seed, trained=seen)
         warnings += unscored(train, held) if held else ()
@@ -89,6 +92,12 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             "so scores may be too high."
         )
     return TrainingData(data, train, held or None, share, options, seen, warnings)
+
+
+def usual_holdout(data: Dataset) -> float:
+    if data.task in CORPUS_TASKS:
+        return recipes.corpus_holdout_share(len(data), int(data.digest.characters.sum(dtype=np.int64)))
+    return recipes.holdout_share(len(data))
 
 
 def _split_as_before(data: Dataset, seen: Keys, model: ModelInfo) -> tuple[Dataset, Dataset] | None:

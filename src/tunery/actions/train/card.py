@@ -3,33 +3,41 @@
 import json
 from pathlib import Path
 
-from tunery.actions.cards import as_text
+from tunery.actions.cards import as_text, new_model
 from tunery.presets.catalogue import preset_for
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING
 from tunery.specs.results import TrainResult
 
-_PIPELINES = {"chat": "text-generation"}
+_PIPELINES = {
+    CHAT: "text-generation",
+    LANGUAGE_MODELING: "text-generation",
+    MASKED_LANGUAGE_MODELING: "fill-mask",
+}
 
 
 def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str) -> str:
-    parent, is_lora = result.spec["model"], result.spec["method"] == "lora"
+    parent, is_lora = result.spec["model"] or "", result.spec["method"] != "full"
     parent = preset.repository if (preset := preset_for(parent)) else parent
     is_local = Path(parent).is_absolute()
+    origin = f"Tuned with tunery from {as_text(Path(parent).name if is_local else parent)}"
+    origin = origin if parent else f"A new {new_model(result)}, trained with tunery"
     lines = [
         "---",
         f"library_name: {'peft' if is_lora else 'transformers'}",
         f"pipeline_tag: {_PIPELINES.get(result.task, result.task)}",
-        *([] if is_local else [f"base_model: {json.dumps(parent)}"]),
+        *([] if is_local or not parent else [f"base_model: {json.dumps(parent)}"]),
         "tags: [tunery]",
         "---",
         f"# A model for {result.task}",
         "",
-        f"Tuned with tunery from {as_text(Path(parent).name if is_local else parent)} on "
+        f"{origin} on "
         f"{result.train_examples:,} examples of {as_text(data_name)}, for {result.best_step:,} steps "
         f"({result.spec['method']}). `tunery.json` has every setting.",
         *([f"It was taught by {as_text(Path(result.teacher).name)}."] if result.teacher else []),
         "",
         "## Scores",
         *_scores(result),
+        *_samples(result),
         "",
         "## Use",
         "```python",
@@ -57,6 +65,13 @@ def _scores(result: TrainResult) -> list[str]:
             for name, value in result.metrics.items()
         ),
     ]
+
+
+def _samples(result: TrainResult) -> list[str]:
+    lines = ["", "## Samples"] if result.samples else []
+    for sample in result.samples:
+        lines += [f"- **{as_text(sample.prompt)}** → {as_text(sample.text)}"]
+    return lines
 
 
 def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tunery.actions.model_data import has_pairs
 from tunery.actions.planning.data import TrainingData
+from tunery.actions.pretraining.samples import samples_of
 from tunery.actions.reporting import shown
 from tunery.actions.train.card import model_card
 from tunery.actions.train.start import Start
@@ -16,7 +17,7 @@ from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
@@ -43,6 +44,11 @@ class Publisher:
     def publish(self, folder: RunFolder, kind: str, context: Context) -> TrainResult:
         context.warn(*self._disappointments())
         result = self._result(folder.path, context.warnings)
+        if result.task in CORPUS_TASKS:
+            context.stage("Writing sample text")
+            best = folder.checkpoints.path(result.best_step)
+            result.samples = samples_of(best, self.spec, self.data, context.warn)
+            result.warnings = context.warnings
         card = model_card(result, kind, self.start.labels, self.data.train.name)
         try:
             folder.publish(result.best_step, self._info(result.metrics, result), card)
@@ -103,6 +109,7 @@ class Publisher:
             seconds=state.seconds,
             teacher=self._teacher[0],
             teacher_metrics=self.teacher_metrics,
+            parameters=None if self.spec.model else self.start.model.network.num_parameters(),
         )
 
     def _info(self, metrics: dict[str, float], result: TrainResult | None = None) -> ModelInfo:

@@ -1,6 +1,6 @@
 format_version: 1
 shared:
-  tasks: [chat, text-classification, token-classification]
+  tasks: [chat, language-modeling, text-classification, token-classification]
   gated: true
   multilingual: true
   config: {model_type: llama, vocab_size: 128256, max_position_embeddings: 131072, num_key_value_heads: 8, dtype: bfloat16}

@@ -1,6 +1,6 @@
 format_version: 1
 shared:
-  tasks: [chat, text-classification, token-classification]
+  tasks: [chat, language-modeling, text-classification, token-classification]
   licence: mit
   config: {model_type: phi3, dtype: bfloat16}
 presets:

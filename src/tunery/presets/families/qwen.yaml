@@ -1,6 +1,6 @@
 format_version: 1
 shared:
-  tasks: [chat, text-classification, token-classification]
+  tasks: [chat, language-modeling, text-classification, token-classification]
   licence: apache-2.0
   multilingual: true
   config: {model_type: qwen2, vocab_size: 151936, max_position_embeddings: 32768, tie_word_embeddings: true, dtype: bfloat16}

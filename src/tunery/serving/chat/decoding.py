@@ -12,8 +12,8 @@ from tunery.engine.examples import Floats
 from tunery.serving.chat.reply_text import ReplyText
 from tunery.serving.stats import Stats
 from tunery.specs.errors import TuneryError
-from tunery.tasks.chat.sampling import draw, likeliest
 from tunery.tasks.metrics import log_softmax
+from tunery.tasks.writing.sampling import draw, likeliest
 
 Finish = Literal["stop", "length"]
 

@@ -8,13 +8,16 @@ from tunery.tasks.chat.tool_calls import overlap
 
 
 class ReplyText:
-    """The pieces add up to the whole reply, stripped as `predict` strips it."""
+    """The pieces add up to the whole reply, stripped as `predict` strips it.
 
-    def __init__(self, tokenizer: Tokenizer, stops: Sequence[str]) -> None:
+    A text that goes on `after` some tokens is not stripped.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, stops: Sequence[str], after: Sequence[int] = ()) -> None:
         self._tokenizer, self._stops = tokenizer, stops
-        self._before: list[int] = []  # A token's text depends on the one before it.
+        self._before = list(after)  # A token's text depends on the one before it.
         self._undecoded: list[int] = []
-        self._held, self._has_begun = "", False
+        self._held, self._has_begun, self._strips = "", bool(after), not after
         self.has_stopped = False
 
     def add(self, token: int) -> str:
@@ -43,6 +46,6 @@ class ReplyText:
             end = len(held) - (
                 0 if is_last else max((overlap(held, stop) for stop in self._stops), default=0)
             )
-        certain = held[:end].rstrip()
+        certain = held[:end].rstrip() if self._strips else held[:end]
         self._held, self._has_begun = held[len(certain) :], self._has_begun or bool(certain)
         return certain

@@ -25,6 +25,7 @@ from tunery.serving.model import Part
 from tunery.serving.opening import Opening, memory_of
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
+from tunery.specs.registry import CHAT
 from tunery.storage.extras import require_export_extra
 from tunery.storage.model_info import ModelInfo, model_identity
 from tunery.tasks.assembly import Task, checked_length
@@ -56,7 +57,8 @@ def open_writer(opening: Opening) -> Writer:
     elif adapter:
         raise InputError(f"{source.name} cannot share its base here. Merge it: tunery export --format hf.")
     stops = task.codec.adapt_tokenizer(source.tokenizer, spec, [])
-    templates.always_add_tools(source.tokenizer)
+    if task.name == CHAT:
+        templates.always_add_tools(source.tokenizer)
     stops = [one for one in (*stops, *_saved_stops(source, decoder.network)) if one < len(source.tokenizer)]
     model = TextModel.of(source.tokenizer, [], length, causal=True, config=source.config, stop_ids=stops)
     return Writer(opening, task.codec(model, spec), "PyTorch", device.type, engine, adapter)

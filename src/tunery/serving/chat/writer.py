@@ -16,7 +16,7 @@ from tunery.serving.model import Answers, Model, Part
 from tunery.serving.opening import Opening
 from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.specs.records import Prediction
-from tunery.tasks.chat.codec import TaskCodec
+from tunery.specs.registry import CHAT
 from tunery.tasks.chat.tool_calls import CallFormat
 from tunery.tasks.codec import Codec
 
@@ -25,8 +25,6 @@ _CACHE_SHARE, _CACHE_BYTES_WITH_NO_BUDGET, _FEWEST_CACHE_TOKENS = 8, 2_000_000_0
 
 
 class Writer(Model):
-    codec: TaskCodec
-
     def __init__(
         self,
         opening: Opening,
@@ -37,7 +35,8 @@ class Writer(Model):
         adapter: Hashable = None,
     ) -> None:
         super().__init__(opening.spec.task or "", codec, runtime, device, opening.stats)
-        self.defaults, self.calls = opening.spec.generate, CallFormat.of(codec.model.render_chat)
+        self.defaults = opening.spec.generate
+        self.calls = CallFormat.of(codec.model.render_chat) if self.task == CHAT else None
         self.engine, self._adapter, self._most_waiting = engine, adapter, opening.settings.queue
 
     @property
@@ -59,18 +58,21 @@ class Writer(Model):
         sampling = Sampling(options.max_new_tokens, options.temperature, options.top_p, seed=options.seed)
         predictions: list[Prediction] = [{"text": ""} for _ in inputs]
         prompts = [example.ids.tolist() for example in encoded.examples]
-        async with aclosing(self.write(prompts, sampling, began)) as pieces:
+        async with aclosing(self.write(prompts, sampling, began, goes_on=self.task != CHAT)) as pieces:
             async for piece in pieces:
                 predictions[piece.reply.number]["text"] += piece.text
                 predictions[piece.reply.number]["finish_reason"] = piece.finish
         return Answers(predictions, encoded.warnings)
 
     async def write(
-        self, prompts: Sequence[list[int]], sampling: Sampling, began: float
+        self, prompts: Sequence[list[int]], sampling: Sampling, began: float, *, goes_on: bool = False
     ) -> AsyncGenerator[Piece, None]:
-        """Close it, and its replies give up their places. They queue a batch at a time, to let others in."""
+        """Close it, and its replies give up their places. They queue a batch at a time, to let others in.
+
+        With `goes_on` the text continues the prompt's, so no space around it is dropped.
+        """
         arrived: asyncio.Queue[Piece] = asyncio.Queue()
-        replies = [self._reply(number, ids, sampling, arrived) for number, ids in enumerate(prompts)]
+        replies = [self._reply(number, ids, sampling, arrived, goes_on) for number, ids in enumerate(prompts)]
         queued, added, left = time.perf_counter(), self.engine.room.replies, len(replies)
         self.engine.add(replies[:added])
         unheard = set(replies)
@@ -95,7 +97,7 @@ class Writer(Model):
         self.stats.answered(len(replies), compute_infer=time.perf_counter() - admitted, **spent)
 
     def _reply(
-        self, number: int, ids: list[int], sampling: Sampling, arrived: "asyncio.Queue[Piece]"
+        self, number: int, ids: list[int], sampling: Sampling, arrived: "asyncio.Queue[Piece]", goes_on: bool
     ) -> Reply:
         model = self.codec.model
         return Reply(
@@ -104,7 +106,7 @@ class Writer(Model):
             most_tokens=min(len(ids) + sampling.max_tokens, model.max_length),
             sampling=sampling,
             stop_ids=model.stop_ids,
-            text=ReplyText(model.tokenizer, sampling.stop),
+            text=ReplyText(model.tokenizer, sampling.stop, after=ids[-1:] if goes_on else ()),
             adapter=self._adapter,
             stats=self.stats,
             deliver=arrived.put_nowait,

@@ -1,7 +1,7 @@
 """The body of a chat completion. What cannot be honoured is refused, and not ignored."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from jinja2 import TemplateError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -12,6 +12,7 @@ from tunery.serving.chat.writer import Writer
 from tunery.serving.errors import Refusal
 from tunery.specs.errors import suggest
 from tunery.specs.records import Record
+from tunery.tasks.chat.codec import TaskCodec as ChatCodec
 
 _WITHOUT_EFFECT_ON_THE_REPLY = {
     *("metadata", "store", "service_tier", "user", "safety_identifier", "prediction"),
@@ -41,13 +42,10 @@ class _PlainText(_Part):
     type: Literal["text"]
 
 
-class ChatRequest(_Part):
+class WritingRequest(_Part):
+    """What a chat completion and a text completion have in common."""
+
     model: str
-    messages: list[dict[str, Any]] = Field(min_length=1)
-    tools: list[dict[str, Any]] = []
-    tool_choice: Literal["none", "auto", "required"] | _NamedTool = "auto"
-    parallel_tool_calls: bool = True
-    max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
@@ -60,10 +58,21 @@ class ChatRequest(_Part):
         [], max_length=16
     )
     n: int = Field(1, ge=1, le=128)
-    logprobs: bool = False
-    top_logprobs: int = Field(0, ge=0, le=20)
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
+
+
+Asked = TypeVar("Asked", bound=WritingRequest)
+
+
+class ChatRequest(WritingRequest):
+    messages: list[dict[str, Any]] = Field(min_length=1)
+    tools: list[dict[str, Any]] = []
+    tool_choice: Literal["none", "auto", "required"] | _NamedTool = "auto"
+    parallel_tool_calls: bool = True
+    max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
     response_format: _PlainText | None = None
     modalities: list[Literal["text"]] = []
 
@@ -77,16 +86,16 @@ class Prompt:
     callable_tools: list[str]
 
 
-def read_request(fields: dict[str, Any]) -> ChatRequest:
+def read_request(kind: type[Asked], fields: dict[str, Any]) -> Asked:
     given = {name: value for name, value in fields.items() if value is not None}
-    if unknown := given.keys() - ChatRequest.model_fields.keys() - _WITHOUT_EFFECT_ON_THE_REPLY:
+    if unknown := given.keys() - kind.model_fields.keys() - _WITHOUT_EFFECT_ON_THE_REPLY:
         name = min(unknown)
-        hint = suggest(name[:100], ChatRequest.model_fields)
+        hint = suggest(name[:100], kind.model_fields)
         raise Refusal(
             f"{quoted(name)} is not offered. {hint}", code="unsupported_parameter", param=name[:100]
         )
     try:
-        return ChatRequest.model_validate(given)
+        return kind.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         name, why = str(first["loc"][0]), first["msg"]
@@ -100,6 +109,7 @@ def prompt_for(asked: ChatRequest, model: Writer) -> Prompt:
         record = model.record_of({"messages": asked.messages, "tools": asked.tools}, 1)
         functions = {tool["function"]["name"]: tool["function"] for tool in record.get("tools", ())}
         opening = _opening(asked, functions, model)
+        assert isinstance(model.codec, ChatCodec)
         ids = model.codec.prompt_ids(record, opening)
     except BadRow as error:
         raise Refusal(f"In the messages or tools, {error}", param="messages") from None
@@ -114,7 +124,11 @@ def prompt_for(asked: ChatRequest, model: Writer) -> Prompt:
             code="context_length_exceeded",
             param="messages",
         )
-    return Prompt(ids, _sampling(asked, model), opening, [] if asked.tool_choice == "none" else [*functions])
+    if asked.top_logprobs and not asked.logprobs:
+        raise Refusal("top_logprobs needs logprobs=true.", param="top_logprobs")
+    longest = asked.max_completion_tokens or asked.max_tokens or model.defaults.max_new_tokens
+    sampling = sampling_for(asked, model, longest, asked.top_logprobs if asked.logprobs else None)
+    return Prompt(ids, sampling, opening, [] if asked.tool_choice == "none" else [*functions])
 
 
 def _opening(asked: ChatRequest, functions: dict[str, Record], model: Writer) -> str:
@@ -132,19 +146,17 @@ def _opening(asked: ChatRequest, functions: dict[str, Record], model: Writer) ->
     return model.calls.opening(functions[name or names[0]] if name or len(names) == 1 else None)
 
 
-def _sampling(asked: ChatRequest, model: Writer) -> Sampling:
+def sampling_for(asked: WritingRequest, model: Writer, max_tokens: int, top_logprobs: int | None) -> Sampling:
     defaults, size = model.defaults, model.codec.model.tokenizer.get_vocab_size()
     if unknown := [token for token in asked.logit_bias if not 0 <= token < size]:
         raise Refusal(
             f"logit_bias names the token {unknown[0]}; this model's go up to {size - 1}.", param="logit_bias"
         )
-    if asked.top_logprobs and not asked.logprobs:
-        raise Refusal("top_logprobs needs logprobs=true.", param="top_logprobs")
     return Sampling(
-        max_tokens=asked.max_completion_tokens or asked.max_tokens or defaults.max_new_tokens,
+        max_tokens=max_tokens,
         temperature=defaults.temperature if asked.temperature is None else asked.temperature,
         top_p=defaults.top_p if asked.top_p is None else asked.top_p,
         top_k=max(asked.top_k, 0),
-        top_logprobs=asked.top_logprobs if asked.logprobs else None,
+        top_logprobs=top_logprobs,
         **asked.model_dump(include={"seed", "presence_penalty", "frequency_penalty", "logit_bias", "stop"}),
     )

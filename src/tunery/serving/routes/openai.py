@@ -1,4 +1,4 @@
-"""OpenAI's models and chat completions."""
+"""OpenAI's models, chat completions and text completions."""
 
 import asyncio
 import secrets
@@ -11,9 +11,12 @@ from starlette.responses import Response
 
 from tunery.serving.chat.writer import Writer
 from tunery.serving.errors import Refusal
+from tunery.serving.model import Model
 from tunery.serving.routes.chat_request import ChatRequest, Prompt, prompt_for, read_request
 from tunery.serving.routes.choices import Choice, Json
 from tunery.serving.routes.exchange import Exchange, json_bytes, json_object, json_response
+from tunery.serving.routes.text_completion import TextCompletion, TextRequest
+from tunery.specs.registry import CHAT
 
 _STARTED, _SECONDS_TO_READ = int(time.time()), 30
 _EVENT_HEADERS = [
@@ -33,19 +36,21 @@ async def model(exchange: Exchange) -> Response:
     return json_response(_described(exchange.name))
 
 
-async def complete(exchange: Exchange) -> Response | None:
+async def complete_chat(exchange: Exchange) -> Response | None:
+    return await _complete(ChatRequest, exchange)
+
+
+async def complete_text(exchange: Exchange) -> Response | None:
+    return await _complete(TextRequest, exchange)
+
+
+async def _complete(kind: type[ChatRequest | TextRequest], exchange: Exchange) -> Response | None:
     body, began = await exchange.body(), time.perf_counter()
-    asked = read_request(json_object(body))
+    asked = read_request(kind, json_object(body))
     stream = _Stream(exchange)
     try:
         async with exchange.inference(*_name_and_version(exchange, asked.model)) as writer:
-            if not isinstance(writer, Writer):
-                route = f"/models/{writer.stats.labels[0]}/predict"
-                raise Refusal(
-                    f"{asked.model} does {writer.task}, and cannot chat. Use {route}.", param="model"
-                )
-            prompt = await writer.prepared(len(body), prompt_for, asked, writer)
-            completion = _Completion(asked, prompt, writer)
+            completion = await writer.prepared(len(body), _completion, asked, writer)
             async with aclosing(completion.chunks(began)) as chunks:
                 async for chunk in chunks:
                     if asked.stream:
@@ -95,6 +100,17 @@ class _Completion:
         return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
+def _completion(asked: ChatRequest | TextRequest, model: Model) -> _Completion | TextCompletion:
+    chats = isinstance(asked, ChatRequest)
+    if not isinstance(model, Writer) or (chats and model.task != CHAT):
+        route = "/v1/completions" if isinstance(model, Writer) else f"/models/{model.stats.labels[0]}/predict"
+        unable = "chat" if chats else "write"
+        raise Refusal(f"{asked.model} does {model.task}, and cannot {unable}. Use {route}.", param="model")
+    if isinstance(asked, ChatRequest):
+        return _Completion(asked, prompt_for(asked, model), model)
+    return TextCompletion(asked, model)
+
+
 class _Stream:
     """It begins with the first token, so a failure before that still gets a status of its own."""
 
@@ -128,7 +144,8 @@ def _described(name: str) -> Json:
 
 
 ROUTES = [
-    ("POST", "/v1/chat/completions", complete),
+    ("POST", "/v1/chat/completions", complete_chat),
+    ("POST", "/v1/completions", complete_text),
     ("GET", "/v1/models", models),
     ("GET", "/v1/models/{name}", model),
 ]

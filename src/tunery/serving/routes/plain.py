@@ -24,6 +24,7 @@ async def welcome(exchange: Exchange) -> Response:
         "predict": "POST /models/NAME/predict",
         "kserve": "POST /v2/models/NAME/infer",
         "openai": "POST /v1/chat/completions",
+        "completions": "POST /v1/completions",
         "metrics": "GET /metrics",
     }
     return json_response(

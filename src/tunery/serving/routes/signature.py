@@ -11,6 +11,7 @@ from tunery.serving.errors import Refusal, require_few
 from tunery.serving.routes.tensors import Values
 from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.specs.records import Prediction
+from tunery.specs.registry import CHAT
 from tunery.tasks.codec import Codec
 
 IDS, MASK, TYPE_IDS = "input_ids", "attention_mask", "token_type_ids"
@@ -27,7 +28,7 @@ _TEXT, _NUMBER, _TOKENS = Tensor("BYTES", (1,)), Tensor("FP32", (1,)), Tensor("I
 
 
 def text_inputs(codec: Codec) -> dict[str, Tensor]:
-    if codec.writes:
+    if codec.spec.task == CHAT:
         return dict.fromkeys(("text", "messages", "tools"), _TEXT)
     return dict.fromkeys(
         (*codec.text_fields, *codec.optional_text_fields, *codec.other_request_fields), _TEXT
@@ -35,7 +36,7 @@ def text_inputs(codec: Codec) -> dict[str, Tensor]:
 
 
 def token_inputs(codec: Codec) -> dict[str, Tensor]:
-    return {} if codec.writes else dict.fromkeys((IDS, MASK, TYPE_IDS), _TOKENS)
+    return {} if codec.predicts_tokens else dict.fromkeys((IDS, MASK, TYPE_IDS), _TOKENS)
 
 
 def text_outputs(codec: Codec) -> dict[str, Tensor]:
@@ -47,7 +48,7 @@ def text_outputs(codec: Codec) -> dict[str, Tensor]:
 
 def token_outputs(codec: Codec) -> dict[str, Tensor]:
     dims = (-1,) * codec.reads_in_windows + (len(codec.model.labels),) * (len(codec.logit_names) == 1)
-    return {} if codec.writes else dict.fromkeys(codec.logit_names, Tensor("FP32", dims))
+    return {} if codec.predicts_tokens else dict.fromkeys(codec.logit_names, Tensor("FP32", dims))
 
 
 def records_in(inputs: Mapping[str, Values]) -> list[dict[str, str]]:

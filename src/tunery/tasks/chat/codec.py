@@ -19,7 +19,6 @@ from tunery.tasks.codec import Codec, Encoded, rows_warning, text_in
 
 
 class TaskCodec(Codec):
-    writes = True
     text_fields = ("user", "assistant")
     prediction_fields = {"text": str}
 

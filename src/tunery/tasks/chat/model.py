@@ -1,109 +1,17 @@
 """The next token, at the assistant's positions only."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn import functional as F
-
-from tunery.engine.examples import Example
-from tunery.engine.fast.vocabulary_loss import chunks, vocabulary_loss
-from tunery.engine.objective import targets_of
-from tunery.engine.path import ModelPath
 from tunery.engine.weights import LoadedModel
 from tunery.specs.common import ActionSpec
-from tunery.specs.inference import GenerateOptions
-from tunery.specs.records import Prediction, Record
-from tunery.specs.shrinking import DistilOptions
+from tunery.specs.records import Record
 from tunery.tasks.chat import adaptation
-from tunery.tasks.chat.generation import generate
-from tunery.tasks.codec import Codec, Encoded
-from tunery.tasks.model import TaskObjective
+from tunery.tasks.writing.objective import NextTokenObjective
 
 
-class Objective(TaskObjective):
-    kind = "CausalLM"
-    _top_tokens = 0
-    """While it is above 0, the outputs are lessons."""
-
+class Objective(NextTokenObjective):
     @classmethod
     def adapt(
         cls, model: LoadedModel, spec: ActionSpec, records: Iterable[Record], *, frozen_embeddings: bool
     ) -> list[str]:
         return adaptation.adapt(model, spec.chat.template, records, frozen_embeddings)
-
-    def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
-        return output.logits[rows, positions]
-
-    def head(self, hidden: Tensor) -> Tensor:
-        return self.network.get_output_embeddings()(hidden)
-
-    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        targets = targets_of(examples, logits.device)
-        return F.cross_entropy(logits, targets, reduction="sum", label_smoothing=self.smoothing)
-
-    def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        chances, tokens = _lessons_of(examples, logits.device)
-        return -(logits.log_softmax(1).gather(1, tokens) * chances).sum()
-
-    def lessons(
-        self, path: ModelPath, examples: Sequence[Example], options: DistilOptions, most_tokens: int
-    ) -> dict[str, NDArray[Any]]:
-        self._top_tokens = options.top_tokens
-        try:
-            chances, tokens = np.split(np.concatenate(path.infer(examples, most_tokens)), 2, axis=1)
-        finally:
-            self._top_tokens = 0
-        return {"lesson": chances, "lesson_ids": tokens.astype(np.int32)}
-
-    def count(self, examples: Sequence[Example]) -> float:
-        return sum(len(example.read) for example in examples)
-
-    def outputs(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        return self._summary(logits, targets_of(examples, logits.device))
-
-    def loss_from_hidden(self, hidden: Tensor, examples: Sequence[Example]) -> Tensor:
-        layer = self.network.get_output_embeddings()
-        if type(layer) is not nn.Linear:
-            return super().loss_from_hidden(hidden, examples)
-        tokens, own = targets_of(examples, hidden.device)[:, None], 1 - self.teacher_weight
-        shares = torch.full_like(tokens, own * (1 - self.smoothing), dtype=torch.float32)
-        if self.teacher_weight:
-            chances, others = _lessons_of(examples, hidden.device)
-            tokens = torch.cat([tokens, others], dim=1)
-            shares = torch.cat([shares, self.teacher_weight * chances], dim=1)
-        return vocabulary_loss(hidden, layer, tokens, shares, own * self.smoothing)
-
-    def outputs_from_hidden(self, hidden: Tensor, examples: Sequence[Example]) -> Tensor:
-        targets = targets_of(examples, hidden.device)
-        parts = chunks(hidden, self.network.config.vocab_size)
-        return torch.cat([self._summary(self.head(hidden[rows]).float(), targets[rows]) for rows in parts])
-
-    def predict(
-        self,
-        path: ModelPath,
-        codec: Codec,
-        encoded: Encoded,
-        most_tokens: int,
-        progress: Callable[[int, int], None] | None,
-    ) -> list[Prediction]:
-        options = getattr(codec.spec, "generate", GenerateOptions())
-        path.write_back()
-        replies: Any = generate(
-            self.network, encoded.examples, options, codec.model.stop_ids, most_tokens, progress
-        )
-        return codec.decode(encoded, replies)
-
-    def _summary(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self._top_tokens:
-            best = logits.topk(min(self._top_tokens, logits.shape[1]))
-            return torch.cat([best.values.softmax(1), best.indices.float()], dim=1)
-        losses = F.cross_entropy(logits, targets, reduction="none")
-        return torch.stack([losses, (logits.argmax(1) == targets).float()], dim=1)
-
-
-def _lessons_of(examples: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor]:
-    return targets_of(examples, device, "lesson"), targets_of(examples, device, "lesson_ids").long()

@@ -1,0 +1,1 @@
+"""Predicting hidden tokens from both sides."""

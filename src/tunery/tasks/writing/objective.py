@@ -1,0 +1,30 @@
+"""The next token, and whole replies made of such."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tunery.engine.path import ModelPath
+from tunery.specs.inference import GenerateOptions
+from tunery.specs.records import Prediction
+from tunery.tasks.codec import Codec, Encoded
+from tunery.tasks.vocabulary import VocabularyObjective
+from tunery.tasks.writing.generation import generate
+
+
+class NextTokenObjective(VocabularyObjective):
+    kind = "CausalLM"
+
+    def predict(
+        self,
+        path: ModelPath,
+        codec: Codec,
+        encoded: Encoded,
+        most_tokens: int,
+        progress: Callable[[int, int], None] | None,
+    ) -> list[Prediction]:
+        options = getattr(codec.spec, "generate", GenerateOptions())
+        path.write_back()
+        replies: Any = generate(
+            self.network, encoded.examples, options, codec.model.stop_ids, most_tokens, progress
+        )
+        return codec.decode(encoded, replies)
