@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import pairwise
@@ -48,7 +49,9 @@ def asked(task: str, texts: list[str]) -> str:
 
 def input_key(task: str, record: Record) -> int:
     if task == LANGUAGE_MODELING:
-        return identity.hash_texts([record["text"]])
+        # Blind to case and spacing as a row's key is, without making a string of every word.
+        plain = unicodedata.normalize("NFC", record["text"]).casefold().encode().translate(None, b" \t\n\r")
+        return int.from_bytes(hashlib.sha256(plain).digest()[:8])
     return identity.row_key(task, record) ^ (_digest(record["tools"]) if "tools" in record else 0)
 
 

@@ -52,7 +52,7 @@ _PHONE = re.compile(
     r"(?<![A-Za-z0-9_)+])\+[1-9](?:[ .-]?(?:\(\d{1,4}\)|\d)){7,14}(?![0-9])"
     rf"|{_ALONE}(?:1[ .-])?(?:\([2-9]\d\d\) ?\d{{3}}[ .-]|[2-9]\d\d([.-])\d{{3}}\1)\d{{4}}{_ENDS}"
     rf"|{_ALONE}(?<![0-9] )(?:0[1-9]([ .-])\d\d(?:\2\d\d){{3}}"
-    rf"|\(?0[1-9]\d{{0,3}}\)?[ -]\d{{3,4}}[ -]?\d{{3,4}}){_ENDS}",
+    rf"|(?:\(0[1-9]\d{{0,3}}\)|0[1-9]\d{{0,3}})[ -]\d{{3,4}}[ -]?\d{{3,4}}){_ENDS}",
     re.ASCII,
 )
 _NAMED_PHONE = re.compile(
@@ -64,7 +64,7 @@ _NAMED_PHONE = re.compile(
 _IPV4 = re.compile(r"(?<![A-Za-z0-9_])(?<![0-9]\.)\d{1,3}(?:\.\d{1,3}){3}(?![A-Za-z0-9_]|\.[0-9])", re.ASCII)
 _VERSION = re.compile(r"(?i)(?:version|release|build|section|clause|ver\.?|v\.|EC|==|§)[ :=\"']{0,3}\Z")
 _TWO_COLONS = re.compile(r":[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*+")
-_HEX_BEFORE = re.compile(r"(?<![\w:])[0-9A-Fa-f]{1,4}\Z")
+_HEX_BEFORE = re.compile(r"(?<![\w:])[0-9A-Fa-f]{1,4}\Z", re.ASCII)
 
 # Each is tried only on a text that has its first letters, which is far quicker to find out.
 _KEYS = {
@@ -213,7 +213,11 @@ def _ipv6(text: str) -> Spans:
             written = written if written.endswith("::") else written.rstrip(":")
             end = first.start() + len(written)
             # Slices and scopes in programs, such as 1::2 and a::b, are valid addresses too.
-            is_likely = len(first[0]) == 4 and re.search(r"\d", written) and not text[end : end + 1].isalnum()
+            is_likely = (
+                len(first[0]) == 4
+                and re.search(r"\d", written)
+                and not re.match("[A-Za-z_]", text[end : end + 1])
+            )
             if is_likely and len(written) > 6 and _is_address(written):
                 yield first.start(), end
 

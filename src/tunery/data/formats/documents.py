@@ -26,6 +26,13 @@ def read_whole(file: DataFile, stream: IO[bytes], label: str | None, request: Re
     add_values([("", row)], None, request)
 
 
+def read_plain_lines(stream: IO[bytes], request: Request) -> None:
+    """Blank ones too, which part paragraphs."""
+    request.rows.format = "text"
+    lines = Text(stream, request.options.encoding, request.report).lines(request.report)
+    add_values(((f"line {number}", line.rstrip()) for number, line in enumerate(lines, 1)), None, request)
+
+
 def read_class_lines(stream: IO[bytes], label: str, request: Request) -> None:
     request.rows.format = "folder"
     lines = Text(stream, request.options.encoding, request.report).lines(request.report)

@@ -55,6 +55,8 @@ def _read_many(files: list[DataFile], request: Request, unit: Documents | None) 
         with unpacked(file, request) as stream:
             if (layout.one_text_a_file and unit is None) or _is_one_document(file, request, unit):
                 documents.read_whole(file, stream, label, request)
+            elif layout.one_text_a_file:
+                documents.read_plain_lines(stream, request)
             elif label is not None:
                 documents.read_class_lines(stream, label, request)
             else:
