@@ -10,7 +10,7 @@ architecture:
 tokenizer:
   vocabulary: 2048
 train:
-  epochs: 3
+  epochs: 2
   batch_size: 16
   learning_rate: 0.003
   schedule: cosine

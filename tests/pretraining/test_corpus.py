@@ -28,9 +28,17 @@ def test_the_passages_of_a_file_add_up_to_it(line_end, encoding, tmp_path):
     (tmp_path / "a.txt").write_bytes((text + "\n").replace("\n", line_end).encode(encoding))
     data = read_dataset(tmp_path / "a.txt", joins_lines=True)
     assert "".join(record["text"] for record in data.records) == text
-    assert 10 < len(data) <= 20
+    assert 10 < len(data) < 30
     assert [bool(record.get("goes_on")) for record in data.records] == [True] * (len(data) - 1) + [False]
     assert (data.places[0], data.warnings) == ("line 1", [])
+
+
+@pytest.mark.parametrize("between", [" ", ""])
+def test_one_long_line_is_cut_too(between, tmp_path):
+    (tmp_path / "a.txt").write_text(text := between.join(running_text().split()))
+    texts = [one["text"] for one in read_dataset(tmp_path / "a.txt", task=MASKED, joins_lines=True).records]
+    assert ("".join(texts), len(texts) > 10) == (text, True)
+    assert all(one.startswith(between) for one in texts[1:])
 
 
 @pytest.mark.parametrize("has_start_token", [True, False])

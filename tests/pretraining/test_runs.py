@@ -82,6 +82,12 @@ def test_a_bert_from_nothing_becomes_a_classifier(pretrained, train):
     assert result.metrics["accuracy"] > 0.9
 
 
+def test_the_column_of_the_corpus_does_not_hide_labels(tmp_path):
+    data = [{"body": one["text"], "label": one["label"]} for one in records(TEXT)]
+    tunery.train(data, task=MASKED, out=tmp_path / "m", spec=new("bert") | {"data.columns.text": "body"})
+    assert tunery.plan(data, tmp_path / "m").task == TEXT
+
+
 def test_a_decoder_from_nothing_learns_to_chat(pretrained, train):
     data = [{"messages": one["messages"][1:]} for one in records(CHAT, 60)]
     result = train(CHAT, {"train.max_steps": 20}, data, pretrained("llama").model).result

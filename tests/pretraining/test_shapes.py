@@ -87,7 +87,6 @@ def test_every_size_reaches_the_model():
         (new("llama") | {"method": "lora"}, "all of them must be trained"),
         (new("llama") | {"train.max_length": 64}, "architecture.context is 32"),
         (new("llama") | {"tokenizer.lowercase": True}, "is for bert"),
-        (new("llama", time="1h"), "Leave one out"),
         (new("llama", parameters="5M"), r"nearest that works is parameters=[\d.]+k"),
         ({"architecture": {"width": 60, "heads": 4}}, "odd size"),
         ({"architecture.parameters": "70B"}, r"nearest that fits has layers=\d+, width=\d+"),
@@ -114,6 +113,12 @@ def test_a_time_budget_picks_the_size_and_the_steps(monkeypatch):
     assert short.seconds == pytest.approx(60, rel=0.2)
     assert short.seconds < long.seconds < 7200
     assert short.spec["architecture"]["width"] < long.spec["architecture"]["width"]
+    again = tunery.plan(data, spec=short.spec)
+    assert (again.steps, again.spec["architecture"]) == (
+        short.steps,
+        short.spec["architecture"] | {"time": None},
+    )
+    assert "architecture.time has no effect" in again.warnings[-1]
     explained = {choice.setting for choice in short.choices}
     assert {"architecture.width", "tokenizer.vocabulary", "train.epochs", "train.batch_size"} <= explained
 

@@ -13,6 +13,7 @@ from tunery.data.reading import read_dataset
 from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, count, some
+from tunery.specs.registry import CORPUS_TASKS
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
@@ -32,7 +33,8 @@ def read_for(
     if info and inherited and task in (None, info.task):
         merged = options.model_copy(update={"columns": inherited | options.columns})
         with suppress(InputError):
-            data = read(task=info.task, options=merged)
+            # A pretrained model is as likely to be given data for another task.
+            data = read(task=task if info.task in CORPUS_TASKS else info.task, options=merged)
             return _noted(data, info, inherited), merged
     return _noted(read(task=task, options=options), info, {}), options
 

@@ -19,7 +19,7 @@ from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS
 from tunery.specs.train import TrainSpec
 from tunery.tasks.answering import Answerer, Progress
 from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
@@ -133,8 +133,8 @@ class Runner(Answerer):
 
 
 def task_of(source: ModelSource, wanted: str | None = None) -> Task | None:
-    """A decoder from elsewhere can do more than one."""
-    names = sorted(TASKS, key=lambda name: name != wanted)
+    """Any base model from elsewhere could do a task on a corpus, so those have to be asked for."""
+    names = [name for name in (wanted,) if name] + [name for name in TASKS if name not in CORPUS_TASKS]
     return next((task for task in map(Task, names) if task.is_done_by(source)), None)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tunery.engine.examples import Example
+from tunery.engine.fast.matmul import apply_linear
 from tunery.engine.fast.vocabulary_loss import chunks, vocabulary_loss
 from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
@@ -25,7 +26,7 @@ class VocabularyObjective(TaskObjective):
         return output.logits[rows, positions]
 
     def head(self, hidden: Tensor) -> Tensor:
-        return self.network.get_output_embeddings()(self.features(hidden))
+        return apply_linear(self.network.get_output_embeddings(), self.features(hidden))
 
     def features(self, hidden: Tensor) -> Tensor:
         """What the output layer reads."""
@@ -81,7 +82,10 @@ class VocabularyObjective(TaskObjective):
     def summary(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Each target's loss, and whether it is the likeliest."""
         losses = F.cross_entropy(logits, targets, reduction="none")
-        return torch.stack([losses, (logits.argmax(1) == targets).float()], dim=1)
+        is_best = logits.gather(1, targets[:, None])[:, 0] >= logits.amax(
+            1
+        )  # On a CPU, argmax is far slower.
+        return torch.stack([losses, is_best.float()], dim=1)
 
 
 def _lessons_of(examples: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor]:

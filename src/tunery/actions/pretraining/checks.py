@@ -80,8 +80,3 @@ def _require_buildable(spec: TrainSpec, task: str, data: Dataset) -> None:
         )
     if spec.tokenizer.lowercase and shape.family != "bert":
         raise InputError("tokenizer.lowercase is for bert: a model that writes needs capitals. Leave it out.")
-    if shape.time and (spec.train.epochs or spec.train.max_steps):
-        raise InputError(
-            "architecture.time decides how long the run is, and so do train.epochs and train.max_steps. "
-            "Leave one out."
-        )

@@ -41,6 +41,11 @@ def design(
     task = data.train.task
     spec = parsing.changed(with_family(asked, task), {"task": task, "data": data.options.model_dump()})
     spec, tokenizer = _with_tokenizer(spec, data.train, warn)
+    if spec.architecture.time and (spec.train.epochs or spec.train.max_steps):
+        warn(
+            "architecture.time has no effect, because train.epochs or train.max_steps sets the run's length."
+        )
+        spec = parsing.changed(spec, {"architecture.time": None})
     if length := spec.train.max_length:
         spec = parsing.filled(spec, {"architecture.context": length})
     measurer = Measurer(sample, tokenizer, spec.architecture.family != "bert", spec)
