@@ -11,7 +11,10 @@ from benchmarks.curation import recall, timing
 def main() -> int:
     parser = options.common_parser("benchmarks.curation", __doc__, ("recall", "speed", "growth"))
     parser.add_argument("--peer-python", help="the interpreter of an environment that has datatrove")
-    parser.add_argument("--megabytes", type=options.positive, default=50, help="the size of the corpus")
+    parser.add_argument("--megabytes", type=options.positive, default=20, help="of the corpus for speed")
+    parser.add_argument(
+        "--grow-from", type=options.positive, default=50, help="megabytes, and ten times that"
+    )
     given = parser.parse_args()
     if "speed" in given.names and not given.peer_python:
         parser.error("speed needs --peer-python. `make bench-curation` installs datatrove and names it.")
@@ -22,7 +25,7 @@ def main() -> int:
         if "speed" in given.names:
             verdicts += timing.speed(Path(folder), given.megabytes, given.threads, given.peer_python)
         if "growth" in given.names:
-            verdicts += timing.growth(Path(folder), given.megabytes, given.threads)
+            verdicts += timing.growth(Path(folder), given.grow_from, given.threads)
     reporting.print_machine(given.threads)
     reporting.print_verdicts(verdicts)
     reporting.save("curation", verdicts, {})

@@ -74,6 +74,7 @@ def speed(scratch: Path, megabytes: int, cores: int, peer_python: str) -> list[V
         ours = curate(corpus, cores, f"stages={stages}")
         script, out = Path(__file__).with_name("peer_pipeline.py"), scratch / f"peer-{name}"
         theirs = timed(peer_python, script, corpus, out, cores, name)
+        progress(f"  {ours}; and {theirs}")
         kept = sum(file.read_bytes().count(b"\n") for file in (out / "kept").iterdir())
         ratio, result = theirs.seconds / ours.seconds, json.loads(ours.stdout)
         what = f"{megabytes} MB, {result['examples']:,} documents, {name} stages"
@@ -91,6 +92,7 @@ def growth(scratch: Path, megabytes: int, cores: int) -> list[Verdict]:
         progress(f"{size} MB, with the default stages")
         write_corpus(corpus := scratch / "growth", size, cores)
         runs.append(run := curate(corpus, cores))
+        progress(f"  {run}")
         shutil.rmtree(corpus)
         rows = json.loads(run.stdout)["examples"]
         bound = (cores + 1) * PROCESS_BYTES + rows * ROW_BYTES

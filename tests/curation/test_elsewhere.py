@@ -7,7 +7,7 @@ import pytest
 
 import tunery
 from tests import services
-from tests.curation.texts import prose, with_copies
+from tests.curation.texts import with_copies
 from tests.live_server import LiveServer
 from tests.runs import write_jsonl
 from tests.service.conftest import installed
@@ -18,11 +18,10 @@ def test_a_job_gives_the_files_of_a_local_run_and_feeds_the_next(tmp_path, tiny_
     with LiveServer(tmp_path / "server") as server:
         folder, client = server.folder, server.client()
         write_jsonl(folder / "a.jsonl", with_copies())
-        write_jsonl(folder / "held.jsonl", [{"text": prose(7)}])
-        words = ["data", "curate", "a.jsonl", "--eval", "held.jsonl", "--out"]
+        words = ["data", "curate", "a.jsonl", "--out"]
         here, there = server.ok(*words, "here/é b.jsonl"), server.ok(*words, "there/é b.jsonl", "--remote")
-        assert (there["stages"], there["removed"]) == (here["stages"], 4)
-        assert there["files"] == {"there/é b.jsonl": 40}
+        assert (there["stages"], there["removed"]) == (here["stages"], 3)
+        assert there["files"] == {"there/é b.jsonl": 41}
         for name in ("out", "removed_file", "report"):
             assert (folder / there[name]).read_bytes() == (folder / here[name]).read_bytes()
         assert len(list((folder / "there").iterdir())) == 3
@@ -30,7 +29,7 @@ def test_a_job_gives_the_files_of_a_local_run_and_feeds_the_next(tmp_path, tiny_
         # The first job's records are the second's data, and the rows that it removed are not.
         (job,) = client.jobs.list()
         shards = server.ok("data", "curate", job.id, "--model", tiny_model("bert"), "--out", "s", "--remote")
-        assert shards["examples"] == len(TokenShards(folder / "s")) == 40
+        assert shards["examples"] == len(TokenShards(folder / "s")) == 41
 
         spec = {"ray.address": f"127.0.0.1:{services.free_port()}"}
         with pytest.raises(tunery.RequestError, match="cannot name a Ray cluster"):

@@ -131,3 +131,6 @@ def test_a_folder_holds_records_or_shards_of_their_tokens(tmp_path, tiny_model, 
     assert [document.tolist() for document in shards[:-1]] == expected[:-1]
     assert tokenizer.token_to_id("[SEP]") in set(expected[-1]) - set(shards[-1].tolist())
     assert result.tokens == shards.total_tokens and not (out / "data.jsonl").exists()
+    assert len(read_dataset(out)) == 42
+    with pytest.raises(tunery.InputError, match="holds token shards"):
+        tunery.curate(out, out=tmp_path / "again.jsonl")

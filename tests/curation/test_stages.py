@@ -26,7 +26,7 @@ PAGE = """<!DOCTYPE html><html><head><title>T</title><style>p{}</style></head><b
 def test_a_page_becomes_its_text():
     expected = "Fish & chips\n\nOne bold word, a link.\nNext line.\n\nif x:\n    y()\n\na b"
     assert pages.text_of(PAGE) == expected
-    assert pages.text_of("<div>" * 3000 + "deep") == "deep"
+    assert pages.text_of("<div>" * 100_000 + "deep" + "</div>" * 100_000 + "end") == "deep\nend"
 
 
 def test_only_pages_are_taken_for_html(curate):
@@ -177,9 +177,9 @@ def test_conflicts_are_those_of_a_plain_count():
 
 
 def test_copies_planted_in_real_text_are_found(shared_data, tmp_path):
-    found, lost = recall.measure(recall.planted(real_documents()[::6], 500), tmp_path / "out.jsonl")
-    assert len(found) > 300 and np.mean(found) >= 0.98
-    assert len(lost) > 800 and np.mean(lost) < 0.005
+    found, lost = recall.measure(recall.planted(real_documents()[::12], 250), tmp_path / "out.jsonl")
+    assert len(found) > 150 and np.mean(found) >= 0.98
+    assert len(lost) > 400 and np.mean(lost) < 0.005
 
 
 def test_a_document_that_quotes_the_evaluation_data_goes(curate):

@@ -8,7 +8,7 @@ from tunery.presets.machine import usable_cores
 from tunery.specs import parsing
 from tunery.specs.curation import ONLY_LOCAL_RAY, STAGES, CurateSpec, Stage
 from tunery.specs.errors import InputError
-from tunery.specs.registry import LANGUAGE_MODELING, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
 from tunery.storage.confinement import is_confined
 
 # Examples are short, are in the language of their users, and may be about markup or spam.
@@ -31,7 +31,7 @@ def require_possible(spec: CurateSpec, has_eval: bool) -> None:
         raise InputError(ONLY_LOCAL_RAY)
     if spec.runs("overlap") and "overlap" not in spec.skip and not has_eval:
         raise InputError("The overlap stage needs evaluation data. Name it with --eval.")
-    if spec.task and not spec.task.endswith(LANGUAGE_MODELING) and (spec.model or spec.documents):
+    if spec.task not in (None, *CORPUS_TASKS) and (spec.model or spec.documents):
         raise InputError(
             f"{'Token shards are' if spec.model else 'The documents setting is'} for a corpus, and not for "
             f"{spec.task}. Leave out one of the two."

@@ -16,11 +16,12 @@ from tunery.data.rows import BadRow, Report, Row, Rows, quoted, too_many_rows
 from tunery.data.sources.files import printable
 from tunery.data.sources.layout import PAGES
 from tunery.data.sources.walking import read_source
+from tunery.data.token_shards import is_shard_folder
 from tunery.data.values import TOO_LONG
 from tunery.specs.curation import CurateSpec, Documents
 from tunery.specs.errors import InputError, some
 from tunery.specs.records import Record
-from tunery.specs.registry import LANGUAGE_MODELING, TEXT_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, TEXT_CLASSIFICATION
 from tunery.storage.spool import Spool
 
 _HEAD_ROWS, _HEAD_BYTES = 5_000, 1 << 21
@@ -49,9 +50,11 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if path == "":
         raise InputError("The path of the data is empty. Name a file or a folder.")
+    if path and is_shard_folder(os.path.expanduser(path)):  # noqa: PTH111
+        raise InputError(f"{path} holds token shards. Name the text that they were made from.")
     is_corpus = spec.documents or spec.model or (path or "").lower().endswith(PAGES)
     task = spec.task or (LANGUAGE_MODELING if is_corpus else None)
-    task = LANGUAGE_MODELING if task and task.endswith(LANGUAGE_MODELING) else task
+    task = LANGUAGE_MODELING if task in CORPUS_TASKS else task
     name = "the data" if path is None else printable(os.path.basename(path.rstrip("/")) or path)  # noqa: PTH119
     request = Request(task, spec.data, True, splits, Report(name))
     request.rows = rows = _FlowingRows(request, spec.documents, begin)

@@ -28,6 +28,12 @@ _LINES = {
     *("figcaption", "caption", "address", "details", "summary", "center", "fieldset"),
 }
 _MOSTLY_LINKS = 0.8
+_DEEPEST = 2_000
+_TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*+)[^<>]*+>")
+_NEVER_NESTED = {
+    *("br", "hr", "img", "input", "meta", "link", "p", "li", "dt", "dd", "tr", "td", "th", "option", "a"),
+    *("script", "style", "pre"),
+}
 
 
 def is_page(text: str) -> bool:
@@ -41,7 +47,7 @@ def has_markup(text: str) -> bool:
 def text_of(html: str) -> str:
     from selectolax.lexbor import LexborHTMLParser
 
-    tree = LexborHTMLParser(html)
+    tree = LexborHTMLParser(_flattened(html))
     tree.strip_tags(list(_UNSEEN))
     if (body := tree.body) is None:
         return ""
@@ -52,6 +58,20 @@ def text_of(html: str) -> str:
     found = body.css("main, [role=main]") or body.css("article")
     is_content = len(found) == 1 and 4 * len(found[0].text(strip=True)) > len(body.text(strip=True))
     return _rendered(found[0] if is_content else body)
+
+
+def _flattened(html: str) -> str:
+    """Without the tags below a depth that no real page has. Parsing takes time with its square."""
+    depth = 0
+
+    def shallow(tag: re.Match[str]) -> str:
+        nonlocal depth
+        if tag[2].lower() in _NEVER_NESTED:
+            return tag[0]
+        depth = max(depth - 1, 0) if tag[1] else depth + 1
+        return tag[0] if depth + len(tag[1]) <= _DEEPEST else " "
+
+    return _TAG.sub(shallow, html) if html.count("<") > 2 * _DEEPEST else html
 
 
 @dataclass

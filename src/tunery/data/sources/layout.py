@@ -10,7 +10,7 @@ from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
 from tunery.specs.errors import count, some
-from tunery.specs.registry import LANGUAGE_MODELING, TEXT_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, TEXT_CLASSIFICATION
 
 JSON = (".json", ".jsonl", ".ndjson")
 CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
@@ -79,7 +79,7 @@ def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
 
 
 def _is_for_a_corpus(request: Request) -> bool:
-    return (request.task or "").endswith(LANGUAGE_MODELING)
+    return request.task in CORPUS_TASKS
 
 
 def _is_chosen_document(file: DataFile, request: Request) -> bool:
