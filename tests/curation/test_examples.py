@@ -81,11 +81,13 @@ def test_the_evaluation_data_can_be_a_split_or_have_no_labels(curate):
     assert curate(train, eval=["Where is my card"]).kept == train[1:]
 
 
-def test_what_suits_only_a_corpus_is_refused(curate, tmp_path):
+def test_what_suits_only_a_corpus_is_refused(curate, tmp_path, tiny_model):
     with pytest.raises(tunery.InputError, match="html stage"):
         curate([{"tokens": ["a"], "tags": ["B-X"]}], {"stages": "html"})
     with pytest.raises(tunery.InputError, match="for a corpus"):
         tunery.curate([exchange("a", "b")], "x/y", out=tmp_path / "shards", task="chat")
+    with pytest.raises(tunery.InputError, match="looks like data for text-classification"):
+        tunery.curate(labelled(("a", "b")), tiny_model("bert"), out=tmp_path / "shards")
 
 
 def test_public_examples_lose_only_their_copies(curate, shared_data):

@@ -45,6 +45,11 @@ def processes(spec: CurateSpec) -> int:
 
 
 def settled(spec: CurateSpec, task: str, has_eval: bool) -> CurateSpec:
+    if spec.model and task != LANGUAGE_MODELING:
+        raise InputError(
+            f"Token shards are for a corpus, and this looks like data for {task}. Leave out --model; "
+            f"or add --task {LANGUAGE_MODELING} to take its text alone."
+        )
     usual = {*(STAGES if task == LANGUAGE_MODELING else _FOR_EXAMPLES), *(stage for _, stage in _given(spec))}
     wanted = (usual if spec.stages is None else set(spec.stages)) - {
         *spec.skip,

@@ -52,7 +52,7 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
         raise InputError("The path of the data is empty. Name a file or a folder.")
     if path and is_shard_folder(os.path.expanduser(path)):  # noqa: PTH111
         raise InputError(f"{path} holds token shards. Name the text that they were made from.")
-    is_corpus = spec.documents or spec.model or (path or "").lower().endswith(PAGES)
+    is_corpus = spec.documents or (path or "").lower().endswith(PAGES)
     task = spec.task or (LANGUAGE_MODELING if is_corpus else None)
     task = LANGUAGE_MODELING if task in CORPUS_TASKS else task
     name = "the data" if path is None else printable(os.path.basename(path.rstrip("/")) or path)  # noqa: PTH119
