@@ -29,8 +29,9 @@ def layer_weights(tokens: float, device: str | None) -> float:
     return min(taught, _LARGEST_USUAL[device]) if device else taught
 
 
-def new_epochs(model: Architecture, tokens: float) -> int:
-    wanted = math.ceil(TOKENS_PER_WEIGHT * weights_in_layers(model) / tokens)
+def new_epochs(model: Architecture, tokens: float, *, has_time: bool) -> int:
+    """A run that was given some time may use all of it."""
+    wanted = _MOST_EPOCHS if has_time else math.ceil(TOKENS_PER_WEIGHT * weights_in_layers(model) / tokens)
     return min(wanted, _MOST_EPOCHS) * (1 if model.causal else _MASKED_PASSES)
 
 

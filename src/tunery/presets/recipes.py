@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from tunery.specs.registry import CORPUS_TASKS
+
 USUAL_LENGTH = {
     "text-classification": 256,
     "token-classification": 256,
@@ -68,9 +70,9 @@ def corpus_holdout_share(rows: int, characters: int) -> float:
 def max_length(task: str, usual_longest: int, device: str) -> int:
     """Long rows get a longer limit, up to a point. Windows already cover a long context or sentence."""
     length = USUAL_LENGTH[task]
-    most = length * (
-        1 if task in ("question-answering", "token-classification") else 2 if device == "cpu" else 4
-    )
+    is_enough = task in ("question-answering", "token-classification")
+    is_enough |= task in CORPUS_TASKS and device == "cpu"
+    most = length * (1 if is_enough else 2 if device == "cpu" else 4)
     while length < min(usual_longest, most):
         length *= 2
     return length

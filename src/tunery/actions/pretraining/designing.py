@@ -30,6 +30,7 @@ from tunery.specs.train import TrainSpec
 from tunery.tasks.measuring import Measurer, Sample
 
 _PROBE_SECONDS = 0.2
+_SMALLER = 0.6
 _FEWEST_STEPS, _EVALUATIONS = 10, 4
 
 
@@ -93,13 +94,13 @@ class _Designer:
         return max(float(self.measurer.row_lengths.astype(np.float64) @ self.measurer.sample.weights), 1)
 
     def plan(self) -> Plan:
-        """An open size is halved until it fits the memory, and gets its due of tokens in the time."""
+        """An open size is lowered until it fits the memory, and gets its due of tokens in the time."""
         asked = self.spec.architecture
         aim = corpus_recipes.layer_weights(self.tokens, None if asked.time else self.hardware.device)
         while True:
             is_last = bool(asked.parameters or asked.layers or asked.width)
-            is_last |= aim / 2 < corpus_recipes.FEWEST_WEIGHTS
-            shape, aim = shapes.completed(asked, self.vocabulary, aim), aim / 2
+            is_last |= aim * _SMALLER < corpus_recipes.FEWEST_WEIGHTS
+            shape, aim = shapes.completed(asked, self.vocabulary, aim), aim * _SMALLER
             try:
                 plan = self._planned(shape, {})
             except DoesNotFit as refusal:
@@ -124,7 +125,7 @@ class _Designer:
             **length,
         }
         if not (options.epochs or options.max_steps or length):
-            choices["train.epochs"] = corpus_recipes.new_epochs(model, self.tokens)
+            choices["train.epochs"] = corpus_recipes.new_epochs(model, self.tokens, has_time=bool(shape.time))
             choices["train.patience"] = 0 if options.eval_every else recipes.PATIENCE
         spec = parsing.filled(parsing.changed(self.spec, {"architecture": shape.model_dump()}), choices)
         return settle(spec, Subject(_name_of(model), model), self.measurer, self.data, self.hardware, {})

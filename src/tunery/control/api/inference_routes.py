@@ -43,8 +43,9 @@ def get_openai_model(request: Request, name: str) -> Any:
     raise NotFound("deployment", name)
 
 
+@routes.post("/v1/completions")
 @routes.post("/v1/chat/completions")
-async def complete_chat(request: Request) -> Response:
+async def complete(request: Request) -> Response:
     caller = await run_in_threadpool(_admit, request)
     body = await _body(request, caller)
     name, targets = await run_in_threadpool(_targets_named_in, request, caller, body)

@@ -16,7 +16,7 @@ from tunery.control.store import rows
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import deployments, replicas, revisions
 from tunery.specs.errors import InputError, count, some
-from tunery.specs.registry import CHAT
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING
 from tunery.specs.service.deployments import DeploymentChange, DeploymentRequest, Device
 
 _KEPT_REVISIONS, _MOST_DEPLOYMENTS = 20, 1000
@@ -142,7 +142,8 @@ def _revision(
         "model_id": source.id,
         "task": source.task,
         "device": device,
-        "wants_gpu": device == "cuda" or (device is None and source.task == CHAT and not needs.is_export),
+        "wants_gpu": device == "cuda"
+        or (device is None and source.task in (CHAT, LANGUAGE_MODELING) and not needs.is_export),
         "memory_bytes": needs.memory_bytes,
         "ready_timeout_seconds": timeout or needs.ready_timeout_seconds,
         "has_own_timeout": timeout is not None,

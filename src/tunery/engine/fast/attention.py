@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ Attend = Callable[[Tensor, Tensor, Tensor, float, float], Tensor]
 _SMALLEST_BLOCK = 64
 # The scores of this many queries stay in the cache.
 _TILE_ROWS = 96
+_MOST_PADDING, _LONGEST_WINDOW = 1.1, 256
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class _Block:
 
 
 def attention_for(packed: Packed, queries: Integers, window: int | None, device: torch.device) -> Attend:
+    if device.type == "cpu" and WindowAttention.suits(packed, queries, window):
+        return WindowAttention(packed, partial(LoopedAttention, packed, queries, window, device))
     kind = LoopedAttention if device.type == "cpu" else BatchedAttention
     return kind(packed, queries, window, device)
 
@@ -50,6 +54,39 @@ class LoopedAttention:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
         return tiled_attention(query, key, value, self._tiles, scale, rate)
+
+
+class WindowAttention:
+    """One causal call for a corpus's windows, which are about equally long and share next to nothing."""
+
+    def __init__(self, packed: Packed, for_dropout: Callable[[], Attend]) -> None:
+        self._for_dropout = cache(for_dropout)
+        length = max(len(places) for _, places in packed.branches)
+        rows = np.zeros((len(packed.branches), length), dtype=np.int64)
+        own = np.zeros(len(packed.ids), dtype=np.int64)
+        for number, (_, places) in enumerate(packed.branches):
+            rows[number, : len(places)] = places  # No real token sees the padding, which comes after it.
+            own[places] = number * length + np.arange(len(places))
+        self._shape, self._rows, self._own = rows.shape, torch.from_numpy(rows.ravel()), torch.from_numpy(own)
+
+    @staticmethod
+    def suits(packed: Packed, queries: Integers, window: int | None) -> bool:
+        tokens, longest = len(packed.ids), int(packed.positions.max()) + 1
+        is_causal = np.array_equal(packed.seen_from, np.arange(tokens))
+        is_even = len(packed.branches) > 1 and len(packed.branches) * longest <= _MOST_PADDING * tokens
+        return (
+            is_causal and is_even and window is None and len(queries) == tokens and longest <= _LONGEST_WINDOW
+        )
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
+        if rate or query.shape[1] != key.shape[1]:
+            return self._for_dropout()(query, key, value, scale, rate)
+        query, key, value = (
+            tokens.index_select(0, self._rows).unflatten(0, self._shape).transpose(1, 2)
+            for tokens in (query, key, value)
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale)
+        return attended.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, self._own)
 
 
 class BatchedAttention:

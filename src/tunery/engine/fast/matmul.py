@@ -12,16 +12,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _FEWEST_ROWS, _FEWEST_WEIGHTS = 96, 1 << 17
+_FEWEST_PRODUCTS = 1 << 24
+"""Beyond this, smaller weights gain too."""
 
 
 def apply_linear(layer: Any, values: Tensor) -> Tensor:
     """The same as `layer(values)`."""
+    is_transposed = type(layer).__name__ == "Conv1D"  # GPT-2's
     if (
-        type(layer) is nn.Linear
+        (type(layer) is nn.Linear or is_transposed)
         and _suits_onednn(values, layer.weight)
         and not torch.is_autocast_enabled("cpu")
     ):
-        return _Linear.apply(values, layer.weight, layer.bias)
+        return _Linear.apply(values, layer.weight.T if is_transposed else layer.weight, layer.bias)
     return layer(values)
 
 
@@ -53,13 +56,14 @@ class _Linear(torch.autograd.Function):
         for_values, for_weight, for_bias = ctx.needs_input_grad
         return (
             linear(grad, weight.T) if for_values else None,
-            grad.T @ values if for_weight else None,
+            (grad.T @ values if weight.is_contiguous() else (values.T @ grad).T) if for_weight else None,
             grad.sum(0) if for_bias else None,
         )
 
 
 def _suits_onednn(values: Tensor, weight: Tensor) -> bool:
-    is_large = len(values) >= _FEWEST_ROWS and weight.numel() >= _FEWEST_WEIGHTS
+    rows, weights = len(values), weight.numel()
+    is_large = rows >= _FEWEST_ROWS and (weights >= _FEWEST_WEIGHTS or rows * weights >= _FEWEST_PRODUCTS)
     return (
         is_large and values.is_cpu and values.dtype == weight.dtype == torch.float32 and _onednn_is_faster()
     )

@@ -1,0 +1,1 @@
+"""A small GPT from nothing, beside transformers' Trainer."""
