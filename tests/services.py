@@ -115,11 +115,12 @@ class Postgres(_Service):
             return False
         return True
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         import psycopg
 
         with psycopg.connect(self._address("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(6))}")
+            name = f"test_{secrets.token_hex(6)}"
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._address(name)
 
     def _address(self, name):

@@ -33,8 +33,19 @@ def git_url(folder):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy_trains_a_model(tiny_model, tmp_path, package):
     site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(tmp_path))
-    away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        site,
+        package(tmp_path),
+    )
+    path = f"{site}{os.pathsep}{ROOT / 'tests/base_install'}"
+    away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": path}}
     assert run(sys.executable, "-c", "import tunery; print(tunery.__file__)", **away).startswith(str(site))
     write_jsonl(tmp_path / "data.jsonl", records(TEXT))
     words = [

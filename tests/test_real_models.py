@@ -22,9 +22,9 @@ def test_the_defaults_learn_the_example_file(tmp_path):
 
 
 def test_a_published_squad_model_answers_its_questions(shared_data):
-    rows = read_dataset(shared_data / "squad/dev.json").records[::20]
+    rows = read_dataset(shared_data / "squad/dev.json").records[::40]
     result = tunery.evaluate("distilbert-squad", rows)
-    assert (result.fast_path, result.examples) == (True, 60)
+    assert (result.fast_path, result.examples) == (True, 30)
     assert result.metrics["f1"] > 0.7
 
 

@@ -12,7 +12,7 @@ _WITH_TORCH = {*_ACTIONS, "inspect", "pull", "presets"}
 _words = [word for word in sys.orig_argv[1:] if word != "-P"]
 _is_command, _is_job = _words[:2] == ["-m", "tunery"], _words == ["-m", "tunery.worker.running"]
 
-if _is_command or _is_job:
+if _is_command or _is_job or (_words and _words[0].endswith("/bin/tunery")):
     sys.modules["scipy"] = None
 if _is_job or (_is_command and _WITH_TORCH.intersection(_words[2:4]) and "--remote" not in _words):
     import stand_in

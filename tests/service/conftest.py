@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -10,7 +11,9 @@ from tests.service.bench import Bench
 from tests.service.web import Site
 from tunery.control.files import checking
 from tunery.control.settings import Settings
-from tunery.control.state import open_state
+from tunery.control.state import DATABASE_FILE, open_state
+from tunery.control.store.database import Database
+from tunery.storage.egress import Egress
 from tunery.storage.remote.access import CLOUD_VARIABLES
 from tunery.worker import checks
 
@@ -51,6 +54,8 @@ def make_bench(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
         monkeypatch.delenv(name)  # A server removes them, and this puts them back afterwards.
     monkeypatch.setattr(checking, "_run", lambda request, _: checks.check(request))
+    serve = Egress.serve_forever
+    monkeypatch.setattr(Egress, "serve_forever", lambda self, _: serve(self, 0.02))  # It stops sooner.
     with ExitStack() as stack:
 
         def make(pool="here", **settings):
@@ -63,9 +68,32 @@ def make_bench(tmp_path, monkeypatch):
         yield make
 
 
+def migrated(address):
+    database = Database(address)
+    database.migrate()
+    database.close()
+    return address
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    return migrated(tmp_path_factory.mktemp("template") / DATABASE_FILE)
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    return migrated(postgres.new_database())
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request):
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+def database(request, tmp_path):
+    """It has its tables already, because a copy is quicker than the migrations."""
+    fixture = request.getfixturevalue
+    if request.param == "postgresql":
+        return fixture("postgres").new_database(like=fixture("postgres_template"))
+    (home := tmp_path / "home").mkdir(mode=0o700)
+    shutil.copy(fixture("sqlite_template"), home)
+    return None
 
 
 @pytest.fixture

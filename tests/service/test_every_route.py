@@ -17,8 +17,11 @@ FOR_ADMINS = r"/audit|/webhooks|(POST|PATCH|DELETE) \S*/(org|members|credentials
 
 @pytest.fixture
 def world(make_bench, database, site):
+    return furnished(make_bench(database=database, allow_address=[site.address]), site)
+
+
+def furnished(bench, site):
     """An organisation with one of everything, by the name of the path that leads to it."""
-    bench = make_bench(database=database, allow_address=[site.address])
     owner = bench.org("owner")
     job = owner.finished_job({"data.jsonl": b"secret"})
     deployment = owner.post("/deployments", {"name": "theirs", "model": job})["id"]
@@ -149,18 +152,10 @@ def test_no_body_or_filter_reaches_another_tenants_things(world, site):
     )
 
 
-def test_schemathesis_finds_no_server_error(world, monkeypatch):
-    """No chore runs here and no name is looked up, so a generated address is never called."""
-    bench, owner, worker, ids = world
-    monkeypatch.setattr(bench.state.egress.guard, "resolve", lambda *_: [])
-    schema, tried = schemathesis.openapi.from_dict(bench.app.openapi()), []
+def sender(bench, owner, worker, ids):
+    """A function that sends a generated case, and the statuses that it has got."""
     real = {(method, template): path for method, template, path, _ in operations(bench, ids)}
-    options = {
-        "deadline": None,
-        "database": None,
-        "suppress_health_check": list(HealthCheck),
-        "phases": [Phase.generate],
-    }
+    tried = []
 
     def send(operation, case):
         request = case.as_transport_kwargs(base_url="http://testserver")
@@ -197,6 +192,24 @@ def test_schemathesis_finds_no_server_error(world, monkeypatch):
         tried.append(response.status_code)
         assert response.status_code < 500, (request, response.text)
 
+    return send, tried
+
+
+def test_schemathesis_finds_no_server_error(make_bench, postgres, site, tmp_path, monkeypatch):
+    """No chore runs here and no name is looked up, so a generated address is never called."""
+    senders = []  # Making a case costs more than answering it, so each goes to both databases.
+    for name, database in {"sqlite": None, "postgresql": postgres.new_database()}.items():
+        bench = make_bench(home=tmp_path / name, database=database, allow_address=[site.address])
+        senders.append(sender(*furnished(bench, site)))
+        monkeypatch.setattr(bench.state.egress.guard, "resolve", lambda *_: [])
+    schema = schemathesis.openapi.from_dict(bench.app.openapi())
+    options = {
+        "deadline": None,
+        "database": None,
+        "suppress_health_check": list(HealthCheck),
+        "phases": [Phase.generate],
+    }
+
     found = [result.ok() for result in schema.get_all_operations()]
     # What deletes or ends something comes last, so that the others have something to work on.
     for operation in sorted(found, key=lambda one: one.method == "delete" or one.path.endswith("/end")):
@@ -208,7 +221,9 @@ def test_schemathesis_finds_no_server_error(world, monkeypatch):
             @settings(max_examples=EXAMPLES, **options)
             @given(operation.as_strategy(generation_mode=mode))
             def generated(case):
-                send(case.operation, case)
+                for send, _ in senders:
+                    send(case.operation, case)
 
             generated()
-    assert {200, 201, 204, 404, 422} <= set(tried)
+    for _, tried in senders:
+        assert {200, 201, 204, 404, 422} <= set(tried)

@@ -20,6 +20,12 @@ from tunery.control.store.schema import metadata
 LATER_COLUMNS = [("jobs", "part_of", "TEXT"), ("jobs", "part_key", "TEXT"), ("attempts", "leads", "BOOLEAN")]
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """Here it starts empty."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+
+
 def test_the_migrations_build_the_schema_even_when_replicas_start_together(database, tmp_path):
     replicas = [Database(database or tmp_path / "a.db") for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:

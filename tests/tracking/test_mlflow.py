@@ -25,6 +25,9 @@ from tunery.tracking import listener
 
 TOKEN = "a-token-that-must-stay-secret"
 SERVE = """
+import gc, sys
+gc.disable()  # Both only save time as it loads.
+sys.modules["scipy"] = None
 from mlflow.server import app
 from werkzeug.serving import make_server
 server = make_server("127.0.0.1", 0, app, threaded=True)

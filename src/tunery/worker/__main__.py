@@ -10,6 +10,8 @@ from tunery.worker.child import Child
 
 url = os.environ.pop(SERVER_VARIABLE)
 child = Child()  # It loads its code while this process loads its own.
+# httpx does without its command line, which would load rich, click and Pygments.
+sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
 from tunery.worker.attempt import Attempt  # noqa: E402
 
