@@ -89,6 +89,20 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, tmp_path,
     assert largest_difference(resumed.weights, train(task, spec).weights) == 0
 
 
+def test_qlora_follows_the_cpus_losses(train):
+    spec = LEARNING | {"method": "qlora", "train.precision": "fp32", "train.max_steps": 10}
+    on_gpu, on_cpu = train(CHAT, spec), train(CHAT, spec | {"device": "cpu"})
+    assert on_gpu.of("step", "loss") == pytest.approx(on_cpu.of("step", "loss"), rel=1e-2)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("axis", ["data", "shards", "tensor"])
+def test_two_gpus_follow_the_losses_of_one(train, axis):
+    spec = LEARNING | {"train.precision": "fp32", "train.max_steps": 10}
+    shared = train(CHAT, spec | {"train.processes": 2, f"parallel.{axis}": 2})
+    assert shared.of("step", "loss") == pytest.approx(train(CHAT, spec).of("step", "loss"), rel=1e-3)
+
+
 def test_a_step_that_overfills_the_card_is_split(train, tiny_model):
     model = tiny_model("bert", intermediate_size=16384)
     spec = LEARNING | {"train.max_steps": 3, "train.batch_size": 512, "train.precision": "fp32"}

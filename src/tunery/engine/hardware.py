@@ -16,9 +16,9 @@ from tunery.specs.errors import InputError
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def choose_device(wanted: str | None) -> torch.device:
+def choose_device(wanted: str | None, *, for_a_team: bool = False) -> torch.device:
     present = ["cpu"]
-    if torch.backends.mps.is_available():
+    if torch.backends.mps.is_available() and not for_a_team:
         present.append("mps")
     if torch.cuda.is_available():
         present += [*(f"cuda:{index}" for index in range(torch.cuda.device_count())), "cuda"]

@@ -1,16 +1,17 @@
 """The one training loop."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
 
+from tunery.backends.interrupts import deferred_interrupts
 from tunery.engine.examples import Example
-from tunery.engine.interrupts import deferred_interrupts
 from tunery.engine.order import BatchOrder
 from tunery.engine.path import ModelPath
 from tunery.engine.settings import LoopSettings
@@ -58,17 +59,19 @@ class Loop:
         """A pause adds no evaluation that could become the best, so it changes nothing in the run."""
         state, settings = self.state, self.settings
         self._started = time.monotonic()
-        with deferred_interrupts() as interrupted:
+        team = self.path.team
+        with nullcontext(threading.Event()) if team.is_supervised else deferred_interrupts() as interrupted:
             while not state.finished and state.step < pause_at:
                 self._step()
-                if self._is_last_step() or state.step % settings.eval_every == 0:
+                if team.any(self._is_last_step())[0] or state.step % settings.eval_every == 0:
                     self._evaluate()
-                state.finished = (
-                    self._is_last_step() or 0 < settings.patience <= state.evaluations_without_gain
+                state.finished, stopping, is_due = team.any(
+                    self._is_last_step() or 0 < settings.patience <= state.evaluations_without_gain,
+                    interrupted.is_set() or self.context.should_stop(),
+                    self._checkpoint_is_due(),
                 )
-                stopping = interrupted.is_set() or self.context.should_stop()
                 is_last_here = state.finished or stopping or state.step >= pause_at
-                if is_last_here or state.best_step == state.step or self._checkpoint_is_due():
+                if is_last_here or state.best_step == state.step or is_due:
                     self._save()
                 if stopping and not state.finished:
                     raise Interrupted(
@@ -160,6 +163,7 @@ class Loop:
             ) from error
         with suppress(PermissionError):  # Windows will not remove the checkpoint whose weights are mapped.
             self._checkpoints.keep(max(self.settings.keep_checkpoints, 1), also=state.best_step)
+        self.path.team.wait()  # None may leave, or speak of the checkpoint, before the leader has named it.
         self.context.emit(
             Event(kind="checkpoint", step=state.step, path=str(self._checkpoints.path(state.step)))
         )

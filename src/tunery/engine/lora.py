@@ -7,11 +7,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from tunery.engine import four_bit, hardware
 from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
 from tunery.presets.hub import explained
+from tunery.specs import parsing
 from tunery.specs.errors import InputError, suggest
-from tunery.specs.train import LoraOptions
+from tunery.specs.registry import TASKS
+from tunery.specs.train import LoraOptions, TrainSpec
 
 TASK_TYPES = {
     "CausalLM": "CAUSAL_LM",
@@ -22,6 +25,7 @@ TASK_TYPES = {
 
 
 def attach_new(model: LoadedModel, kind: str, options: LoraOptions, revision: str | None) -> None:
+    four_bit.load_quietly()
     import peft
 
     network = model.network
@@ -45,8 +49,11 @@ def attach_new(model: LoadedModel, kind: str, options: LoraOptions, revision: st
 
 
 def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) -> None:
+    four_bit.load_quietly()
     import peft
 
+    if not trainable:
+        round_base(model, source)
     with explained(source.name), warnings.catch_warnings(action="ignore"):
         model.peft = peft.PeftModel.from_pretrained(
             model.network, source.name, is_trainable=trainable, torch_device="cpu"
@@ -55,6 +62,19 @@ def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) ->
     model.untrained = []
     if model.network.can_generate() and (Path(source.name) / "generation_config.json").is_file():
         model.network.generation_config = type(model.network.generation_config).from_pretrained(source.name)
+
+
+def round_base(model: LoadedModel, source: ModelSource) -> None:
+    """A QLoRA adapter has learnt to make up for its base's rounding, and was scored with it."""
+    if source.info and source.info.spec.get("method") == "qlora":
+        spec = parsing.from_stored(TrainSpec, source.info.spec)
+        four_bit.round_as_trained(model.network, frozen_format(spec))
+
+
+def frozen_format(spec: TrainSpec) -> torch.dtype:
+    """Frozen weights need no more bits than they are computed in. A head is trained, so it keeps all."""
+    halves = spec.method != "full" and TASKS[spec.task or ""].writes
+    return hardware.DTYPES[spec.train.precision or "fp32"] if halves else torch.float32
 
 
 def merge(model: LoadedModel, dtype: torch.dtype = torch.float32) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from tunery.engine import hardware
 from tunery.engine.examples import Example, longest_of, usual_prefix
-from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.path import ModelPath
 from tunery.presets.time_use import INFERENCE_TOKENS
 
 _USABLE_SHARE = 0.7
 
 
 def inference_tokens(path: ModelPath, examples: Sequence[Example]) -> int:
-    config, is_plain = path.network.config, isinstance(path, PlainPath)
+    config, is_plain = path.network.config, path.is_plain
     wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
     scores = (
         getattr(config, "num_attention_heads", 0) * len(longest_of(examples)) * (path.device.type != "cuda")

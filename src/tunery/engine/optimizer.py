@@ -4,16 +4,19 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import nn
 
+from tunery.engine import placing
 from tunery.engine.path import ModelPath
 from tunery.engine.settings import LoopSettings
 from tunery.specs.errors import InputError
+from tunery.storage.tensor_files import shards_of
 
 
 class Optimizer:
     def __init__(self, path: ModelPath, settings: LoopSettings) -> None:
+        self._path = path
         self.weights = path.trained_parameters()
         tables = {
             f"{name}.weight"
@@ -39,20 +42,22 @@ class Optimizer:
             group["lr"] = rate
 
     def save(self, file: Path) -> None:
-        tensors = {
-            f"{name}/{kind}": tensor
+        moments = {
+            (name, kind): tensor
             for name, weight in self.weights.items()
-            for kind, tensor in self.torch.state.get(weight, {}).items()
+            for kind, tensor in sorted(self.torch.state.get(weight, {}).items())
         }
-        save_file(tensors, file)
+        self._path.save_moments(moments, file)
 
     def load(self, file: Path) -> None:
         try:
-            for key, tensor in load_file(file).items():
-                name, _, kind = key.rpartition("/")
-                weight = self.weights[name]
-                # A copy, so that the checkpoint's file is not held open and can be removed.
-                self.torch.state[weight][kind] = tensor.to(weight.device, copy=True)
+            for shard in shards_of(file):
+                for key, stored in load_file(shard).items():
+                    name, _, kind = key.rpartition("/")
+                    weight, own = self.weights[name], self._path.own_moment(name, stored)
+                    # A copy, so that the checkpoint's file is not held open and can be removed.
+                    self.torch.state[weight][kind] = own.to(weight.device, copy=True)
+                    placing.release(stored)
         except (OSError, SafetensorError, KeyError):
             raise InputError(
                 f"{file} is missing or damaged. Remove the folder {file.parent} to resume from the "

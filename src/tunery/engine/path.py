@@ -1,16 +1,20 @@
 """A path takes examples through a model. The plain one is transformers' own forward pass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from tunery.engine import hardware
 from tunery.engine.examples import Example, Floats, padded
 from tunery.engine.objective import Objective, by_example
+from tunery.engine.team import Team
+from tunery.engine.weights import LoadedModel
 from tunery.presets.machine import is_out_of_memory
 from tunery.specs.errors import TuneryError
 
@@ -18,6 +22,13 @@ _EXAMPLES_IN_MEMORY = 16_384
 
 
 class ModelPath(ABC):
+    is_plain = False
+    team = Team()
+    in_lockstep = False
+    """Whether other processes wait inside each pass, so that none can be given up and tried again."""
+    stream: tuple[int, ...] = ()
+    """Sets this process's random draws apart from the others'."""
+
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self.network: Any = objective.network
@@ -46,6 +57,35 @@ class ModelPath(ABC):
     def write_back(self) -> None:  # noqa: B027
         """Brings the model up to date with `trained_parameters`, before it is evaluated or saved."""
 
+    def own_parts(self, examples: Sequence[Example], most_tokens: int) -> list[list[Example]]:
+        """What this process computes of a step."""
+        return [[examples[index] for index in part] for part in self.split(examples, most_tokens)]
+
+    def totals(
+        self, weights: dict[str, nn.Parameter], loss: Tensor, parts: list[list[Example]]
+    ) -> tuple[Tensor, Tensor, int]:
+        """Completes the step's gradients. Returns its loss, their norm, and the tokens that it computed."""
+        grads = [weight.grad for weight in weights.values() if weight.grad is not None]
+        return loss, torch.nn.utils.get_total_norm(grads), sum(map(self.computed_tokens, parts))
+
+    def save_moments(self, moments: dict[tuple[str, str], Tensor], file: Path) -> None:
+        """They are keyed by their weight's name and their kind."""
+        save_file({"/".join(key): values for key, values in moments.items()}, file)
+
+    def save_model(self, model: LoadedModel, folder: Path) -> None:
+        model.save(folder)
+
+    def follow_the_leader(self) -> None:  # noqa: B027
+        """After weights were changed outside a step, which may round otherwise on another machine."""
+
+    def own_moment(self, name: str, stored: Tensor) -> Tensor:
+        return stored
+
+    @property
+    def inference_format(self) -> torch.dtype:
+        dtype: torch.dtype = self.network.base_model.dtype
+        return dtype
+
     def infer(
         self,
         examples: Sequence[Example],
@@ -57,11 +97,14 @@ class ModelPath(ABC):
         self.network.eval()
         self.write_back()
         outputs: dict[int, Floats] = {}
-        with torch.no_grad(), hardware.autocast(self.device, self.network.base_model.dtype):
+        with torch.no_grad(), hardware.autocast(self.device, self.inference_format):
             for start in range(0, len(examples), _EXAMPLES_IN_MEMORY):
                 loaded = examples[start : start + _EXAMPLES_IN_MEMORY]
-                for indices in self.split(loaded, most_tokens):
-                    rows = self._in_halves_if_need_be([loaded[i] for i in indices], compute or self.outputs)
+                split = self.split(loaded, most_tokens)
+                parts = [[loaded[index] for index in indices] for indices in split]
+                for indices, rows in zip(
+                    split, self._outputs_of(parts, compute or self.outputs), strict=True
+                ):
                     outputs.update(zip((start + index for index in indices), rows, strict=True))
                     if progress:
                         progress(len(outputs), len(examples))
@@ -72,6 +115,11 @@ class ModelPath(ABC):
         with torch.inference_mode():
             return by_example(self.outputs([example]), [example])[0]
 
+    def _outputs_of(
+        self, parts: list[list[Example]], compute: Callable[[Sequence[Example]], Tensor]
+    ) -> Iterable[list[Floats]]:
+        return (self._in_halves_if_need_be(part, compute) for part in parts)
+
     def _in_halves_if_need_be(
         self, part: list[Example], compute: Callable[[Sequence[Example]], Tensor]
     ) -> list[Floats]:
@@ -80,6 +128,10 @@ class ModelPath(ABC):
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
+        if self.in_lockstep:
+            raise TuneryError(
+                "Memory ran out while scoring. Lower train.max_length, or raise parallel.shards."
+            )
         if len(part) == 1:
             raise TuneryError("Memory ran out on a single example. Lower max_length, or use a smaller model.")
         halves = (part[: len(part) // 2], part[len(part) // 2 :])
@@ -87,6 +139,8 @@ class ModelPath(ABC):
 
 
 class PlainPath(ModelPath):
+    is_plain = True
+
     def loss(self, examples: Sequence[Example]) -> Tensor:
         return self.objective.loss(self._logits(examples), examples)
 

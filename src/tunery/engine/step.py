@@ -48,10 +48,9 @@ class Stepper:
         if not self.path.network.training:
             self.path.network.train()
         while True:
-            parts = [
-                [examples[i] for i in part] for part in self.path.split(examples, self.micro_batch_tokens)
-            ]
-            torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, step]).generate_state(1)[0]))
+            parts = self.path.own_parts(examples, self.micro_batch_tokens)
+            seeds = np.random.SeedSequence([self.settings.seed, step], spawn_key=self.path.stream)
+            torch.manual_seed(int(seeds.generate_state(1)[0]))
             try:
                 loss = self._accumulate(parts, self.path.objective.count(examples))
                 break
@@ -60,8 +59,8 @@ class Stepper:
                     raise
             self.optimizer.torch.zero_grad()
             self._use_less_memory(parts)
-        loss_value, norm = self._update(step, loss)
-        return StepOutcome(loss_value, norm, len(parts), sum(map(self.path.computed_tokens, parts)))
+        loss, norm, tokens = self.path.totals(self.optimizer.weights, loss, parts)
+        return StepOutcome(*self._update(step, loss, norm), len(parts), tokens)
 
     def _accumulate(self, parts: list[list[Example]], count: float) -> torch.Tensor:
         """Every part is divided by the whole step's count, so the split does not change the gradient."""
@@ -73,14 +72,17 @@ class Stepper:
             total += loss.detach()
         return total
 
-    def _update(self, step: int, loss: torch.Tensor) -> tuple[float, float | None]:
-        self.scaler.unscale_(self.optimizer.torch)
+    def _update(self, step: int, loss: torch.Tensor, norm: torch.Tensor) -> tuple[float, float | None]:
         weights = list(self.optimizer.weights.values())
-        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+        norm = norm / self.scaler.scale(torch.ones_like(norm))
         loss_value, norm_value = torch.stack([loss, norm]).tolist()  # The step's one wait for the device.
         overflowed = not math.isfinite(norm_value)
         if not math.isfinite(loss_value) or (overflowed and not self.scaler.is_enabled()):
             raise Diverged(step, self.settings)
+        if overflowed:  # The scaler sees only this process's gradients, and all must skip the step.
+            for grad in (weight.grad for weight in weights if weight.grad is not None):
+                grad.fill_(math.inf)
+        self.scaler.unscale_(self.optimizer.torch)
         if 0 < self.settings.clip < norm_value:
             torch.nn.utils.clip_grads_with_norm_(weights, self.settings.clip, norm)
         self.optimizer.set_rate(self.settings.rate_at(step))
@@ -90,6 +92,11 @@ class Stepper:
         return loss_value, None if overflowed else norm_value
 
     def _use_less_memory(self, parts: list[list[Example]]) -> None:
+        if self.path.in_lockstep:
+            raise TuneryError(
+                "Memory ran out. Run the same command again with train.activation_checkpointing=true, or "
+                f"with train.micro_batch_tokens={max(self.micro_batch_tokens // 2, 1)}. It resumes."
+            )
         if any(len(part) > 1 for part in parts):
             self.micro_batch_tokens = max(self.path.computed_tokens(p) for p in parts if len(p) > 1) // 2
             self._warn("Memory ran out, so steps are now split into smaller parts. The result is the same.")

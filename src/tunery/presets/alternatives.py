@@ -12,6 +12,7 @@ from tunery.presets.recipes import LORA_RANK
 from tunery.presets.workload import Run
 from tunery.specs.errors import some
 from tunery.specs.registry import QUESTION_ANSWERING
+from tunery.storage.extras import has_modules
 
 _PRESETS_NAMED = 3
 
@@ -25,13 +26,17 @@ def what_would_fit(run: Run, hardware: Hardware, is_english: bool = True) -> str
 
 def _other_settings(run: Run, hardware: Hardware) -> list[str]:
     """The first of some ever larger sets of changes that is enough."""
+    may_adapt, shards = not (run.model.causal and run.task == QUESTION_ANSWERING), run.layout.readers
+    extra = "" if has_modules("bitsandbytes") else ' (after pip install ".[qlora]")'
     steps: list[tuple[str, dict[str, Any]]] = [
         ("train.micro_batch_tokens=null", {"part_tokens": 1}),
         ("train.activation_checkpointing=true", {"recompute": True}),
         ("train.fast_path=true", {"fast": run.model.family in FAST_PATH_FAMILIES}),
-        ("method=lora", {} if run.model.causal and run.task == QUESTION_ANSWERING else {"method": "lora"}),
+        (f"parallel.shards={shards}", {"layout": replace(run.layout, data=1, shards=shards)}),
+        ("method=lora", {"method": "lora"} if may_adapt else {}),
         (f"lora.rank={LORA_RANK}", {"lora_rank": LORA_RANK}),
         ("train.precision=bf16", {"precision": "bf16" if run.precision == "fp32" else run.precision}),
+        (f"method=qlora{extra}", {"method": "qlora"} if may_adapt else {}),
     ]
     lengths = [
         length for length in (2048, 1024, 512, 256, 128) if run.work.tokens <= length < run.work.longest
@@ -55,12 +60,22 @@ def _other_models(run: Run, hardware: Hardware, is_english: bool) -> list[str]:
         run.part_tokens if run.part_tokens > 1 else None,
         None if run.recompute else False,
     )
-    fitting_models = []
+    fitting_models, any_heads = [], replace(run.layout, shards=run.layout.pieces, tensor=1)
     for preset in presets().values():
-        if preset.config and run.task in (preset.tasks or ()) and run.method in preset.methods:
+        if (
+            preset.config
+            and run.task in (preset.tasks or ())
+            and ("lora" if run.adapts else "full") in preset.methods
+        ):
             model = Architecture.of(preset.config, preset.name)
             work = replace(run.work, longest=min(run.work.longest, model.max_length))
-            other = replace(run, model=model, work=work, fast=run.fast and model.family in FAST_PATH_FAMILIES)
+            other = replace(
+                run,
+                model=model,
+                work=work,
+                layout=any_heads,
+                fast=run.fast and model.family in FAST_PATH_FAMILIES,
+            )
             lighter = fitting.fitted(other, hardware.limit, part_tokens=part_tokens, recompute=recompute)
             if lighter and model.causal == run.model.causal and (is_english or preset.multilingual):
                 fitting_models.append(

@@ -36,7 +36,7 @@ def fastest_part(run: Run) -> int:
     if run.device != "cpu":
         return _GPU_TOKENS
     # Each part computes a shared prefix again, so parts must be long beside it.
-    return max(_CPU_TOKENS_LORA if run.method == "lora" else _CPU_TOKENS_FULL, 4 * run.shared_tokens)
+    return max(_CPU_TOKENS_LORA if run.adapts else _CPU_TOKENS_FULL, 4 * run.shared_tokens)
 
 
 def _part_sizes(run: Run) -> Iterator[int]:

@@ -13,18 +13,42 @@ _RUNTIME_BYTES = {"cpu": 430e6, "mps": 700e6, "cuda": 900e6}
 _BYTES_PER_VOCABULARY_ENTRY = 1_300
 # Parts differ in length, so an allocator cannot use every freed block again.
 _FRAGMENTATION = {"cpu": 1.5, "mps": 1.5, "cuda": 1.15}
+# Four bits, and a 32-bit scale for every 64 weights.
+_FOUR_BIT_BYTES = 0.5 + 4 / 64
+# The command itself, and torchrun.
+_LAUNCHER_BYTES = 350e6
 _LOGITS_AT_ONCE = {"cpu": 1 << 23, "mps": 1 << 27, "cuda": 1 << 27}
 
 
 def training_bytes(run: Run) -> int:
-    """The peak of the whole process on a CPU, and of the card on a GPU."""
+    """The peak of all the processes of one machine on a CPU, and of each card on a GPU."""
     model, on_host = run.model, run.device != "cuda"
     runtime = _RUNTIME_BYTES[run.device] + on_host * _BYTES_PER_VOCABULARY_ENTRY * model.vocabulary
-    weights = model.parameters * run.weight_bytes
     is_converted = model.stored_bytes_per_weight != run.weight_bytes
-    loading = model.stored_bytes if on_host and is_converted else 0
-    training = _trained_state(run) + _FRAGMENTATION[run.device] * activation_bytes(run)
-    return int(runtime + weights + max(loading, _self_check(run), training))
+    by_layers = run.layout.pieces > 1 or run.method == "qlora"
+    loading = model.stored_bytes if on_host and is_converted and not by_layers else 0
+    training = _trained_state(run) + _gathered(run) + _FRAGMENTATION[run.device] * activation_bytes(run)
+    each = runtime + _own_weights(run) + max(loading, _self_check(run), training)
+    return int(
+        each * run.layout.on_a_node + _LAUNCHER_BYTES * (run.layout.processes > 1) if on_host else each
+    )
+
+
+def _own_weights(run: Run) -> float:
+    in_layers = run.model.distinct_layers * run.model.layer_weights
+    each = _FOUR_BIT_BYTES if run.method == "qlora" else run.weight_bytes
+    tables = (run.model.parameters - in_layers) * run.weight_bytes
+    return (in_layers * each / run.layout.tensor + tables) / run.layout.shards
+
+
+def _gathered(run: Run) -> float:
+    """What is whole for a while: the tables, two layers and their buffers; or one unpacked layer."""
+    model, layer = run.model, run.model.layer_weights / run.layout.tensor
+    unpacked = 2 * layer * run.weight_bytes * (run.method == "qlora")
+    if run.layout.shards == 1:
+        return unpacked
+    tables = model.parameters - model.distinct_layers * model.layer_weights
+    return unpacked + (tables + 2 * layer) * run.weight_bytes * (2 if run.adapts else 4)
 
 
 def activation_bytes(run: Run) -> float:
@@ -42,13 +66,14 @@ def kept_values(run: Run) -> float:
     keys = max(run.work.keys, 64) if run.fast else run.work.longest
     # A GPU's kernels hold no scores. On a CPU, dropout keeps its mask, and transformers the scores too.
     scores = model.heads * keys * (1 if run.fast else 3) * (model.drops_attention and run.device != "cuda")
-    if run.fast and run.method == "lora":
+    if run.fast and run.adapts:
         # Activations are computed again, and a frozen RMS norm keeps only its input.
         narrow, wide = (2, 2) if model.gated else (6, 1)
     else:
-        narrow = 6 if run.fast or (model.gated and run.method == "lora") else 8
+        narrow = 6 if run.fast or (model.gated and run.adapts) else 8
         wide = (4 if model.gated else 2) + 3 * model.slow_gelu
-    return attention + narrow * model.hidden + wide * model.active_experts * model.wide + scores
+    shared_out = attention + wide * model.active_experts * model.wide + scores
+    return narrow * model.hidden + shared_out / run.layout.tensor
 
 
 def inference_bytes(model: Architecture, tokens: int) -> int:
@@ -69,22 +94,26 @@ def scoring_bytes(model: Architecture, max_length: int) -> int:
 
 def checkpoint_bytes(run: Run) -> tuple[int, int]:
     """Of a checkpoint's model, and of its optimizer."""
-    saved = run.trained_weights if run.method == "lora" else run.model.parameters
+    saved = run.trained_weights if run.adapts else run.model.parameters
     return 4 * saved, 4 * run.moments * run.trained_weights
 
 
 def _trained_state(run: Run) -> float:
     """Gradients and moments; and the 16-bit copies that mixed precision makes of 32-bit weights."""
-    own = run.trained_weights if run.method == "lora" else 0
+    own = run.trained_weights if run.adapts else 0
     halves = (
         run.model.layers * run.model.layer_weights if run.precision != "fp32" and run.weight_bytes == 4 else 0
     )
-    return 4 * ((1 + run.moments) * run.trained_weights + own) + 2 * halves
+    in_tables = 0 if run.adapts else max(run.trained_weights - run.model.layers * run.model.layer_weights, 0)
+    # Tensor parallelism divides only the layers.
+    share = (1 - in_tables / max(run.trained_weights, 1) * (1 - run.layout.tensor)) / run.layout.pieces
+    copies = 2 * halves / run.layout.tensor * (run.layout.shards == 1)
+    return 4 * ((1 + run.moments) * run.trained_weights + own) * share + copies
 
 
 def _self_check(run: Run) -> float:
     """It holds the gradients of both paths, before a fitted head can freeze any layer."""
-    if not run.fast:
+    if not run.fast or run.layout.pieces > 1:  # Of a model that is to be divided, two layers are checked.
         return 0
     whole = replace(run, frozen_layers=0) if run.fits_head else run
     return 4 * (whole.trained_weights + replace(whole, fast=False).trained_weights)

@@ -1,8 +1,8 @@
 """Chooses every setting that the user left open. `plan` and `train` both use it."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -10,6 +10,7 @@ from tunery.presets import fitting, reasons, recipes
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Method, Preset
 from tunery.presets.hardware import Hardware, gigabytes
+from tunery.presets.layouts import layouts
 from tunery.presets.memory_use import training_bytes
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
@@ -17,6 +18,7 @@ from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TASKS
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
+from tunery.storage.extras import has_modules, require_extra
 
 _SHORTEST_CHOSEN_LENGTH = 128
 
@@ -30,6 +32,8 @@ class Subject:
     preset: Preset | None = None
     has_head: bool = False
     is_adapter: bool = False
+    is_four_bit: bool = False
+    """Whether it is an adapter from QLoRA."""
     earlier_length: int = 0
     """The max_length that tunery trained it with before."""
 
@@ -61,10 +65,14 @@ class DoesNotFit(InputError):
 
 
 def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Plan:
-    """Gives up, in this order: speed, the CPU's 32 bits, full tuning, headroom, the ends of long rows."""
+    """Gives up, in this order: speed, a whole model in each process, the CPU's 32 bits, full tuning,
+    headroom, all but 4 bits of the frozen weights, the ends of long rows."""
     lengths, methods = list(_lengths(spec, subject, data, hardware)), _methods(spec, subject, data.task)
-    precisions = _precisions(spec, data.task, hardware)
-    for length, may_be_tight, method, precision in product(lengths, (False, True), methods, precisions):
+    precisions, model = _precisions(spec, data.task, hardware), subject.architecture
+    spreads = layouts(spec, model, spec.train.fast_path and model.family in FAST_PATH_FAMILIES)
+    ways = sorted(product((False, True), methods), key=lambda way: way[1] == "qlora")
+    leanest: list[Run] = []
+    for length, (may_be_tight, method), precision, layout in product(lengths, ways, precisions, spreads):
         given_up = reasons.GivenUp(length != lengths[0], method != methods[0], precision != precisions[0])
         with_preset = _with_preset(spec, subject, method)
         options = with_preset.train
@@ -74,7 +82,8 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
             "recompute": options.activation_checkpointing,
         }
         run = _run(with_preset, subject, data.task, data.work_at(length), hardware, method, precision)
-        fitting_run = fitting.fitted(run, hardware.limit, **split)
+        fitting_run = fitting.fitted(run := replace(run, layout=layout), hardware.limit, **split)
+        leanest.append(fitting.leanest(run, **split))
         if fitting_run and (may_be_tight or fitting.is_comfortable(fitting_run, hardware.limit)):
             chosen = _settled(with_preset, subject, fitting_run, length)
             why = reasons.for_run(fitting_run, length, data.usual_longest, subject.has_head, given_up)
@@ -83,7 +92,7 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
             return Plan(
                 chosen, with_preset, fitting_run, {key: line for key, line in why.items() if key in was_open}
             )
-    lean = fitting.leanest(run, **split)
+    lean = min(reversed(leanest), key=training_bytes)
     raise DoesNotFit(
         f"Training {subject.name} needs about {gigabytes(training_bytes(lean))} of "
         f"{'GPU ' * (hardware.device == 'cuda')}memory, and there is {gigabytes(hardware.limit)}.",
@@ -123,8 +132,10 @@ def schedule(spec: TrainSpec, examples: int) -> dict[str, Any]:
     }
 
 
-def _with_preset(spec: TrainSpec, subject: Subject, method: Method) -> TrainSpec:
-    settings = dict(subject.preset.tuning.get(method, {})) if subject.preset else {}
+def _with_preset(spec: TrainSpec, subject: Subject, method: str) -> TrainSpec:
+    settings = (
+        dict(subject.preset.tuning.get("full" if method == "full" else "lora", {})) if subject.preset else {}
+    )
     if spec.train.epochs or spec.train.max_steps:  # Either one is the user's word on the run's length.
         settings |= {"train.epochs": None, "train.max_steps": None}
     if length := settings.get("train.max_length"):
@@ -148,7 +159,18 @@ def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardw
         yield length
 
 
-def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[Method]:
+def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[str]:
+    """QLoRA is there wherever LoRA is."""
+    if spec.method == "qlora" or (subject.is_four_bit and not spec.method):
+        require_extra("qlora", "QLoRA", "bitsandbytes")
+        _unpacked_methods(parsing.changed(spec, {"method": "lora"}), subject, task)
+        return ["qlora"]
+    methods = _unpacked_methods(spec, subject, task)
+    may_pack = "lora" in methods and not spec.method and has_modules("bitsandbytes")
+    return [*methods, *["qlora"] * may_pack]
+
+
+def _unpacked_methods(spec: TrainSpec, subject: Subject, task: str) -> Sequence[str]:
     offered: list[Method] = subject.preset.methods if subject.preset else ["full", "lora"]
     if spec.method and spec.method not in offered:
         raise InputError(f"The preset of {subject.name} allows only method={offered[0]}. Leave method unset.")
@@ -214,9 +236,10 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         "train.micro_batch_tokens": run.part_tokens,
         "train.activation_checkpointing": run.recompute,
         "train.learning_rate": recipes.learning_rate(
-            run.method, model.hidden, model.causal, subject.has_head, recovers
+            "lora" if run.adapts else "full", model.hidden, model.causal, subject.has_head, recovers
         ),
         "train.batch_size": run.batch_size,
+        **(run.layout.settings if run.layout.processes > 1 else {}),
         "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch, recovers),
     }
     return parsing.filled(spec, choices)

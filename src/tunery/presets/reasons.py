@@ -31,14 +31,27 @@ def for_run(run: Run, length: int, usual_longest: int, has_head: bool, given_up:
         "train.micro_batch_tokens": _split(run),
         "train.activation_checkpointing": f"The longest example, of {longest}, {recomputing}.",
         "train.learning_rate": _rate(run, has_head),
+        **_layout(run),
         "train.epochs": f"{passes}; the best model along the way is kept.",
     }
 
 
+def _layout(run: Run) -> dict[str, str]:
+    layout, fits = run.layout, "No more pieces are needed for the model to fit."
+    return {
+        "parallel.data": "The processes that are left each take a share of the examples, which is fastest.",
+        "parallel.shards": "A whole model in each process would not fit." if layout.shards > 1 else fits,
+        "parallel.tensor": "Shards alone would not fit." if layout.tensor > 1 else fits,
+    }
+
+
 def _method(run: Run, given_up: GivenUp) -> str:
+    if run.method == "qlora":
+        because = "LoRA would not fit in memory" if given_up.method else "It was trained that way"
+        return f"{because}, so the frozen layers are held in 4 bits."
     if given_up.method:
         return "Training all the weights would not fit in memory."
-    if run.method == "lora":
+    if run.adapts:
         share = run.trained_weights / run.model.parameters
         return f"It adds {share:.1%} to the model and trains that, which saves memory and keeps its skills."
     return "There is memory to train all the weights, which usually scores best."
@@ -74,7 +87,7 @@ def _split(run: Run) -> str:
 
 
 def _rate(run: Run, has_head: bool) -> str:
-    method = "LoRA" if run.method == "lora" else "full tuning"
+    method = "LoRA" if run.adapts else "full tuning"
     is_halved = has_head and run.method == "full" and not run.model.causal
     halved = ", halved as it already does the task" if is_halved else ""
     return f"The usual rate for {method} of a model {run.model.hidden:,} wide{halved}."

@@ -14,6 +14,8 @@ _PASSES_PER_VALUE, _PASSES_PER_LOGIT, _PASSES_PER_WEIGHT = 3.0, 4.0, 4.0
 # Attention's products are small, and run at this share of the speed of large ones.
 _ATTENTION_EFFICIENCY = 0.35
 _SECONDS_PER_LAYER_CALL = {"cpu": 8e-4, "mps": 8e-4, "cuda": 5e-4}
+# Loopback was measured. That between GPUs is a guess, and a slow network is not known of.
+_LINK_BYTES_PER_SECOND = {"cpu": 1.5e9, "mps": 1.5e9, "cuda": 5e10}
 INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 _MOST_HEAD_EXAMPLES = 50_000
 
@@ -24,7 +26,10 @@ def run_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
     held = work.examples * work.held_share
     model, optimizer = checkpoint_bytes(run)
     saved = (model + optimizer) * (evaluations * bool(held)) + 2 * model + run.model.stored_bytes
-    starting = _START_SECONDS + (work.examples + held) * work.tokens / _TOKENISED_PER_SECOND
+    starting = (
+        _START_SECONDS * (2 if run.layout.processes > 1 else 1)
+        + (work.examples + held) * work.tokens / _TOKENISED_PER_SECOND
+    )
     return (
         starting
         + saved / _DISK_BYTES_PER_SECOND
@@ -42,16 +47,31 @@ def run_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
 def step_seconds(run: Run, speed: Speed) -> float:
     tokens, parts = run.step_tokens()
     # Passes of the size of a forward one. LoRA skips the frozen weights' gradients.
-    backward = (1.15 if run.method == "lora" else 2) + run.recompute
+    backward = (1.15 if run.adapts else 2) + run.recompute
     trained = run.trained_layers / run.model.layers
     products, others = _forward_seconds(run, speed, tokens, parts)
-    logits = _logit_seconds(run, speed, run.batch_size * run.work.read if run.fast else tokens)
-    update = run.trained_weights * (_PASSES_PER_WEIGHT + parts) / speed.values
+    logits = _logit_seconds(run, speed, run.own_batch * run.work.read if run.fast else tokens)
+    update = run.trained_weights * (_PASSES_PER_WEIGHT + parts) / speed.values / run.layout.pieces
+    unpacking = (
+        2 * parts * run.model.layers * run.model.layer_weights / speed.values * (run.method == "qlora")
+    )
+    layers = products * (1 + backward * trained) + others * (1 + (2 + run.recompute) * trained) + unpacking
     return (
-        products * (1 + backward * trained)
-        + others * (1 + (2 + run.recompute) * trained)
-        + logits * (2 if run.method == "lora" else 3)
+        layers / run.layout.tensor
+        + logits * (2 if run.adapts else 3)
         + update
+        + _bytes_sent(run, tokens, parts) / _LINK_BYTES_PER_SECOND[run.device]
+    )
+
+
+def _bytes_sent(run: Run, tokens: float, parts: int) -> float:
+    """By one process in a step."""
+    model, layout, gradients = run.model, run.layout, 4 * run.trained_weights
+    shards = parts * (2 * model.parameters * run.weight_bytes + gradients) / layout.tensor
+    return (
+        gradients / layout.pieces * (layout.data > 1)
+        + shards * (layout.shards > 1)
+        + 4 * model.layers * tokens * model.hidden * 4 * (layout.tensor > 1)
     )
 
 
@@ -80,6 +100,7 @@ def _logit_seconds(run: Run, speed: Speed, positions: float) -> float:
 
 
 def _inference_seconds(run: Run, speed: Speed, examples: float) -> float:
+    examples /= run.layout.readers
     tokens = examples * max(run.work.tokens - run.shared_tokens, 1)
     parts = tokens / max(INFERENCE_TOKENS[run.device] - run.shared_tokens, 3 * run.shared_tokens)
     without_dropout = replace(run, model=replace(run.model, drops_attention=False))

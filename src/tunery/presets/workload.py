@@ -1,9 +1,10 @@
 """A training run in figures: what is computed, on which model and how."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tunery.presets.architecture import Architecture
+from tunery.presets.layouts import Layout
 from tunery.specs.registry import TASKS
 
 
@@ -46,6 +47,16 @@ class Run:
     moments: int = 2
     """The numbers that the optimizer keeps for each trained weight."""
     fits_head: bool = False
+    layout: Layout = field(default_factory=Layout)
+
+    @property
+    def adapts(self) -> bool:
+        return self.method != "full"
+
+    @property
+    def own_batch(self) -> int:
+        """The examples of a step that one process computes."""
+        return math.ceil(self.batch_size / self.layout.readers)
 
     @property
     def predicts_tokens(self) -> bool:
@@ -54,7 +65,7 @@ class Run:
     @property
     def weight_bytes(self) -> int:
         """Of one weight in memory. Only a model that is frozen throughout can drop to 16 bits."""
-        return 2 if self.method == "lora" and TASKS[self.task].writes and self.precision != "fp32" else 4
+        return 2 if self.adapts and TASKS[self.task].writes and self.precision != "fp32" else 4
 
     @property
     def trained_layers(self) -> int:
@@ -63,7 +74,7 @@ class Run:
     @property
     def trained_weights(self) -> int:
         model = self.model
-        if self.method == "lora":
+        if self.adapts:
             return model.lora_weights(self.lora_rank, self.lora_targets) * self.trained_layers // model.layers
         trained = min(self.trained_layers, model.distinct_layers) * model.layer_weights
         trained += model.word_weights if self.predicts_tokens and not model.tied else 0
@@ -78,18 +89,18 @@ class Run:
         return self.work.prefix if self.fast and self.model.causal else 0
 
     def step_tokens(self) -> tuple[float, int]:
-        """The tokens that a mean step computes, and its parts."""
-        own = self.batch_size * max(self.work.tokens - self.shared_tokens, 1)
+        """The tokens that one process computes in a mean step, and its parts."""
+        own = self.own_batch * max(self.work.tokens - self.shared_tokens, 1)
         if not self.fast:
             # Each part is padded to its longest example.
             spread = math.sqrt(max(self.work.keys * self.work.tokens - self.work.tokens**2, 0))
-            own += self.batch_size * spread * min(2 * self.part_tokens / own, 2) * (self.batch_size > 1)
-        parts = min(math.ceil(own / max(0.85 * self.part_tokens - self.shared_tokens, 1)), self.batch_size)
+            own += self.own_batch * spread * min(2 * self.part_tokens / own, 2) * (self.own_batch > 1)
+        parts = min(math.ceil(own / max(0.85 * self.part_tokens - self.shared_tokens, 1)), self.own_batch)
         return own + parts * self.shared_tokens, parts
 
     def largest_part(self) -> int:
         """The most tokens that are ever computed at once."""
         work = self.work
-        spread = math.sqrt(max(work.keys * work.tokens - work.tokens**2, 0) * self.batch_size)
-        unlucky_step = self.step_tokens()[0] + 3 * spread if self.fast else self.batch_size * work.longest
+        spread = math.sqrt(max(work.keys * work.tokens - work.tokens**2, 0) * self.own_batch)
+        unlucky_step = self.step_tokens()[0] + 3 * spread if self.fast else self.own_batch * work.longest
         return max(min(self.part_tokens, math.ceil(unlucky_step)), work.longest)

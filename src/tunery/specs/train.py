@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, MaxLength, Precision
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.parallel import MOST_ON_A_NODE, ParallelOptions
 from tunery.specs.pretraining import PretrainingSections
 from tunery.specs.tracking import TrackingOptions
 
@@ -96,11 +97,16 @@ class TrainOptions(Section):
     activation_checkpointing: bool | None = Field(
         None, description="Recompute layers to save memory. Unset: only if the longest example needs it."
     )
-    processes: int = Field(1, ge=1, le=1, description="Processes that share each step; one is supported.")
+    processes: int = Field(
+        1,
+        ge=1,
+        le=MOST_ON_A_NODE,
+        description="Processes on this machine that share each step. With GPUs, each takes one.",
+    )
 
 
 class LoraOptions(Section):
-    """Small trained matrices beside a frozen model (method: lora)."""
+    """Small trained matrices beside a frozen model (method: lora or qlora)."""
 
     rank: int | None = Field(None, ge=1, le=4096, description="The width of the matrices. Unset: 16.")
     alpha: float | None = Field(
@@ -140,11 +146,14 @@ class HoldingSpec(ActionSpec):
 class TrainSpec(PretrainingSections, HoldingSpec):
     """Tune a model on examples."""
 
-    method: Literal["full", "lora"] | None = Field(
-        None, description="Train all weights, or LoRA. Unset: full for encoders and LoRA for decoders."
+    method: Literal["full", "lora", "qlora"] | None = Field(
+        None,
+        description="Train all weights, LoRA, or LoRA on 4-bit weights. Unset: full for encoders and "
+        "LoRA for decoders, if that fits.",
     )
     train: TrainOptions = TrainOptions()
     lora: LoraOptions = LoraOptions()
+    parallel: ParallelOptions = ParallelOptions()
     hardware: HardwareOptions = HardwareOptions()
     tracking: TrackingOptions = TrackingOptions()
 

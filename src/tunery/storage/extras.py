@@ -9,6 +9,10 @@ def require_export_extra(purpose: str, *modules: str) -> None:
     require_extra("export", purpose, *modules)
 
 
+def has_modules(*modules: str) -> bool:
+    return all(map(find_spec, modules))
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise InputError(

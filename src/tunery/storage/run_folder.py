@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from tunery.specs.errors import InputError, some
-from tunery.storage import files
-from tunery.storage.checkpoints import OPTIMIZER_FILE, STATE_FILE, Checkpoints
+from tunery.storage import files, tensor_files
+from tunery.storage.checkpoints import STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
 from tunery.storage.event_log import EVENTS_FILE
 from tunery.storage.model_files import EXPORTS, PICKLED_WEIGHTS, SAFE_WEIGHTS, SEARCH_REPORTS, SETTINGS
@@ -171,8 +171,10 @@ class RunFolder:
         staged = self.checkpoints.folder / ".model"
         with files.new_folder(staged) as copy:
             for file in self.checkpoints.path(step).iterdir():
-                if file.is_file() and file.name not in (STATE_FILE, OPTIMIZER_FILE, RUN_FILE, INFO_FILE):
+                is_tensors = ".safetensors" in file.name
+                if file.is_file() and not is_tensors and file.name not in (STATE_FILE, RUN_FILE, INFO_FILE):
                     shutil.copyfile(file, copy / file.name)
+            tensor_files.copy_model(self.checkpoints.path(step), copy)
             (copy / "README.md").write_text(card, encoding="utf-8")
         self.replace_model(staged)
         info.write(self.path / INFO_FILE)

@@ -1,16 +1,19 @@
 """Long lists that live in a temporary file, so that their length costs disk and not memory."""
 
 import marshal
+import shutil
 import tempfile
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import IO, Any, TypeVar, overload
 
 from tunery.specs.errors import TuneryError
 
 Item = TypeVar("Item")
+_Facts = tuple[list[int], list[int], list[bytes]]
 
 _BLOCK_BYTES = 1 << 15
 _BYTES_IN_MEMORY = 1 << 23
@@ -85,6 +88,22 @@ class Spool(_LazyList[Item]):
             self._first_items.append(len(self))
             self._offsets.append(self._file.tell())
             self._open, self._open_bytes = [], 0
+
+    def lend(self, path: Path) -> _Facts:
+        """Writes a copy for other processes of the same program, which open it with `lent`."""
+        with path.open("wb") as copy:
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, copy)
+        return self._first_items, self._offsets, self._open
+
+    @classmethod
+    def lent(cls, path: Path, facts: _Facts) -> "Spool[Item]":
+        """It can only be read."""
+        spool = cls()
+        spool._first_items, spool._offsets, spool._open = facts
+        spool._open_bytes, spool._file = sum(map(len, spool._open)), path.open("rb")
+        weakref.finalize(spool, spool._file.close)
+        return spool
 
     def _at(self, index: int) -> Item:
         block = bisect_right(self._first_items, index) - 1

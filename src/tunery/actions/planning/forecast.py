@@ -58,5 +58,6 @@ def _speed(plan: Plan, hardware: Hardware, seconds: float) -> Speed:
         return rated
     device = torch.device(plan.spec.device or "cpu")
     here = speed.measure(device, run.precision, run.model.hidden, run.model.wide, seconds, fast=run.fast)
-    scale = (hardware.cores / torch.get_num_threads()) ** _CORE_SCALING if device.type == "cpu" else 1
+    cores = hardware.cores / run.layout.on_a_node
+    scale = (cores / torch.get_num_threads()) ** _CORE_SCALING if device.type == "cpu" else 1
     return Speed(here.flops * scale, here.values * scale)

@@ -1,10 +1,13 @@
 """`train`. All that can be checked without torch is checked here, before it is imported."""
 
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tunery.actions.planning.data import TrainingData, read_training_data
-from tunery.actions.train import identity
+from tunery.actions.train import identity, launching
+from tunery.actions.train.assignment import Assignment
 from tunery.presets.models import locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
@@ -31,7 +34,23 @@ def run(
     if context.out is None:
         raise InputError("train needs a folder for the model. Name one with --out.")
     require_installed(spec.tracking)
-    folder = RunFolder(context.out)
+    spec = launching.checked(spec)
+    if not launching.writes_the_model(spec):
+        with tempfile.TemporaryDirectory(prefix="tunery-node-") as scratch:
+            inputs = replace(inputs, checkpoint=None)
+            return _run(spec, inputs, context, RunFolder(Path(scratch)), given, None, share)
+    return _run(spec, inputs, context, RunFolder(context.out), given, lessons, share)
+
+
+def _run(
+    spec: TrainSpec,
+    inputs: Inputs,
+    context: Context,
+    folder: RunFolder,
+    given: TrainingData | None,
+    lessons: Path | None,
+    share: float | None,
+) -> TrainResult:
     with folder.locked():
         unfinished = _unfinished_run(folder, context.overwrite)
         named, checkpoint = _named_run(inputs.checkpoint, unfinished)
@@ -56,10 +75,10 @@ def run(
             folder.require_unused(identity.difference(unfinished, record) if unfinished else "")
 
         context.stage("Planning" if checkpoint is None else "Loading the model")
-        from tunery.actions.train.session import Session
-
-        session = Session(data, inputs.metric, folder, record, context, lessons or folder.lessons, share)
-        return session.train(spec, checkpoint)
+        work = Assignment(
+            spec, data, inputs.metric, folder, record, checkpoint, lessons or folder.lessons, share
+        )
+        return launching.train(work, context)
 
 
 def _unfinished_run(folder: RunFolder, overwrite: bool) -> RunRecord | None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from tunery.actions.planning.data import TrainingData
 from tunery.presets.catalogue import presets
@@ -12,6 +13,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Metric
 from tunery.specs.errors import some
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.parallel import ParallelOptions
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.tracking import TrackingOptions
 from tunery.specs.train import TrainSpec
@@ -25,6 +27,8 @@ MAY_CHANGE = (
     "train.keep_checkpoints",
     "train.micro_batch_tokens",
     "train.activation_checkpointing",
+    "train.processes",
+    *(f"parallel.{name}" for name in ParallelOptions.model_fields),
     *(f"hardware.{name}" for name in HardwareOptions.model_fields),
     *(f"tracking.{name}" for name in TrackingOptions.model_fields),
 )
@@ -45,6 +49,13 @@ def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunR
         essence["chat.template"] = hashlib.sha256(Path(spec.chat.template).read_bytes()).hexdigest()
     identity = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
     return RunRecord(identity=identity, requested=requested, data=data.identity, spec={}, warnings=[])
+
+
+def free_settings(spec: TrainSpec) -> dict[str, Any]:
+    """Those that may change between attempts, but must be the same on every node."""
+    own = ("parallel.node", "parallel.rendezvous", "parallel.timeout", "hardware.cores", "tracking.")
+    settings = parsing.flatten(spec)
+    return {key: settings[key] for key in MAY_CHANGE if key == "parallel.nodes" or not key.startswith(own)}
 
 
 def difference(theirs: RunRecord, ours: RunRecord) -> str:

@@ -1,6 +1,7 @@
 """How a training run uses the planner: before it begins, and again whenever it learns more."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from tunery.presets import fitting
 from tunery.presets.alternatives import what_would_fit
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.hub import Unavailable
+from tunery.presets.machine import usable_cores
 from tunery.presets.memory_use import training_bytes
 from tunery.presets.planner import DoesNotFit, Plan
+from tunery.presets.workload import Run
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.events import Event
@@ -31,6 +34,7 @@ def plan_and_announce(
         raise planned.source
     context.warn(*overruled(asked, planned.plan.spec))
     likely = forecast(planned.plan, data, machine, _PROBE_SECONDS)
+    context.warn(*_idle_processes(planned.plan.run, machine))
     context.reserve(likely.memory_bytes)
     context.emit(
         Event(
@@ -82,6 +86,7 @@ def refitted_to_resume(
             f"{gigabytes(machine.limit)}. Free some, or move the folder to a larger machine.",
             refusal.run,
         ) from None
+    spec = parsing.changed(spec, run.layout.settings if run.layout.processes > 1 else {})
     tokens = spec.train.micro_batch_tokens or run.part_tokens
     is_tighter = run.part_tokens < min(tokens, fitting.fastest_part(run))
     if not is_tighter and (spec.train.activation_checkpointing or not run.recompute):
@@ -89,3 +94,13 @@ def refitted_to_resume(
     context.warn("There is less memory now, so steps are split further. The result is the same.")
     recompute = run.recompute or spec.train.activation_checkpointing
     return parsing.changed(spec, {_SPLIT: min(tokens, run.part_tokens), _RECOMPUTE: recompute})
+
+
+def _idle_processes(run: Run, machine: Hardware) -> Iterator[str]:
+    if run.layout.readers > run.batch_size:
+        yield (
+            f"A step's {run.batch_size} examples leave some of the processes with none. "
+            "Raise train.batch_size, or lower train.processes."
+        )
+    if machine.device == "cpu" and run.layout.on_a_node > (cores := usable_cores()):
+        yield f"There are more processes than the {cores} cores, which is slower. Lower train.processes."

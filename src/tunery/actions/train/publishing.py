@@ -13,6 +13,7 @@ from tunery.actions.reporting import shown
 from tunery.actions.train.card import model_card
 from tunery.actions.train.start import Start
 from tunery.data.splitting import Keys
+from tunery.presets.layouts import processes_of
 from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
@@ -35,8 +36,7 @@ class Publisher:
     state: LoopState
     teacher_metrics: dict[str, float]
 
-    def save_model(self, folder: Path) -> None:
-        self.start.model.save(folder)
+    def save_records(self, folder: Path) -> None:
         self.record.write(folder / RUN_FILE)
         write_trained_rows(folder, self._trained_keys)
         self._info(self.state.metrics).write(folder / INFO_FILE)
@@ -103,7 +103,7 @@ class Publisher:
             steps=state.step,
             best_step=state.step if state.best_step is None else state.best_step,
             loss=state.loss,
-            processes=self.spec.train.processes,
+            processes=processes_of(self.spec),
             train_examples=len(self.data.train),
             eval_examples=len(self.data.held or ()),
             seconds=state.seconds,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from tunery.data.dataset import Dataset
 from tunery.specs.context import Metric
 from tunery.specs.errors import InputError
+from tunery.specs.records import Prediction
 from tunery.specs.results import Scores
 from tunery.tasks.assembly import Runner
 from tunery.tasks.codec import Encoded
@@ -27,8 +28,15 @@ class Scorer:
             return scores
         writes = self._inputs is not self.encoded
         predictions = runner.predict(self._inputs) if writes else runner.codec.decode(self.encoded, outputs)
-        value = self._metric(list(self._inputs.records), predictions)
-        name = getattr(self._metric, "__name__", "")
+        team = runner.path.team
+        own = team.from_leader(self._own_metrics(self._metric, predictions) if team.leads else {})
+        # The user's come first: unless told otherwise, the first metric picks the best model.
+        rest = {key: number for key, number in scores.metrics.items() if key not in own}
+        return Scores(metrics=own | rest, classes=scores.classes)
+
+    def _own_metrics(self, metric: Metric, predictions: list[Prediction]) -> dict[str, float]:
+        value = metric(list(self._inputs.records), predictions)
+        name = getattr(metric, "__name__", "")
         named = value if isinstance(value, Mapping) else {name if name.isidentifier() else "metric": value}
         try:
             own = {str(key): float(number) for key, number in named.items()}
@@ -38,6 +46,4 @@ class Scorer:
             raise InputError(
                 f"The metric returned {value!r}. It must return a finite number, or a dict of them."
             )
-        # The user's come first: unless told otherwise, the first metric picks the best model.
-        rest = {key: number for key, number in scores.metrics.items() if key not in own}
-        return Scores(metrics=own | rest, classes=scores.classes)
+        return own

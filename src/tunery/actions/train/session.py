@@ -3,33 +3,33 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
-from tunery.actions.train import planning
+from tunery.actions.train import agreeing, planning
+from tunery.actions.train.assignment import Assignment
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
 from tunery.actions.train.sharing import SharedWork
+from tunery.actions.train.spreading import path_for
 from tunery.actions.train.start import Start, new_start, resumed_start
 from tunery.actions.train.teaching import Student, attach_lessons
 from tunery.engine import hardware, weights
 from tunery.engine.examples import Example, longest_of
-from tunery.engine.fast.path import FastPath
-from tunery.engine.fast.self_check import checked_path
 from tunery.engine.loop import Loop
-from tunery.engine.path import ModelPath, PlainPath
 from tunery.engine.settings import LoopSettings
 from tunery.engine.source import open_source
 from tunery.engine.step import Diverged
+from tunery.engine.team import Team
 from tunery.presets import planner, recipes
 from tunery.presets.hardware import Hardware
 from tunery.presets.planner import DoesNotFit, Plan
 from tunery.specs import parsing
-from tunery.specs.context import Context, Metric
+from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.results import TrainResult
@@ -37,7 +37,6 @@ from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
-from tunery.storage.run_folder import RunFolder, RunRecord
 from tunery.tasks.assembly import Runner, Task
 from tunery.tracking.listener import tracked
 
@@ -52,39 +51,40 @@ class Session:
     scorer: Scorer | None
     publisher: Publisher
 
-    def __init__(
-        self,
-        data: TrainingData,
-        metric: Metric | None,
-        folder: RunFolder,
-        record: RunRecord,
-        context: Context,
-        lessons: Path,
-        share: float | None = None,
-    ) -> None:
-        self.data, self.metric, self.folder, self.record, self.context = data, metric, folder, record, context
-        self.lessons, self.teacher_metrics = lessons, dict[str, float]()
-        self.share, self.shared = share, SharedWork(folder.shared if share else None)
-        self.task = Task(data.train.task)
-        self.log = EventLog(folder.path)
+    def __init__(self, assignment: Assignment, context: Context, team: Team) -> None:
+        """In a team, each process has one. The folders of all but the leader are scratch."""
+        self.assignment, self.context, self.team = assignment, context, team
+        self.data, self.metric, self.share = assignment.data, assignment.metric, assignment.share
+        self.folder, self.record, self.teacher_metrics = (
+            assignment.folder,
+            assignment.record,
+            dict[str, float](),
+        )
+        self.shared = SharedWork(self.folder.shared if self.share and team.size == 1 else None)
+        self.task = Task(self.data.train.task)
+        self.log = EventLog(self.folder.path)
         self.began = time.monotonic()
 
-    def train(self, asked: TrainSpec, checkpoint: Path | None) -> TrainResult:
-        device = hardware.choose_device(asked.device)
+    def train(self) -> TrainResult:
+        asked, team = self.assignment.spec, self.team
+        device = hardware.choose_device(asked.device, for_a_team=team.size > 1)
         asked = parsing.changed(asked, {"device": str(device)})
         if asked.hardware.gpu:
             self.context.warn("hardware.gpu has no effect on train. To choose among real ones, set device.")
+        self.record, checkpoint = agreeing.on_the_run(self.assignment, team)
         try:
             with hardware.at_most_cores(asked.hardware.cores):
-                machine = hardware.detect(device).capped(asked.hardware)
+                machine = agreeing.on_the_machine(hardware.detect(device), team).capped(asked.hardware)
                 loop = self._resume(asked, checkpoint, machine) if checkpoint else self._begin(asked, machine)
                 self.context.stage("Training")
-                with tracked(self.spec, self.record.run_id, self.folder.path, loop.state, self.context):
+                trackers = tracked(self.spec, self.record.run_id, self.folder.path, loop.state, self.context)
+                with trackers if team.leads else nullcontext():
                     self._run(loop)
         except Diverged:
             self.folder.mark_diverged()
             raise
-        return self.publisher.publish(self.folder, self.task.kind, self.context)
+        result = self.publisher.publish(self.folder, self.task.kind, self.context) if team.leads else None
+        return agreeing.on_the_result(result, team)
 
     def _run(self, loop: Loop) -> None:
         steps, first, began = loop.settings.max_steps, loop.state.step, time.monotonic()
@@ -108,10 +108,8 @@ class Session:
         context.stage("Loading the model")
         self.start = new_start(task, source, self.spec, self.data, context)
         self._prepare(check=True)
-        path = self.runner.path
-        self.spec = planning.refitted(
-            plan, isinstance(path, FastPath), len(longest_of(self.examples)), machine, context
-        )
+        is_fast = not self.runner.path.is_plain
+        self.spec = planning.refitted(plan, is_fast, len(longest_of(self.examples)), machine, context)
         before = self._score_the_start(asked)
         if self.spec.train.fit_head_first:
             self._fit_head(plan)
@@ -140,11 +138,12 @@ class Session:
         changes = {key: value for key, value in parsing.given(asked).items() if key in MAY_CHANGE}
         # A checkpoint from elsewhere must not decide which server is sent this user's token.
         changes["tracking"] = asked.tracking.model_dump()
+        changes |= {"parallel": asked.parallel.model_dump(), "train.processes": asked.train.processes}
         self.spec = parsing.changed(parsing.from_stored(type(asked), self.record.spec), changes)
         try:
             state = LoopState.read(checkpoint / STATE_FILE)
             context.stage(f"Resuming from step {state.step}")
-            if not state.finished:
+            if not state.finished or self.team.size > 1:
                 self.spec = planning.refitted_to_resume(
                     self.spec, asked, checkpoint, self.data, machine, context
                 )
@@ -157,7 +156,8 @@ class Session:
             ) from None
         planned_tokens = min(state.micro_batch_tokens, self.spec.train.micro_batch_tokens or 1)
         state.micro_batch_tokens = asked.train.micro_batch_tokens or planned_tokens
-        if state.best_step not in (None, state.step, *Checkpoints(checkpoint.parent).steps()):
+        kept = self.team.from_leader(Checkpoints(checkpoint.parent).steps())
+        if state.best_step not in (None, state.step, *kept):
             context.warn(
                 f"The best checkpoint so far, step {state.best_step}, is gone; a later one will be kept."
             )
@@ -167,10 +167,12 @@ class Session:
         if not state.finished:
             loop.restore(checkpoint)
 
-        context.warn(*self.folder.set_foreign_files_aside())
-        self.folder.go_back_to(checkpoint, self.record)
-        self.log.rewind(state.step, checkpoint.parents[1])
-        context.listeners.insert(0, self.log)
+        self.team.wait()  # Going back may remove the checkpoint that the others are reading.
+        if self.team.leads:
+            context.warn(*self.folder.set_foreign_files_aside())
+            self.folder.go_back_to(checkpoint, self.record)
+            self.log.rewind(state.step, checkpoint.parents[1])
+            context.listeners.insert(0, self.log)
         return loop
 
     def _prepare(self, *, check: bool) -> None:
@@ -185,13 +187,13 @@ class Session:
         objective.set_loss(options.loss, labels, self.examples)
         if isinstance(spec := self.spec, RetrainSpec) and spec.teacher:
             student = Student(self.task, self.start.model, labels, encoded.examples)
-            self.teacher_metrics = attach_lessons(student, spec, self.data, self.lessons, self.context)
+            self.teacher_metrics = attach_lessons(
+                student, spec, self.data, self.assignment.lessons, self.context, self.team
+            )
             objective.teacher_weight, objective.temperature = spec.distil.weight, spec.distil.temperature or 1
-        path: ModelPath = PlainPath(objective)
-        if options.fast_path and check:
-            path = checked_path(objective, self.examples, self.context.warn, training=True)
-        elif options.fast_path:
-            path = FastPath(objective, self.examples)
+        if self.metric and codec.writes and (self.spec.parallel.tensor or 1) > 1:
+            raise InputError("A metric needs generated text, which parallel.tensor cannot give. Set it to 1.")
+        path = path_for(objective, self.examples, self.spec, self.team, self.context.warn if check else None)
         self.runner = Runner(codec, objective, path)
         self.scorer = None
         if held := self.data.held:
@@ -218,7 +220,8 @@ class Session:
         errors_left = runner.objective.fit_head(
             runner.path, self.examples, model.untrained, self.context, self.shared.features
         )
-        if errors_left <= recipes.FEW_ERRORS_LEFT:
+        runner.path.follow_the_leader()
+        if self.team.from_leader(errors_left) <= recipes.FEW_ERRORS_LEFT:
             gentle = planner.gentle_settings(plan)
             self.spec = parsing.changed(self.spec, gentle)
             if frozen := int(gentle.get("train.freeze_layers", 0)):
@@ -235,7 +238,12 @@ class Session:
             LoopSettings(seed=self.spec.seed, **self.spec.train.model_dump()),
             state,
             score=self.scorer,
-            save_model=self.publisher.save_model,
+            save_model=self._save_model,
             checkpoints=self.folder.checkpoints,
             context=self.context,
         )
+
+    def _save_model(self, folder: Path) -> None:
+        self.runner.path.save_model(self.start.model, folder)
+        if self.team.leads:
+            self.publisher.save_records(folder)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from itertools import chain
 
 import torch
+from torch import nn
 
 from tunery.actions.planning.data import TrainingData
-from tunery.engine import hardware, lora, weights
+from tunery.engine import four_bit, hardware, lora, placing, weights
 from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
+from tunery.presets.layouts import Layout
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.registry import TASKS
@@ -34,26 +36,29 @@ def new_start(
     torch.manual_seed(spec.seed)
     labels = task.labels_after(source, data.train)
     if task.keeps_head(source, data.train):
-        model = task.load(source, _weights_dtype(spec), trainable=True)
+        model = task.load(source, _loading_format(spec, source), trainable=True)
         context.warn(*_label_changes(known, found))
         if source.adapter is not None and spec.method == "full":
+            lora.round_base(model, source)
             lora.merge(model)
         if len(labels) > len(known):
             weights.add_labels(model.network, labels)
     else:
-        model = weights.load(source, task.kind, labels, _weights_dtype(spec), new_head=True)
+        model = weights.load(source, task.kind, labels, _loading_format(spec, source), new_head=True)
 
-    frozen = spec.method == "lora" or bool(spec.train.freeze_layers)
+    frozen = spec.method != "full" or bool(spec.train.freeze_layers)
     records = chain(data.train.records, data.held.records if data.held else ())
     context.warn(*task.objective.adapt(model, spec, records, frozen_embeddings=frozen))
-    if spec.method == "lora" and model.peft is None:
-        lora.attach_new(model, task.kind, spec.lora, source.revision)
+    if spec.method != "full" and model.peft is None:
+        shown = placing.layers_of(model.network) if _is_placed_by_layers(spec) else nn.Identity()
+        with placing.seeming(shown, lora.frozen_format(spec)):
+            lora.attach_new(model, task.kind, spec.lora, source.revision)
     _set_up(model, spec)
     return Start(model, labels, source.base, _identity(model, source))
 
 
 def resumed_start(task: Task, checkpoint: ModelSource, spec: TrainSpec) -> Start:
-    model = task.load(checkpoint, _weights_dtype(spec), trainable=True)
+    model = task.load(checkpoint, _loading_format(spec, checkpoint), trainable=True)
     _set_up(model, spec)
     return Start(model, task.labels_of(checkpoint), checkpoint.base, _identity(model, checkpoint))
 
@@ -62,10 +67,16 @@ def _identity(model: LoadedModel, source: ModelSource) -> str | None:
     return None if model.peft is None else model_identity(source.base)
 
 
-def _weights_dtype(spec: TrainSpec) -> torch.dtype:
-    """Frozen weights need no more bits than they are computed in. A head is trained, so it keeps all."""
-    halves = spec.method == "lora" and TASKS[spec.task or ""].writes
-    return hardware.DTYPES[spec.train.precision or "fp32"] if halves else torch.float32
+def _is_placed_by_layers(spec: TrainSpec) -> bool:
+    return spec.method == "qlora" or Layout.of(spec.parallel).pieces > 1
+
+
+def _loading_format(spec: TrainSpec, source: ModelSource) -> torch.dtype:
+    """In the format of its files a model is only mapped. A saved head, or a merge, needs all the bits."""
+    stored = source.config.dtype
+    needs_bits = source.adapter and (spec.method == "full" or not TASKS[spec.task or ""].predicts_tokens)
+    is_mapped = _is_placed_by_layers(spec) and stored in hardware.DTYPES.values() and not needs_bits
+    return stored if is_mapped else lora.frozen_format(spec)
 
 
 def _set_up(model: LoadedModel, spec: TrainSpec) -> None:
@@ -80,7 +91,12 @@ def _set_up(model: LoadedModel, spec: TrainSpec) -> None:
     if not TASKS[spec.task or ""].writes:
         # So that other programs cut a long text where training did.
         model.tokenizer.model_max_length = spec.train.max_length
-    model.network.to(spec.device)
+    if Layout.of(spec.parallel).pieces > 1:
+        return  # It reaches the device as it is divided.
+    if spec.method == "qlora":
+        four_bit.move_packed(model.network, torch.device(spec.device or "cpu"), lora.frozen_format(spec))
+    else:
+        model.network.to(spec.device)
 
 
 def _label_changes(known: list[str], found: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from tunery.actions.planning.data import TrainingData
 from tunery.engine import memory
 from tunery.engine.examples import Example, Examples
 from tunery.engine.source import open_source
+from tunery.engine.team import Team
 from tunery.engine.weights import LoadedModel
 from tunery.presets.models import locate
 from tunery.specs.context import Context
@@ -40,11 +41,11 @@ class Student:
 
 
 def attach_lessons(
-    student: Student, spec: RetrainSpec, data: TrainingData, store: Path, context: Context
+    student: Student, spec: RetrainSpec, data: TrainingData, store: Path, context: Context, team: Team
 ) -> dict[str, float]:
     """Returns the teacher's own scores on the held-out rows."""
     folder = store / _key(student, spec, data)
-    if not folder.is_dir():
+    if team.leads and not folder.is_dir():
         context.stage("Asking the teacher")
         teacher = _loaded_teacher(student, spec, data, context)
         runner = teacher.runner
@@ -52,6 +53,7 @@ def attach_lessons(
             _write_lessons(teacher, student, spec, partial, context)
             metrics = runner.score(runner.codec.encode(data.held, True)).metrics if data.held else {}
             (partial / _METRICS_FILE).write_text(json.dumps(metrics))
+    folder = team.leaders_folder(folder, spare=folder)
     student.examples.teach({file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")})
     return dict(json.loads((folder / _METRICS_FILE).read_text()))
 

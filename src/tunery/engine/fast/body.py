@@ -1,8 +1,9 @@
 """Runs a model's layers over a packed row. The last layer computes only the positions that are read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class Body(ABC):
 
     def __init__(self, base: Any) -> None:
         self.base = base
+        self.enter: Callable[..., Tensor] = lambda _, run, hidden: run(hidden)
+        """Given a layer, what computes it, and its input. A sharded layer is gathered here."""
 
     @property
     @abstractmethod
@@ -72,10 +75,10 @@ class Body(ABC):
             if kind not in prepared:
                 attend = attention_for(packed, read if thinned else everywhere, kind[1], hidden.device)
                 prepared[kind] = LayerInputs(attend, beside(hidden, read) if thinned else None, rotation)
+            run: Callable[[Tensor], Tensor] = partial(self.run_layer, layer, inputs=prepared[kind])
             if recompute and torch.is_grad_enabled():
-                hidden = checkpoint(self.run_layer, layer, hidden, prepared[kind], use_reentrant=False)
-            else:
-                hidden = self.run_layer(layer, hidden, prepared[kind])
+                run = partial(checkpoint, run, use_reentrant=False)
+            hidden = self.enter(layer, run, hidden)
         return self.finish(hidden).index_select(0, beside(hidden, order))
 
 

@@ -77,7 +77,7 @@ class Phi3(Mistral):
         self, attention: Any, hidden: Tensor, inputs: LayerInputs, norm: First
     ) -> list[Tensor]:
         (joined,) = project([attention.qkv_proj], hidden, first=norm)
-        narrow = attention.num_key_value_heads * attention.head_dim
+        narrow = joined.shape[1] // (attention.num_key_value_groups + 2)
         query, key, value = joined.split([joined.shape[1] - 2 * narrow, narrow, narrow], dim=1)
         return [inputs.needed(query), key, value]
 

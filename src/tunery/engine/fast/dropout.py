@@ -14,7 +14,7 @@ def rate_of(module: nn.Module | None) -> float:
 def dropout(values: Tensor, rate: float) -> Tensor:
     if not rate or values.device.type != "cpu":
         return F.dropout(values, rate)
-    return values * cpu_mask(values.shape, rate)
+    return (values * cpu_mask(values.shape, rate)).to(values.dtype)
 
 
 def cpu_mask(shape: torch.Size, rate: float) -> Tensor:

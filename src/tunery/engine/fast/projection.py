@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from tunery.engine.fast.dropout import rate_of
 from tunery.engine.fast.matmul import add_linear, apply_linear, linear
+from tunery.engine.four_bit import FourBitLinear
 
 First = Callable[..., Tensor] | None
 _ADAPTER = "default"
@@ -19,6 +20,15 @@ def project(layers: Sequence[Any], *inputs: Tensor, first: First = None) -> list
     `first` is a cheap step with no trained weights. Under LoRA it is done again in the backward pass,
     because its result is as large as anything that a layer keeps.
     """
+    outputs = _outputs(layers, inputs, first)
+    # A layer that several processes share has computed only a part of its sum.
+    return [
+        layer.combine(output) if "combine" in vars(layer) else output
+        for layer, output in zip(layers, outputs, strict=True)
+    ]
+
+
+def _outputs(layers: Sequence[Any], inputs: Sequence[Tensor], first: First) -> list[Tensor]:
     if not all(map(_is_plain_lora, layers)):
         shared = first(*inputs) if first else inputs[0]
         return [apply_linear(layer, shared) for layer in layers]
@@ -27,7 +37,7 @@ def project(layers: Sequence[Any], *inputs: Tensor, first: First = None) -> list
     with torch.autocast(device, enabled=False):
         down = torch.cat([layer.lora_A[_ADAPTER].weight for layer in layers]).to(dtype)
         ups = [(layer.lora_B[_ADAPTER].weight * layer.scaling[_ADAPTER]).to(dtype) for layer in layers]
-        frozen = [_weight_and_bias(layer.base_layer, dtype) for layer in layers]
+        frozen = [layer.base_layer for layer in layers]
         return list(_LoraLayers.apply(frozen, first, down, *ups, *inputs))
 
 
@@ -42,8 +52,8 @@ class _LoraLayers(torch.autograd.Function):
         ctx.frozen, ctx.first = frozen, first
         ctx.save_for_backward(down, narrow, *rest)
         return tuple(
-            linear(shared, weight, bias).addmm_(part, up.T)
-            for (weight, bias), up, part in zip(frozen, ups, _per_layer(narrow, ups), strict=True)
+            linear(shared, *_weight_and_bias(layer, down.dtype)).addmm_(part, up.T)
+            for layer, up, part in zip(frozen, ups, _per_layer(narrow, ups), strict=True)
         )
 
     @staticmethod
@@ -56,9 +66,9 @@ class _LoraLayers(torch.autograd.Function):
         grad_narrow = torch.cat([grad @ up for grad, up in zip(grads, ups, strict=True)], dim=1)
         grad_inputs: Sequence[Tensor | None] = [None] * len(inputs)
         if any(ctx.needs_input_grad[-len(inputs) :]):
-            weights = [weight.T for weight, _ in ctx.frozen]
-            grad_shared = linear(grads[0], weights[0])
-            for grad, weight in zip(grads[1:], weights[1:], strict=True):
+            weights = (_weight_and_bias(layer, down.dtype)[0].T for layer in ctx.frozen)
+            grad_shared = linear(grads[0], next(weights))
+            for grad, weight in zip(grads[1:], weights, strict=True):
                 add_linear(grad_shared, grad, weight)
             grad_shared = grad_shared.addmm_(grad_narrow, down).to(shared.dtype)
             grad_inputs = torch.autograd.grad(shared, inputs, grad_shared) if ctx.first else [grad_shared]
@@ -80,5 +90,8 @@ def _is_plain_lora(layer: Any) -> bool:
 
 
 def _weight_and_bias(layer: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
-    weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.T  # GPT-2 stores it transposed.
+    if isinstance(layer, FourBitLinear):
+        weight = layer.unpacked(dtype)
+    else:
+        weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.T  # GPT-2 transposes it.
     return weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype)

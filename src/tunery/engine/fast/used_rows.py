@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,9 +18,7 @@ from tunery.engine.examples import Example
 
 class UsedRows:
     def __init__(self, table: nn.Embedding, examples: Sequence[Example]) -> None:
-        used = np.zeros(table.num_embeddings, dtype=bool)
-        for example in examples:
-            used[example.ids] = True
+        used = _is_used(table, examples)
         slots = used.cumsum() - 1
         padding = table.padding_idx
         self.table = table
@@ -33,6 +32,17 @@ class UsedRows:
 
     def write_back(self) -> None:
         self.table.weight.data[self.ids] = self.rows.data
+
+
+def used_ids(table: nn.Embedding, examples: Sequence[Example]) -> Tensor:
+    return torch.from_numpy(np.flatnonzero(_is_used(table, examples))).to(table.weight.device)
+
+
+def _is_used(table: nn.Embedding, examples: Sequence[Example]) -> NDArray[np.bool_]:
+    used = np.zeros(table.num_embeddings, dtype=bool)
+    for example in examples:
+        used[example.ids] = True
+    return used
 
 
 def can_train_used_rows(network: Any) -> bool:

@@ -1,0 +1,43 @@
+"""What the processes of a team must settle, so that each can then plan and train as if alone."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tunery.actions.train import identity
+from tunery.actions.train.assignment import Assignment
+from tunery.engine.team import Team
+from tunery.presets.hardware import Hardware
+from tunery.specs.errors import InputError
+from tunery.specs.results import TrainResult
+from tunery.storage.run_folder import RunRecord
+
+
+def on_the_run(own: Assignment, team: Team) -> tuple[RunRecord, Path | None]:
+    """The leader's record, and its checkpoint where this process can read it."""
+    if team.size == 1:
+        return own.record, own.checkpoint
+    free = identity.free_settings(own.spec)
+    told = team.from_all((own.record.model_dump(mode="json"), free, own.checkpoint is not None))
+    records = [RunRecord.model_validate(record) for record, _, _ in told]
+    for rank, (record, (_, settings, _)) in enumerate(zip(records, told, strict=True)):
+        differing = [key for key, value in settings.items() if told[0][1][key] != value]
+        if differing or record.identity != records[0].identity:
+            how = f" with another {differing[0]}" if differing else identity.difference(records[0], record)
+            raise InputError(
+                f"Node {rank // team.local_size} was given a run{how} than node 0. "
+                "Give each the same data and settings, apart from parallel.node."
+            )
+    spare = own.folder.path / "leaders-checkpoint"
+    return records[0], team.leaders_folder(own.checkpoint or spare, spare) if told[0][2] else None
+
+
+def on_the_machine(own: Hardware, team: Team) -> Hardware:
+    """A node with the least of everything."""
+    told = team.from_all((own.cores * team.local_size, own.memory, own.gpu_memory, own.has_bf16))
+    cores, memory, gpu_memory, has_bf16 = map(min, zip(*told, strict=True))
+    return replace(own, cores=cores, memory=memory, gpu_memory=gpu_memory, has_bf16=has_bf16)
+
+
+def on_the_result(leaders: TrainResult | None, team: Team) -> TrainResult:
+    told = team.from_leader(leaders and leaders.model_dump(mode="json"))
+    return leaders or TrainResult.model_validate(told)

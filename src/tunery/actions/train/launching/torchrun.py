@@ -1,0 +1,95 @@
+"""torchrun, in a process that ends with the one that started it."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+
+from tunery.actions.train.launching.handover import FOLDER_VARIABLE
+from tunery.backends import processes
+from tunery.presets import machine
+from tunery.specs.train import TrainSpec
+
+_LOG_FILE = "torchrun.log"
+
+
+def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
+    options = spec.parallel
+    flags = {"nproc-per-node": spec.train.processes, "nnodes": options.nodes, "log-dir": folder / "logs"}
+    variables = {
+        FOLDER_VARIABLE: str(folder),
+        "OMP_NUM_THREADS": str(max(_cores(spec) // spec.train.processes, 1)),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path if path),
+        "PYTHONSAFEPATH": "1",
+    }
+    if options.rendezvous:
+        flags |= {"rdzv-backend": "static", "rdzv-endpoint": options.rendezvous, "node-rank": options.node}
+        flags["rdzv-conf"] = f"timeout={options.timeout}"
+    else:
+        # One machine's processes meet in a private file, and open no port to the network.
+        (meeting := folder / "rendezvous").unlink(missing_ok=True)
+        flags |= {"rdzv-backend": "c10d", "rdzv-endpoint": meeting, "rdzv-conf": "store_type=file"}
+        flags["local-addr"] = "127.0.0.1"
+        variables["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+    if re.match(r"localhost|127\.|\[::1\]", options.rendezvous or "localhost"):
+        variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), _loopback())
+    words = [f"--{name}={value}" for name, value in flags.items()]
+    with (folder / _LOG_FILE).open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", __name__, *words, "-m", f"{__package__}.rank"],
+            env=os.environ | variables,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C is for the supervisor, which lets the step be saved.
+        )
+
+
+def how(folder: Path) -> str:
+    """What torchrun saw of the first process to die, as words to put after "died"."""
+    found = re.search(r"failed \(exitcode: -(\d+)\) local_rank: (\d+)", _log(folder))
+    return f" (number {found[2]} on this machine, by signal {found[1]})" if found else ""
+
+
+def why_none_started(spec: TrainSpec, folder: Path) -> str:
+    options, log = spec.parallel, _log(folder)
+    if "EADDRINUSE" in log or "address already in use" in log.lower():
+        return f"The port of {options.rendezvous} is in use. Choose another for parallel.rendezvous."
+    if options.rendezvous and re.search(r"timed out|timeout", log, re.IGNORECASE):
+        return (
+            f"The {options.nodes} nodes did not all meet at {options.rendezvous} within {options.timeout} s. "
+            "Run the same command on each, with its own parallel.node, and see that they can reach node 0."
+        )
+    return f"torchrun could not start: {(log.strip().splitlines() or ['it was killed'])[-1]}"
+
+
+def _log(folder: Path) -> str:
+    return (folder / _LOG_FILE).read_text(errors="replace")
+
+
+def _cores(spec: TrainSpec) -> int:
+    return min(machine.usable_threads(), spec.hardware.cores or 1 << 30)
+
+
+def _loopback() -> str:
+    return next((name for _, name in socket.if_nameindex() if re.fullmatch(r"lo\d*", name)), "lo")
+
+
+def _end_with_the_supervisor() -> None:
+    while os.read(0, 1):
+        pass
+    processes.kill_descendants(psutil.Process())
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
+    from torch.distributed import run
+
+    run.main(sys.argv[1:])
+    os._exit(0)  # Quicker than unloading torch.

@@ -1,0 +1,75 @@
+"""Chooses the path of a run, and lays the model out over the team."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from tunery.engine import hardware, placing
+from tunery.engine.examples import Example
+from tunery.engine.fast.path import FastPath
+from tunery.engine.fast.self_check import checked_path
+from tunery.engine.lora import frozen_format
+from tunery.engine.objective import Objective
+from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.team import Team
+from tunery.presets.layouts import Layout
+from tunery.specs.errors import InputError
+from tunery.specs.train import TrainSpec
+
+_LAYERS_CHECKED = 2
+
+
+def path_for(
+    objective: Objective,
+    examples: Sequence[Example],
+    spec: TrainSpec,
+    team: Team,
+    warn: Callable[[str], None] | None,
+) -> ModelPath:
+    """With `warn`, the fast path is checked first. A resumed run keeps the path that it had."""
+    layout, is_fast = Layout.of(spec.parallel), spec.train.fast_path
+    if is_fast and warn:
+        checked = _first_layers(objective, spec) if layout.pieces > 1 else objective
+        path = checked_path(checked, examples, warn, training=True)
+        if team.size == 1:
+            return path
+        is_fast = not team.any(path.is_plain)[0]
+        del checked, path
+    if team.size == 1:
+        return FastPath(objective, examples) if is_fast else PlainPath(objective)
+    if layout.tensor > 1 and not is_fast:
+        raise InputError("parallel.tensor needs the fast path, which fails here. Set parallel.tensor=1.")
+
+    from tunery.engine.parallel.path import TeamPath
+    from tunery.engine.parallel.spread import Spread
+
+    spread = Spread(objective.network, layout, team, torch.device(spec.device or "cpu"))
+    if layout.pieces > 1:
+        halves = layout.shards > 1 and spec.method == "full" and spec.train.precision != "fp32"
+        gathers_as = hardware.DTYPES[spec.train.precision or ""] if halves else None
+        spread.divide(frozen_format(spec), gathers_as, in_four_bits=spec.method == "qlora")
+    inner = FastPath(objective, examples if layout.shards == 1 else ()) if is_fast else PlainPath(objective)
+    return TeamPath(inner, spread, examples)
+
+
+def _first_layers(objective: Objective, spec: TrainSpec) -> Objective:
+    """A model that must be divided is too large to check whole. Its tables are only read."""
+    network, device = objective.network, torch.device(spec.device or "cpu")
+    layers, tables = placing.layers_of(network), set(placing.tables_of(network))
+    kept = list(layers[:_LAYERS_CHECKED])
+    dropped = {weight for layer in layers if layer not in kept for weight in layer.parameters()}
+    adapters = {weight for name, weight in network.named_parameters() if ".lora_" in name}
+    copies: dict[int, Any] = {}
+    for weight in set(network.parameters()) - dropped:
+        values = weight.data.to(device, placing.format_for(weight, frozen_format(spec)))
+        # If these layers are frozen, there must still be gradients to compare.
+        is_trained = weight.requires_grad or spec.method == "full" or weight in adapters
+        copies[id(weight)] = nn.Parameter(values, is_trained and weight not in tables)
+    copies[id(layers)] = nn.ModuleList(copy.deepcopy(kept, copies))
+    small = copy.copy(objective)
+    small.network = copy.deepcopy(network, copies)
+    placing.move_buffers(small.network, device)
+    return small
