@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-curation bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-automl bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
 
 setup: $(STAMP)
 
@@ -40,6 +40,12 @@ $(PEER)/.installed: benchmarks/curation/peer-requirements.txt
 
 bench-curation: setup $(PEER)/.installed
 	$(BIN)/python -m benchmarks.curation --peer-python $(PEER)/bin/python $(ARGS)
+
+bench-parallel: setup
+	$(BIN)/python -m benchmarks.parallel $(ARGS)
+
+bench-pretraining: setup
+	$(BIN)/python -m benchmarks.pretraining $(ARGS)
 
 bench-quality: setup
 	$(BIN)/python -m benchmarks.quality $(ARGS)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from safetensors.torch import load_file
 import tunery
 from tests import runs, tiny
 from tests.parallel.members import Members
+from tests.pretraining import corpora
 from tests.runs import largest_difference
 from tests.toy_data import ANSWERS, CHAT, TEXT, TOKENS, records
 from tunery.actions.train.launching.handover import Failure
@@ -36,9 +38,7 @@ def together(members, tmp_path):
 
     def run(task, model, spec, layout, out=None, action="train", **options):
         out = out or tmp_path / f"team-{next(numbers)}"
-        size = 1
-        for axis in layout.values():
-            size *= axis
+        size = math.prod(layout.values())
         inputs = (records(task), model) if action == "train" else (model, records(task))
         answers = members.run(size, action, *inputs, out=out, spec=runs.QUICK | spec | layout, **options)
         for outcome, _ in answers:
@@ -96,6 +96,16 @@ def test_a_layout_computes_what_one_process_does(train, together, tiny_model, ta
         if (alone.folder / name).exists():
             ours, theirs = (json.loads((run.folder / name).read_text()) for run in (shared, alone))
             assert {**ours, "target_modules": 0} == {**theirs, "target_modules": 0}
+
+
+@pytest.mark.parametrize(("family", "layout"), [("gpt2", SHARDS | TENSOR), ("llama", DATA), ("bert", SHARDS)])
+def test_a_model_from_nothing_is_the_same_in_any_layout(members, tmp_path, family, layout):
+    spec, events = corpora.new(family) | EXACT | {"train.max_steps": 4}, []
+    alone = tunery.train(corpora.documents(), out=tmp_path / "alone", spec=spec, callbacks=[events.append])
+    size, out = math.prod(layout.values()), tmp_path / "shared"
+    (shared, theirs), *_ = members.run(size, "train", corpora.documents(), out=out, spec=spec | layout)
+    assert_alike(runs.Run(shared, theirs, out), runs.Run(alone, events, tmp_path / "alone"), 1e-4)
+    assert shared.samples == alone.samples
 
 
 @pytest.mark.parametrize("how", [FULL, LORA], ids=str)

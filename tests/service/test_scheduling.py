@@ -86,6 +86,24 @@ def test_gpus_never_overlap_and_a_job_for_the_cpu_goes_by(bench):
     assert (successor.job, successor.launch.gpus) == (jobs[5], workers[jobs[3]].launch.gpus)
 
 
+def test_a_job_gets_a_gpu_for_each_process_and_is_not_overtaken(bench, acme):
+    bench.backend.resize(gpus=["0", "1", "2"], memory_bytes=100 * GB)
+    acme.submit()
+    (small,) = bench.schedule()
+    wide = acme.submit(spec={"train.processes": 3})
+    other = bench.org("other", gpus=2)
+    bench.sql("UPDATE orgs SET usage = 1e6, usage_at = :now WHERE name = 'other'", now=time.time())
+    too_wide = other.submit(spec={"train.processes": 8})
+    assert bench.schedule() == []
+    assert acme.job(wide)["waiting_for"] == "The next job needs 3 GPUs, some of which running jobs hold."
+    small.succeed()
+    (worker,) = bench.schedule()
+    assert (worker.job, list(worker.launch.gpus)) == (wide, ["0", "1", "2"])
+    worker.succeed()
+    (worker,) = bench.schedule()  # It starts, and so can say that it asks for too many.
+    assert (worker.job, len(worker.launch.gpus)) == (too_wide, 2)
+
+
 def test_a_job_whose_plan_does_not_fit_waits_and_is_not_overtaken(bench, acme):
     bench.backend.resize(memory_bytes=10 * GB)
     acme.submit()

@@ -108,4 +108,6 @@ def test_vllm_gets_the_adapters_and_the_template_of_their_training(vllm, train, 
     assert words.endswith(
         f"--max-lora-rank 16 --chat-template {folder}/chat_template.jinja --lora-modules a={folder}"
     )
+    rounded = train(CHAT, BRIEF | {"method": "qlora", "train.max_steps": 1}).folder
+    assert "would not round its base" in runs.command("serve", rounded, "--engine", "vllm").stderr
     assert "one chat model" in runs.command("serve", made(TEXT), "--engine", "vllm").stderr

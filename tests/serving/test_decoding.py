@@ -118,6 +118,13 @@ def test_an_adapter_that_is_more_than_a_sum_is_merged(tiny_model, tmp_path):
         assert replies_of(served, ["dora"], [row])[0] == [predicted(tmp_path, row)] != [predicted(base, row)]
 
 
+def test_a_four_bit_adapter_does_not_share_an_unrounded_base(tiny_model, train):
+    folder, row = train(CHAT, BRIEF | {"method": "qlora"}).folder, conversation(("user", "the cat"))
+    with Served(f"base={tiny_model('llama')}", f"rounded={folder}") as served:
+        assert served.model("base").engine is not served.model("rounded").engine
+        assert replies_of(served, ["rounded"], [row])[0] == [predicted(folder, row)]
+
+
 def test_a_model_whose_shared_steps_are_wrong_takes_the_plain_ones(tiny_model, monkeypatch, caplog):
     monkeypatch.setattr("tunery.engine.fast.decoders.Llama.finish", lambda _, hidden: hidden)
     row = conversation(("user", "the cat"))

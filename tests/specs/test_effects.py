@@ -110,7 +110,6 @@ TESTED_BELOW = {
     "device",
     "fast_path",
     "train.activation_checkpointing",
-    "train.processes",
     "data.columns",
 }
 TESTED_WITH_THEIR_AREA = {
@@ -134,6 +133,8 @@ TESTED_WITH_THEIR_AREA = {
     *(f"automl.{name}" for name in ("algorithm", "trials", "time", "metric", "space", "models", "parallel")),
     *(f"automl.{name}" for name in ("max_latency_ms", "max_size_mb", "reduction", "rungs")),
     *("format", "max_drop", "max_difference", "int8.method", "int8.rows"),
+    *(f"parallel.{name}" for name in ("data", "shards", "tensor", "nodes", "node", "rendezvous")),
+    *("train.processes", "parallel.timeout", "parallel.restarts"),
     *("qa.unanswerable", "eval.split", "examples", "render"),
 }
 
@@ -206,11 +207,9 @@ def test_model_can_be_named_in_the_spec(tiny_model, tmp_path):
     assert "pre_classifier.weight" in runs.weights_in(tmp_path)
 
 
-def test_device_and_processes_refuse_what_is_not_there(train):
+def test_a_device_that_is_not_there_is_refused(train):
     with pytest.raises(tunery.InputError, match="no device 'cuda:63'"):
         train(TEXT, {"device": "cuda:63"})
-    with pytest.raises(tunery.InputError, match=r"train\.processes cannot be 2"):
-        train(TEXT, {"train.processes": 2})
 
 
 @pytest.mark.parametrize("fast", [True, False])

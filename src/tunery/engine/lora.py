@@ -66,7 +66,7 @@ def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) ->
 
 def round_base(model: LoadedModel, source: ModelSource) -> None:
     """A QLoRA adapter has learnt to make up for its base's rounding, and was scored with it."""
-    if source.info and source.info.spec.get("method") == "qlora":
+    if source.info and source.is_four_bit:
         spec = parsing.from_stored(TrainSpec, source.info.spec)
         four_bit.round_as_trained(model.network, frozen_format(spec))
 

@@ -35,6 +35,11 @@ class ModelSource:
     def causal(self) -> bool:
         return is_causal(self.config)
 
+    @property
+    def is_four_bit(self) -> bool:
+        """Whether it is an adapter that was trained on a rounded base."""
+        return bool(self.adapter and self.info and self.info.is_four_bit)
+
     @cached_property
     def architecture(self) -> Architecture:
         # Each family has its own names for the sizes, and its config class knows the common ones.

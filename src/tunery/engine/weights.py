@@ -35,8 +35,12 @@ class LoadedModel:
         self.tokenizer.save_pretrained(folder)
 
 
+@dataclass(frozen=True)
 class NewSource(ModelSource):
     """A model that has no weights yet, and no files. `load` draws them from torch's generator."""
+
+    drawn: Path | None = None
+    """Where another process has put them, if one has."""
 
 
 def supports(source: ModelSource, kind: str) -> bool:
@@ -48,7 +52,12 @@ def load(
 ) -> LoadedModel:
     """`kind` completes the name AutoModelFor…; `labels` are those of the head to load or to make."""
     if isinstance(source, NewSource):
-        made = getattr(transformers, f"AutoModelFor{kind}").from_config(source.config, dtype=dtype)
+        maker = getattr(transformers, f"AutoModelFor{kind}")
+        made = (
+            maker.from_pretrained(source.drawn, config=source.config, dtype=dtype, use_kernels=False)
+            if source.drawn
+            else maker.from_config(source.config, dtype=dtype)
+        )
         return LoadedModel(made.eval(), source.tokenizer, [], body_was_renamed=False)
     with explained(source.base):
         network, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(

@@ -32,6 +32,10 @@ def usable_threads() -> int:
     return int(limit) if limit.isdecimal() and int(limit) else usable_cores()
 
 
+def is_under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
 def free_memory(root: Path = _ROOT) -> int:
     free, own = psutil.virtual_memory().available, psutil.Process().memory_info()
     if (granted := granted_memory()) is not None:

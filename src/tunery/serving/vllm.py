@@ -115,6 +115,11 @@ def _named(source: Source) -> _Named:
     model = locate(given)
     if not Path(model).is_dir() or (base := model_files.base_of_adapter(Path(model))) is None:
         return _Named(source.name, model, model, None, preset_for(given))
+    if (info := read_info(model)) and info.is_four_bit:
+        raise InputError(
+            f"{source.name} is a QLoRA adapter, and vLLM would not round its base as training did. Merge it "
+            "with `tunery export --format hf`, or use --engine tunery."
+        )
     base = locate(str(Path(model, base)) if base == model_files.BUNDLED_BASE else base)
     return _Named(
         source.name, model, base, hub.read_json(model, "adapter_config.json", None), preset_for(base)

@@ -59,6 +59,10 @@ class ModelInfo(Document):
     teacher_identity: str | None = None
     export: ExportInfo | None = None
 
+    @property
+    def is_four_bit(self) -> bool:
+        return self.spec.get("method") == "qlora"
+
     def weight_files(self, folder: Path) -> list[Path]:
         return list(folder.glob(f"{self.export.file}*" if self.export else "*.safetensors"))
 

@@ -11,6 +11,7 @@ from tunery.actions.pretraining.checks import starts_from_nothing
 from tunery.actions.pretraining.designing import design
 from tunery.data.language import foreign_language
 from tunery.engine.source import ModelSource, open_source
+from tunery.engine.team import Team
 from tunery.presets.alternatives import what_would_fit
 from tunery.presets.architecture import Architecture
 from tunery.presets.catalogue import Preset, preset_for
@@ -37,11 +38,17 @@ class Planned:
     measurer: Measurer
 
 
-def make_plan(asked: TrainSpec, data: TrainingData, hardware: Hardware, warn: Callable[..., None]) -> Planned:
+def make_plan(
+    asked: TrainSpec,
+    data: TrainingData,
+    hardware: Hardware,
+    warn: Callable[..., None],
+    team: Team | None = None,
+) -> Planned:
     task, language = data.train.task, foreign_language(data.train)
     sample = Sample.of(data.train, _ROWS_MEASURED, _CHARACTERS_MEASURED)
     if starts_from_nothing(asked, data.train):
-        return Planned(*design(asked, data, sample, hardware, warn))
+        return Planned(*design(asked, data, sample, hardware, warn, team or Team()))
     *better, last = [asked.model] if asked.model else default_models(task, hardware.gpu_memory, not language)
     passed_over = []
     for name in [*better, last]:
@@ -119,6 +126,7 @@ def _plan_for(
             preset,
             has_head=task.is_done_by(source),
             is_adapter=source.adapter is not None,
+            is_four_bit=source.is_four_bit,
             earlier_length=inherited.get("train.max_length") or 0,
         )
         if source.adapter and spec.method != "full":

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import transformers
-from torch import distributed
 
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.forecast import forecast
@@ -17,6 +16,7 @@ from tunery.actions.pretraining import tokenizers
 from tunery.actions.pretraining.checks import with_family
 from tunery.data.dataset import Dataset
 from tunery.engine.source import ModelSource
+from tunery.engine.team import Team
 from tunery.engine.weights import NewSource
 from tunery.presets import corpus_recipes, recipes, shapes
 from tunery.presets.architecture import Architecture
@@ -35,7 +35,12 @@ _FEWEST_STEPS, _EVALUATIONS = 10, 4
 
 
 def design(
-    asked: TrainSpec, data: TrainingData, sample: Sample, hardware: Hardware, warn: Callable[..., None]
+    asked: TrainSpec,
+    data: TrainingData,
+    sample: Sample,
+    hardware: Hardware,
+    warn: Callable[..., None],
+    team: Team,
 ) -> tuple[Plan, ModelSource, Measurer]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -50,7 +55,7 @@ def design(
     if length := spec.train.max_length:
         spec = parsing.filled(spec, {"architecture.context": length})
     measurer = Measurer(sample, tokenizer, spec.architecture.family != "bert", spec)
-    plan = _Designer(spec, len(tokenizer), measurer, data, hardware).plan()
+    plan = _Designer(spec, len(tokenizer), measurer, data, hardware, team).plan()
     shape, model = plan.spec.architecture, plan.run.model
     plan.reasons = _reasons(asked, plan) | plan.reasons
     warn(*measurer.unknown_token_warnings("the tokenizer"))
@@ -88,6 +93,8 @@ class _Designer:
     measurer: Measurer
     data: TrainingData
     hardware: Hardware
+    team: Team
+    """Each member times its own device, and all must choose alike."""
 
     @cached_property
     def tokens(self) -> float:
@@ -144,10 +151,7 @@ class _Designer:
             return forecast(changed, self.data, self.hardware, _PROBE_SECONDS).seconds
 
         whole = forecast_for(1)
-        share = [1 + (seconds - whole) / (forecast_for(2) - whole)]
-        if distributed.is_available() and distributed.is_initialized():
-            distributed.broadcast_object_list(share)  # Each process has timed its own device.
-        return share[0]
+        return min(self.team.from_all(1 + (seconds - whole) / (forecast_for(2) - whole)))
 
     def _cut_to(self, plan: Plan, share: float) -> Plan:
         if share >= 1:

@@ -9,6 +9,7 @@ from tunery.actions.planning.choices import make_plan, overruled
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.forecast import forecast
 from tunery.engine.source import ModelSource
+from tunery.engine.team import Team
 from tunery.presets import fitting
 from tunery.presets.alternatives import what_would_fit
 from tunery.presets.hardware import Hardware, gigabytes
@@ -27,9 +28,9 @@ _SPLIT, _RECOMPUTE = "train.micro_batch_tokens", "train.activation_checkpointing
 
 
 def plan_and_announce(
-    asked: TrainSpec, data: TrainingData, machine: Hardware, out: Path, context: Context
+    asked: TrainSpec, data: TrainingData, machine: Hardware, out: Path, context: Context, team: Team
 ) -> tuple[Plan, ModelSource]:
-    planned = make_plan(asked, data, machine, context.warn)
+    planned = make_plan(asked, data, machine, context.warn, team)
     if isinstance(planned.source, Unavailable):
         raise planned.source
     context.warn(*overruled(asked, planned.plan.spec))

@@ -15,7 +15,7 @@ from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
 from tunery.actions.train.scoring import Scorer
 from tunery.actions.train.sharing import SharedWork
-from tunery.actions.train.spreading import path_for
+from tunery.actions.train.spreading import mappable, path_for
 from tunery.actions.train.start import Start, new_start, resumed_start
 from tunery.actions.train.teaching import Student, attach_lessons
 from tunery.engine import hardware, weights
@@ -98,7 +98,9 @@ class Session:
     def _begin(self, asked: TrainSpec, machine: Hardware) -> Loop:
         context, task = self.context, self.task
         context.warn(*self.data.warnings, *without_effect(asked, task.name))
-        plan, source = planning.plan_and_announce(asked, self.data, machine, self.folder.path, context)
+        plan, source = planning.plan_and_announce(
+            asked, self.data, machine, self.folder.path, context, self.team
+        )
         self.folder.require_apart_from(source.base)
         if teacher := getattr(asked, "teacher", None):
             self.folder.require_apart_from(open_source(teacher).base)
@@ -106,7 +108,8 @@ class Session:
         if self.metric is None:
             require_metric(self.spec.train.best_metric, task.facts.metrics)
         context.stage("Loading the model")
-        self.start = new_start(task, source, self.spec, self.data, context)
+        with mappable(source, task.kind, self.spec, self.team) as source:
+            self.start = new_start(task, source, self.spec, self.data, context)
         self._prepare(check=True)
         is_fast = not self.runner.path.is_plain
         self.spec = planning.refitted(plan, is_fast, len(longest_of(self.examples)), machine, context)

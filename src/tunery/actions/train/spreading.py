@@ -1,25 +1,44 @@
 """Chooses the path of a run, and lays the model out over the team."""
 
 import copy
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from tunery.engine import hardware, placing
+from tunery.engine import hardware, placing, weights
 from tunery.engine.examples import Example
 from tunery.engine.fast.path import FastPath
 from tunery.engine.fast.self_check import checked_path
 from tunery.engine.lora import frozen_format
 from tunery.engine.objective import Objective
 from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.source import ModelSource
 from tunery.engine.team import Team
 from tunery.presets.layouts import Layout
 from tunery.specs.errors import InputError
 from tunery.specs.train import TrainSpec
 
 _LAYERS_CHECKED = 2
+
+
+@contextmanager
+def mappable(source: ModelSource, kind: str, spec: TrainSpec, team: Team) -> Iterator[ModelSource]:
+    """A new model that is to be divided is drawn once on each node, into files that all there can map."""
+    if not isinstance(source, weights.NewSource) or Layout.of(spec.parallel).pieces == 1:
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="tunery-new-") as own:
+        if team.local_rank == 0:
+            torch.manual_seed(spec.seed)
+            weights.load(source, kind, [], torch.float32, new_head=False).network.save_pretrained(own)
+        yield replace(source, drawn=Path(team.from_all(own)[team.rank - team.local_rank]))
+        team.wait()
 
 
 def path_for(

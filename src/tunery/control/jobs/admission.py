@@ -103,16 +103,14 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
 
     gpus: list[str] = []
     if job.wants_gpu and capacity.gpus and quotas.gpus != 0:
-        gpus = holdings.free_gpus(here, capacity)[:1]
-        is_at_quota = quotas.gpus is not None and holdings.gpus_of(held, org_id) >= quotas.gpus
-        if is_at_quota or not gpus:
-            if (
-                job := tx.execute(ready.where(~jobs.c.wants_gpu, jobs.c.action.not_in(_LEADERS))).first()
-            ) is None:
-                quota = f"The organisation's quota is {count(quotas.gpus or 0, 'GPU')}."
-                return _Wait(quota if is_at_quota else "Every GPU is in use.")
-            gpus = []
-    memory = holdings.BESIDE_A_GPU_BYTES if gpus else job.memory_bytes or _PLANNING_BYTES
+        found = _gpus_for(job, quotas.gpus, held, pool, capacity)
+        if not isinstance(found, _Wait):
+            gpus = found
+        elif (
+            job := tx.execute(ready.where(~jobs.c.wants_gpu, jobs.c.action.not_in(_LEADERS))).first()
+        ) is None:
+            return found
+    memory = holdings.BESIDE_A_GPU_BYTES * len(gpus) or job.memory_bytes or _PLANNING_BYTES
     memory = min(memory, capacity.memory_bytes)
     if holdings.memory_of([one for one in here if not one.is_job]) + memory > capacity.memory_bytes:
         # Replicas do not end by themselves, so keeping the machine for this job would stop all others.
@@ -122,6 +120,23 @@ def _choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Star
             f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True, True
         )
     return _Start(job, gpus, memory)
+
+
+def _gpus_for(
+    job: Row, quota: int | None, held: Sequence[Row], pool: str, capacity: Capacity
+) -> list[str] | _Wait:
+    """One for each process. A job that asks for more than it can ever have says so itself when it starts."""
+    asked = job.spec.get("train", {}).get("processes", 1)
+    wanted, here = min(asked, len(capacity.gpus), quota or asked), holdings.on(held, pool)
+    if quota is not None and holdings.gpus_of(held, job.org_id) + wanted > quota:
+        return _Wait(f"The organisation's quota is {count(quota, 'GPU')}.")
+    if len(free := holdings.free_gpus(here, capacity)) >= wanted:
+        return free[:wanted]
+    if wanted == 1:
+        return _Wait("Every GPU is in use.")
+    if len(holdings.free_gpus([one for one in here if not one.is_job], capacity)) < wanted:
+        return _Wait(f"The next job needs {wanted} GPUs, some of which deployments hold.")
+    return _Wait(f"The next job needs {wanted} GPUs, some of which running jobs hold.", True, True)
 
 
 def _no_room_to_lead(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> _Wait | None:

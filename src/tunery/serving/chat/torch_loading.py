@@ -92,7 +92,7 @@ def _room(
 
 def _shareable_adapter(source: ModelSource) -> adapters.Adapter | None:
     file = Path(source.name, adapters.FILE)
-    if not (source.adapter and PackedDecoder.suits(source.config) and file.is_file()):
+    if source.is_four_bit or not (source.adapter and PackedDecoder.suits(source.config) and file.is_file()):
         return None
     with explained(source.name):
         return adapters.Adapter.read(file, source.adapter)

@@ -5,6 +5,7 @@ import os
 from tunery.actions.train.assignment import Assignment
 from tunery.presets import machine
 from tunery.presets.layouts import processes_of, require_possible
+from tunery.presets.machine import is_under_torchrun
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, count
@@ -34,10 +35,6 @@ def checked(spec: TrainSpec) -> TrainSpec:
 
 def writes_the_model(spec: TrainSpec) -> bool:
     return os.environ["RANK"] == "0" if is_under_torchrun() else spec.parallel.node == 0
-
-
-def is_under_torchrun() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 def train(assignment: Assignment, context: Context) -> TrainResult:

@@ -1,13 +1,10 @@
 """What a supervisor and the processes of its own node tell each other. Only they hold the key."""
 
-import mmap
 import pickle
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO, Any
-
-import numpy as np
 
 from tunery.actions.train.assignment import Assignment
 from tunery.specs import errors
@@ -79,6 +76,4 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Spool):
             return Spool.lent, (path := next(self._spools), value.lend(path))
-        if isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap):
-            return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape)
         return NotImplemented
