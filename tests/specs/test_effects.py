@@ -135,6 +135,13 @@ TESTED_WITH_THEIR_AREA = {
     *("format", "max_drop", "max_difference", "int8.method", "int8.rows"),
     *(f"parallel.{name}" for name in ("data", "shards", "tensor", "nodes", "node", "rendezvous")),
     *("train.processes", "parallel.timeout", "parallel.restarts"),
+    *(f"architecture.{name}" for name in ("family", "layers", "heads", "key_heads", "width", "feed_forward")),
+    *(f"architecture.{name}" for name in ("context", "parameters", "time")),
+    *("tokenizer.vocabulary", "tokenizer.lowercase", "tokenizer.source", "masking.share"),
+    *("documents", "stages", "skip", "processes", "ray.address", "masking.kinds", "overlap.words"),
+    *("language.keep", "language.min_probability", "quality.min_words", "quality.min_letters"),
+    *(f"repetition.{name}" for name in ("lines", "passages", "phrase")),
+    *(f"duplicates.{name}" for name in ("threshold", "shingle_words", "conflicts")),
     *("qa.unanswerable", "eval.split", "examples", "render"),
 }
 
