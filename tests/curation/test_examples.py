@@ -44,6 +44,18 @@ def test_a_near_copy_with_another_label_or_pair_is_no_copy(curate):
     assert curate(pairs).kept == pairs[:2]
 
 
+def test_examples_that_differ_in_a_sign_are_no_copies(curate):
+    rows = [exchange(*pair) for pair in (("2+2?", "4"), ("2*2?", "4"), ("x?", "5"), ("x?", "-5"))]
+    assert curate([*rows, exchange("2+2", "4.")]).kept == rows
+
+
+def test_columns_that_are_not_written_are_named(curate):
+    assert curate([{"id": 1, "text": "Hi", "label": "a"}]).warns("and not 'id'")
+    assert curate([{"text": "Hi", "b": prose(0)}], {"data.columns.text": "b"}).warns("'text' is replaced")
+    row = {"instruction": "Add", "input": "1, 2", "output": "3", "history": [["Hi", "Hello"]]}
+    assert not curate([row]).result.warnings
+
+
 def test_a_shared_prompt_or_context_makes_no_copies(curate):
     long = prose(0, 400)
     rows = [

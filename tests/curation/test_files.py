@@ -97,13 +97,18 @@ def test_nothing_is_overwritten_unasked_and_no_input_ever(tmp_path):
     result = tunery.curate(source, out=tmp_path / "b.jsonl")
     report = json.loads((tmp_path / "b.curation.json").read_text())
     assert (report["format_version"], report["stages"]) == (1, result.model_dump()["stages"])
-    write_all(tmp_path, {"mine/notes.txt": "x", "c.removed.jsonl": "x"})
+    write_all(tmp_path, {"mine/notes.txt": "x", "c.removed.jsonl": "x", "own/data.jsonl": "x"})
     for data, out, options, message in (
         (source, "b.jsonl", {}, "--overwrite"),
         (source, "c.jsonl", {}, "--overwrite"),
         (source, "a.jsonl", {"overwrite": True}, "is the input"),
         (corpus(3), "a.jsonl", {"overwrite": True, "eval": source}, "is the input"),
         (tmp_path / "b.removed.jsonl", "b.jsonl", {"overwrite": True}, "is the input"),
+        (tmp_path, "a.jsonl", {"overwrite": True}, "replace the input"),
+        (tmp_path / "own", "own", {"overwrite": True}, "replace the input"),
+        (tmp_path / "own/data.jsonl", "own", {"overwrite": True, "model": "x/y"}, "replace the input"),
+        (source, "b.csv", {}, "may belong to b.jsonl"),
+        (source, "d.conll", {}, "Only tagged words"),
         (source, "mine", {"overwrite": True}, "holds other files"),
         (source, "b.jsnl", {}, "Did you mean '.jsonl'"),
         (source, "a.jsonl/x", {}, "no writable folder"),

@@ -13,6 +13,7 @@ FOUND = {
     "phone": [
         *("+1 (415) 555-0132", "+442079460958", "+49 30 901820", "(415) 555-0132", "415.555.0132"),
         *("1-800-555-0199", "020 7946 0958", "06 12 34 56 78", "555-123-4567"),
+        *("415 555 0132", "(415)-555-0132", "+1\xa0415\u2011555\u20110132"),
     ],
     "card": ["4111 1111 1111 1111", "5500-0000-0000-0004", "378282246310005", "3782 822463 10005"],
     "account": [
@@ -54,6 +55,12 @@ def test_is_masked_wherever_it_stands(kind, secret):
         ("password: hunter22", "password: [KEY]"),
         ("postgres://me:s3cret@db.example.org/x", "postgres://me:[KEY]@db.example.org/x"),
         ("Authorization: Bearer " + "ab12" * 8, "Authorization: Bearer [KEY]"),
+        ("2024 4111 1111 1111 1111", "2024 [CARD]"),
+        ("DE89370400440532013000 GB82WEST12345698765432", "[ACCOUNT] [ACCOUNT]"),
+        ("7,078-05-1120,415-555-0132/415-555-0133", "7,[ACCOUNT],[PHONE]/[PHONE]"),
+        ('{"phone": "4155550132", "password": "a1&b.c?d"}', '{"phone": "[PHONE]", "password": "[KEY]"}'),
+        ("password=Tr0ub4dor&3&page=2 IP:2001:db8::1", "password=[KEY]&page=2 IP:[IP]"),
+        ("http://localhost:8080?to=ann@example.gift", "http://localhost:8080?to=[EMAIL]"),
         ("http://203.0.113.7:8080/", "http://[IP]:8080/"),
     ],
 )
@@ -69,6 +76,7 @@ def test_words_before_it_tell_what_it_is(text, expected):
         "version 1.2.3.4, 127.0.0.1, 0.0.0.0, 999.1.1.1, 1.2.3.4.5, netmask 255.255.255.0",
         "1,234,567,890 people, 1 000 000 000, pi 3.4111111111111111, +12.3456789012, order 4155550132",
         "logo@2x.png, @handle, a @ b.com, x[1::2], std::vector, face::add, 100 200 3000",
+        "4.2.1.3 Scope: q@k.transpose(0, 1), git@example.org:a/b, Chrome/120.0.0.0, +37.7749 122.4194",
         "token = tokenizer.encode(text), password = get_password2(), the task-oriented-dialogue-system-2",
     ],
 )
@@ -147,11 +155,12 @@ def test_any_answer_keeps_its_plain_words():
 def test_calls_of_tools_are_masked_and_labels_are_not(curate):
     row = exchange("Mail ann@example.org", "Done")
     call = {"type": "function", "function": {"name": "mail", "arguments": {"to": ["ann@example.org"]}}}
+    call["function"]["arguments"] |= {"home_phone": "4155550132", "password": "hunter22", "text": "1234567"}
     row["messages"][1]["tool_calls"] = [call]
     [kept] = curate([row]).kept
     assert kept["messages"][1]["tool_calls"][0]["function"] == {
         "name": "mail",
-        "arguments": {"to": ["[EMAIL]"]},
+        "arguments": {"to": ["[EMAIL]"], "home_phone": "[PHONE]", "password": "[KEY]", "text": "1234567"},
     }
     row = {"text": "From ann@example.org", "label": "help@example.org"}
     assert curate([row]).kept == [{"text": "From [EMAIL]", "label": "help@example.org"}]

@@ -36,6 +36,12 @@ def test_only_pages_are_taken_for_html(curate):
     assert (run.result.stages[0].name, run.result.stages[0].changed) == ("html", 1)
 
 
+def test_markdown_that_opens_with_a_tag_is_no_page():
+    assert not pages.is_page('<p align="center">Logo</p>\n\n# Title\n\nIf a<b, stop.')
+    for page in ("\ufeff<html>One", "<script>x()</script>One", "<p>One</p><script>\n# x\n</script>"):
+        assert pages.is_page(page) and pages.text_of(page) == "One"
+
+
 @pytest.mark.parametrize("text", ["It’s a café, señor — “yes”", "déjà vu à Paris", "Привет, мир", CHINESE])
 @pytest.mark.parametrize("codec", ["latin-1", "sloppy-cp1252"])
 def test_a_wrong_decoding_is_undone_and_clean_text_stays(text, codec):
@@ -48,6 +54,7 @@ def test_a_wrong_decoding_is_undone_and_clean_text_stays(text, codec):
 def test_controls_go_and_accents_are_composed():
     assert repaired("\x1b[31mred\x1b[0m\x07\r\n\tx &amp; y") == "red\n\tx &amp; y"
     assert repaired("cafe\u0301 ﬁsh\ufeff") == "café fish"
+    assert repaired("one\x0btwo\x1fthree") == "one\ntwo three"
 
 
 def test_words_are_those_of_a_plain_split():
@@ -128,6 +135,11 @@ def test_short_documents_lower_the_minimum_and_a_heavy_loss_is_told(curate):
     assert curate(texts).texts == texts
     run = curate(texts, {"quality.min_words": 50})
     assert run.warns("No row was kept") and run.warns("quality stage removed 100%")
+
+
+def test_a_script_without_spaces_is_not_too_short(curate):
+    thai = "เช้าวันนี้ชาวประมงออกจากท่าเรือก่อนพระอาทิตย์ขึ้น"
+    assert curate([thai, thai[:10]], {"stages": "quality", "quality.min_words": 5}).texts == [thai]
 
 
 def test_the_first_copy_stays_and_the_others_name_it(curate, small_chunks):

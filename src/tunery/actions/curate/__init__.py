@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.curation import CurateResult, CurateSpec
 from tunery.specs.errors import InputError, Interrupted, TuneryError, count
+from tunery.specs.registry import TOKEN_CLASSIFICATION
 from tunery.storage.files import is_disk_full
 
 _PROCESS_BYTES, _ROW_BYTES = 350 << 20, 100
@@ -84,7 +86,7 @@ class _Run:
     def curate(self, destination: Destination, tokenizing: Tokenizing | None) -> CurateResult:
         context = self._context
         context.stage("Reading and examining")
-        read = intake.read(self._inputs.data, self._asked, self._begin)
+        read = intake.read(self._inputs.data, self._asked, partial(self._begin, destination))
         self._pieces.wait()
         context.warn(*read.warnings)
         spec, rows = self._examiner.spec, self._pieces.rows
@@ -130,7 +132,9 @@ class _Run:
         destination.take(staged)
         return result
 
-    def _begin(self, task: str, has_pairs: bool) -> intake.Receiver:
+    def _begin(self, destination: Destination, task: str, has_pairs: bool) -> intake.Receiver:
+        if destination.data.suffix.lower() == ".conll" and task != TOKEN_CLASSIFICATION:
+            raise InputError("Only tagged words can be written as CoNLL. Write a .jsonl file instead.")
         has_eval, evaluation = _has_eval(self._asked, self._inputs), None
         spec = settings.settled(self._asked, task, has_eval)
         self._context.warn(*settings.without_effect(self._asked, spec, task, has_eval))

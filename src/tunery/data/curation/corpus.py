@@ -27,6 +27,8 @@ def builder(request: Request, columns: Columns) -> Callable[[Row], Record] | Non
         return None
     # The folders of a corpus are no labels, and its files' ids name them.
     replaced = {column, *column.split(" + "), "text", *(["label"] if request.rows.format == "folder" else [])}
+    if "text" in request.rows.names and "text" not in column.split(" + "):
+        request.report.warn(f"the column 'text' is replaced by {quoted(column)}. To keep it, rename it.")
 
     def build(row: Row) -> Record:
         text = as_text(columns.view(row).get(column), "text")

@@ -61,8 +61,12 @@ class Destination:
             format_of(self.out)
         if self.is_file and self.has_shards:
             raise InputError(f"Token shards are a folder, and {self.out} names a file. Leave out its ending.")
+        for source in sources:
+            self._require_apart_from(source)
         if not self.is_file:
             self._require_own_folder(overwrite)
+        elif not overwrite:
+            self._require_own_report()
         # What an earlier run left beside its records may go, once the records have.
         is_earlier_run = overwrite or os.path.exists(self.report)  # noqa: PTH110
         for source in sources:
@@ -83,6 +87,29 @@ class Destination:
         for path in sorted(staged.iterdir(), key=lambda path: path.name == self.data.name):
             path.replace(self.folder / path.name)
         files.sync(self.data)
+
+    def _require_apart_from(self, source: object) -> None:
+        if not isinstance(source, str | os.PathLike) or not os.path.exists(os.path.expanduser(source)):  # noqa: PTH110, PTH111
+            return
+        read, out = Path(source).expanduser().resolve(), Path(os.path.realpath(self.out))
+        if self.is_file:
+            # A file with no report beside it is one of the folder's own, and no earlier output.
+            has, has_report, has_work = map(os.path.exists, (out, self.report, self.work))
+            is_lost = read in out.parents and has and not has_report and not has_work
+        else:
+            is_lost = read == out or (read.parent == out and self._is_own(read.name))
+        if is_lost:
+            raise InputError(f"Writing {self.out} would replace the input. Choose another --out.")
+
+    def _require_own_report(self) -> None:
+        """X.csv and X.jsonl have the same two files beside them."""
+        others = (self.folder / f"{self._stem}{ending}" for ending in FORMATS)
+        other = next((path for path in others if path != self.out and os.path.exists(path)), None)  # noqa: PTH110
+        if other and os.path.exists(self.report) and not os.path.exists(self.out):  # noqa: PTH110
+            raise InputError(
+                f"{self.report} and {self.removed.name} may belong to {other.name}. "
+                "Choose another --out, or add --overwrite to replace them."
+            )
 
     def _require_own_folder(self, overwrite: bool) -> None:
         require_writable(self.data)

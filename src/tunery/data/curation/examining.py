@@ -109,7 +109,8 @@ class _Batch:
         doubts = list(heuristics.unlike_english(words)) if spec.runs("quality") else []
         wanted = np.any([flags for _, flags in doubts], axis=0) | spec.runs("language")
         codes, probabilities = languages.identify(texts, words, is_prose & wanted)
-        self._found |= {"languages": codes, "probabilities": probabilities, "words": words.counts}
+        self._found |= {"languages": codes, "probabilities": probabilities}
+        self._found["words"] = heuristics.lengths(texts, words)
         for reason, flags in doubts:
             self._object(reason, flags & (codes[:, 0] == b"en"))
         for reason, flags in heuristics.junk(texts, words, spec.quality) if spec.runs("quality") else ():

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +25,7 @@ from tunery.specs.registry import (
 Change = Callable[[str], str]
 
 _TURNS = ("messages", "prompt", "chosen", "rejected")
+_MINUS = re.compile(r"- ?\d")
 
 
 def parts(task: str, record: Record, count: int) -> list[str]:
@@ -69,6 +72,23 @@ def answer_key(task: str, record: Record) -> int:
 
 def group_key(task: str, record: Record) -> int:
     """What two records must have exactly in common, to be near duplicates."""
+    if task == LANGUAGE_MODELING:
+        return 0
+    return _shared_key(task, record) ^ _digest(list(map(_signs, parts(task, record, 2))))
+
+
+def _signs(text: str) -> list[str]:
+    """They are no words, but an example may turn on one: 2+2 or 2*2, 5 or -5, C++ or C#."""
+    signs = sorted(filter(_is_sign, set(text)))
+    return [*signs, "-"] if _MINUS.search(text) else signs
+
+
+@cache
+def _is_sign(character: str) -> bool:
+    return character in "*/#%" or unicodedata.category(character)[0] == "S"
+
+
+def _shared_key(task: str, record: Record) -> int:
     if task in (CHAT, PREFERENCE):
         return _digest(
             [_said(record["messages" if task == CHAT else "prompt"], "system"), record.get("tools")]
@@ -110,7 +130,7 @@ class Masker:
         if self._task == QUESTION_ANSWERING:
             return self._context(record) | {"question": self._value(record["question"])}
         fixed = ("id",) if self._task == LANGUAGE_MODELING else ("label",)
-        return {name: value if name in fixed else self._value(value) for name, value in record.items()}
+        return {name: value if name in fixed else self._field(name, value) for name, value in record.items()}
 
     def _find(self, text: str) -> list[masking.Finding]:
         if found := masking.findings(text, self._kinds):
@@ -124,9 +144,22 @@ class Masker:
             return list(map(self._value, value))
         if isinstance(value, dict):
             return {
-                k: item if k in ("id", "tool_call_id") else self._value(item) for k, item in value.items()
+                k: item if k in ("id", "tool_call_id") else self._field(k, item) for k, item in value.items()
             }
         return value
+
+    def _field(self, name: str, value: Any) -> Any:
+        """Its name counts as the words before it, as in {"phone": "4155550132"}."""
+        if not isinstance(value, str) or not masking.TELLING_NAME.search(name):
+            return self._value(value)
+        shift = len(before := f'{name}: "')
+        found = [
+            one._replace(start=one.start - shift, end=one.end - shift)
+            for one in masking.findings(f'{before}{value}"', self._kinds)
+            if one.start >= shift
+        ]
+        self.found.update(one.kind for one in found)
+        return masking.masked(value, found)
 
     def _tokens(self, tokens: list[str]) -> list[str]:
         """Each token of a finding becomes a placeholder, so every tag keeps its word."""

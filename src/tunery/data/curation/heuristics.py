@@ -19,6 +19,16 @@ _PASSAGE_WORDS = 10
 _CODE_LINE = re.compile(
     r"^(?:\t|  +)\S|[;{}]\s*?$|^(?:import|from|def|class|#include|#define) ", re.MULTILINE
 )
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_UNSPACED_WORD_LETTERS = 5
+
+
+def lengths(texts: Sequence[str], words: Words) -> Indices:
+    """In words. Thai, Lao, Burmese and Khmer put spaces only between phrases, so theirs are estimated."""
+    counts = words.counts.copy()
+    for index in np.flatnonzero(words.letters() > 8 * counts).tolist():
+        counts[index] = max(counts[index], len(_UNSPACED.findall(texts[index])) // _UNSPACED_WORD_LETTERS)
+    return counts
 
 
 def is_code(text: str) -> bool:

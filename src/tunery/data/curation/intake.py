@@ -9,7 +9,9 @@ from typing import Any, Protocol
 from tunery.data import limits
 from tunery.data.columns import Columns
 from tunery.data.curation import corpus
+from tunery.data.dataset import Dataset
 from tunery.data.formats.memory import read_memory
+from tunery.data.names import NAMES, plain_name
 from tunery.data.reading import TO_TRAIN, records_of
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Report, Row, Rows, quoted, too_many_rows
@@ -66,7 +68,7 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
         raise request.report.error("there are no examples in it.")
     if spec.data.split and rows.split is None:
         raise request.report.error(f"it has no split {quoted(spec.data.split)}. Leave that setting out.")
-    intake = rows.finish() or _read_examples(request, begin)
+    intake = rows.finish() or _read_examples(request, begin, is_written=splits == TO_TRAIN)
     if (others := [split for split in rows.splits if split != rows.split]) and not spec.data.split:
         setting = "data.split" if splits == TO_TRAIN else "eval.split"
         intake.warnings.append(
@@ -75,14 +77,31 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
     return intake
 
 
-def _read_examples(request: Request, begin: Begin) -> Intake:
+def _read_examples(request: Request, begin: Begin, *, is_written: bool) -> Intake:
     data = records_of(request)
     has_pairs = data.task == TEXT_CLASSIFICATION and any("text_pair" in record for record in data.records)
     chunks = _Chunks(begin(data.task, has_pairs))
     for entry, characters in zip(data.entries, data.digest.characters, strict=True):
         chunks.add(entry, int(characters))
     chunks.flush()
-    return Intake(data.task, data.format, data.examples, None, data.warnings)
+    warnings = list(data.warnings)
+    if is_written and (left := _unused_columns(request, data)):
+        warnings.append(
+            f"{data.name}: the output holds only the fields of {data.task}, "
+            f"and not {some(map(quoted, left))}."
+        )
+    return Intake(data.task, data.format, data.examples, None, warnings)
+
+
+def _unused_columns(request: Request, data: Dataset) -> list[str]:
+    if not data.columns or data.format == "squad":
+        return []
+    paths = [path for name in data.columns.values() for path in name.split(" + ")]
+    used = {name.lower() for path in paths for name in (path, path.partition(".")[0])}
+    folded_in = (*NAMES["history"], *NAMES["is_impossible"])
+    return [
+        name for name in request.rows.names if name.lower() not in used and plain_name(name) not in folded_in
+    ]
 
 
 class _Chunks:

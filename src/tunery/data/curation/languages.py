@@ -35,7 +35,7 @@ def identify(texts: Sequence[str], words: Words, wanted: NDArray[np.bool_]) -> t
     codes[is_english, 0], probabilities[is_english, 0] = b"en", 1
     for index in np.flatnonzero(wanted & ~is_english & (words.letters() >= _FEWEST_LETTERS)).tolist():
         guesses = Counter[str]()
-        for code, probability in _identifier().rank(_sample(texts[index]))[: 2 * _GUESSES]:
+        for code, probability in _identifier().rank(_sample(texts[index]))[: _GUESSES + len(_VARIETIES)]:
             guesses[_VARIETIES.get(code, code)] += probability
         codes[index], probabilities[index] = zip(*guesses.most_common(_GUESSES), strict=True)
     return codes, probabilities

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _PAGE = re.compile(
-    r"\s*+(<\?xml[^>]*+>\s*+)?(<!--.*?-->\s*+)*+"
-    r"<(!doctype\s+html|(html|head|body|div|p|article|main|section|header|nav|table|ul|h[1-6]|meta|title)[\s>])",
+    r"[\s\ufeff]*+(<\?xml[^>]*+>\s*+)?(<!--.*?-->\s*+)*+<((?P<whole>!doctype\s+html|html|head|body)"
+    r"|div|p|article|main|section|header|nav|table|ul|ol|h[1-6]|meta|title"
+    r"|link|script|style|blockquote|center)[\s>]",
     re.IGNORECASE | re.DOTALL,
 )
+_VERBATIM = re.compile(r"<(pre|code|script|style)\b.*?(</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_MARKDOWN = re.compile(r"^(#{1,6} \S|```)", re.MULTILINE)
 _MARKUP = re.compile(
     r"</[a-z][a-z0-9]*>|<(br|p|hr)\s*/?>|&(#x?[0-9a-f]{2,6}|amp|lt|gt|quot|nbsp);", re.IGNORECASE
 )
@@ -37,7 +40,9 @@ _NEVER_NESTED = {
 
 
 def is_page(text: str) -> bool:
-    return bool(_PAGE.match(text))
+    """A README often opens with a tag too, and parsing it would run its lines together."""
+    opening = _PAGE.match(text)
+    return opening is not None and (bool(opening["whole"]) or not _MARKDOWN.search(_VERBATIM.sub(" ", text)))
 
 
 def has_markup(text: str) -> bool:
@@ -47,7 +52,7 @@ def has_markup(text: str) -> bool:
 def text_of(html: str) -> str:
     from selectolax.lexbor import LexborHTMLParser
 
-    tree = LexborHTMLParser(_flattened(html))
+    tree = LexborHTMLParser(_flattened(html.lstrip("\ufeff")))
     tree.strip_tags(list(_UNSEEN))
     if (body := tree.body) is None:
         return ""

@@ -21,7 +21,8 @@ def repaired(text: str) -> str:
         return text
     if _SUSPECT.search(text):
         fix = _fixer()
-        lines = text.replace("\r\n", "\n").split("\n")
+        # Word and PowerPoint break a line with a vertical tab. Removing a separator would join two words.
+        lines = re.split(r"\r\n|[\n\x0b\x1c-\x1e]", text.replace("\x1f", " "))
         text = "\n".join(fix(line) if _SUSPECT.search(line) else line for line in lines)
     return unicodedata.normalize("NFC", text)
 
