@@ -87,9 +87,7 @@ def test_every_size_reaches_the_model():
         (new("llama") | {"method": "lora"}, "all of them must be trained"),
         (new("llama") | {"train.max_length": 64}, "architecture.context is 32"),
         (new("llama") | {"tokenizer.lowercase": True}, "is for bert"),
-        (new("llama", parameters="5M"), r"nearest that works is parameters=[\d.]+k"),
         ({"architecture": {"width": 60, "heads": 4}}, "odd size"),
-        ({"architecture.parameters": "70B"}, r"nearest that fits has layers=\d+, width=\d+"),
         ({"architecture.time": 1}, "too little"),
     ],
 )
@@ -97,6 +95,28 @@ def test_a_run_that_cannot_be_is_refused(spec, words, tmp_path):
     with pytest.raises(InputError, match=words):
         tunery.train(documents(), out=tmp_path / "m", spec=spec)
     assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"layers": 1, "width": 32, "parameters": "5M"},
+        {"layers": 1, "width": 8, "parameters": "1M"},
+        {"parameters": "70B"},
+        {"width": 4096, "key_heads": 64, "feed_forward": 200_000},
+    ],
+    ids=str,
+)
+def test_the_nearest_size_works_as_it_is_written(shape, monkeypatch):
+    monkeypatch.setattr(forecast, "_speed", lambda *_: Speed(2e9, 2e7))
+    data, spec = documents(40), {f"architecture.{name}": size for name, size in shape.items()}
+    with pytest.raises(InputError, match="The nearest that") as refusal:
+        tunery.plan(data, spec=spec)
+    for name, size in re.findall(r"([\w.]+)=(null|[\d.]*\d[kMB]?)", str(refusal.value)):
+        spec[name if "." in name else f"architecture.{name}"] = None if size == "null" else size
+    assert ("parameters" in shape) == ("tokenizer.vocabulary" in spec)
+    built = tunery.plan(data, spec={key: int(v) if str(v).isdigit() else v for key, v in spec.items()})
+    assert built.spec["architecture"]["width"] == int(spec["architecture.width"])
 
 
 def test_labelled_data_and_searches_need_a_model(tmp_path):

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunery.presets.architecture import Architecture
-from tunery.specs.amounts import in_short
-from tunery.specs.errors import InputError
 from tunery.specs.pretraining import WIDEST, ArchitectureOptions
 
 _MOST_LAYERS = 256
@@ -28,15 +26,12 @@ def completed(asked: ArchitectureOptions, vocabulary: int, layer_weights: float)
         is_sketched = asked.layers or asked.width
         return odd + (0.1 if is_sketched else 2) * _apart(weights_in_layers(model), layer_weights)
 
-    best = min(_candidates(asked, vocabulary, layer_weights), key=misfit)
-    model = architecture_of(best, vocabulary)
-    if asked.parameters and _apart(model.parameters, asked.parameters) > math.log(_MOST_MISS):
-        raise InputError(
-            f"architecture.parameters is {in_short(asked.parameters)}, which the other sizes and a "
-            f"vocabulary of {vocabulary:,} do not allow. The nearest that works is parameters="
-            f"{in_short(model.parameters)}, with layers={best.layers} and width={best.width}."
-        )
-    return best
+    return min(_candidates(asked, vocabulary, layer_weights), key=misfit)
+
+
+def misses_its_parameters(shape: ArchitectureOptions, vocabulary: int) -> bool:
+    real = architecture_of(shape, vocabulary).parameters
+    return shape.parameters is not None and _apart(real, shape.parameters) > math.log(_MOST_MISS)
 
 
 def weights_in_layers(model: Architecture) -> int:

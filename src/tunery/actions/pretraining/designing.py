@@ -32,6 +32,8 @@ from tunery.tasks.measuring import Measurer, Sample
 _PROBE_SECONDS = 0.2
 _SMALLER = 0.6
 _FEWEST_STEPS, _EVALUATIONS = 10, 4
+_FEWEST_PARAMETERS = 10_000
+"""That architecture.parameters can be set to."""
 
 
 def design(
@@ -108,6 +110,12 @@ class _Designer:
             is_last = bool(asked.parameters or asked.layers or asked.width)
             is_last |= aim * _SMALLER < corpus_recipes.FEWEST_WEIGHTS
             shape, aim = shapes.completed(asked, self.vocabulary, aim), aim * _SMALLER
+            if shapes.misses_its_parameters(shape, self.vocabulary):
+                raise InputError(
+                    f"architecture.parameters is {in_short(asked.parameters or 0)}, which the other sizes "
+                    f"and a vocabulary of {self.vocabulary:,} do not allow. The nearest that works has "
+                    f"{self._settings_for(shape)}."
+                )
             try:
                 plan = self._planned(shape, {})
             except DoesNotFit as refusal:
@@ -178,11 +186,24 @@ class _Designer:
                 fitting = self._planned(shape, {}).run.model
             except DoesNotFit:
                 continue
-            return (
-                f"The nearest that fits has layers={shape.layers}, width={shape.width} and "
-                f"heads={shape.heads}, which is parameters={in_short(fitting.parameters)}."
-            )
+            size = "" if self.spec.architecture.parameters else f" ({in_short(fitting.parameters)} weights)"
+            return f"The nearest that fits has {self._settings_for(shape)}{size}."
         return "Shorten architecture.context, lower tokenizer.vocabulary, or use a larger machine."
+
+    def _settings_for(self, shape: ArchitectureOptions) -> str:
+        """All that must be set, over what was asked, to get this very shape."""
+        asked = self.spec.architecture
+        sizes: dict[str, object] = {"layers": shape.layers, "width": shape.width, "heads": shape.heads}
+        if asked.key_heads:
+            sizes["key_heads"] = shape.key_heads or shape.heads
+        if asked.feed_forward:
+            sizes["feed_forward"] = shape.feed_forward
+        if asked.parameters:
+            real = shapes.architecture_of(shape, self.vocabulary).parameters
+            sizes["parameters"] = in_short(real) if real >= _FEWEST_PARAMETERS else "null"
+            # Left open, it would follow the new count, and so change it.
+            sizes["tokenizer.vocabulary"] = self.spec.tokenizer.vocabulary
+        return ", ".join(f"{name}={size}" for name, size in sizes.items() if size)
 
 
 def _name_of(model: Architecture) -> str:
