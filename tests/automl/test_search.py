@@ -213,7 +213,7 @@ def test_an_adapter_is_searched_further_with_its_own_rank_and_the_winner_keeps_i
     assert list(Path(result.model).glob("tensorboard/events.*"))
     for key, words in {
         "lora.rank": "keeps its lora.rank",
-        "train.max_length": "another part of the replies",
+        "train.max_length": "another part of the text",
     }.items():
         with pytest.raises(tunery.InputError, match=words):
             search(CHAT, {f"automl.space.{key}": [8, 16]}, model=parent, overwrite=True)

@@ -9,8 +9,9 @@ import sys
 
 _ACTIONS = {"automl", "evaluate", "export", "optimize", "plan", "predict", "prune", "retrain", "train"}
 _WITH_TORCH = {*_ACTIONS, "inspect", "pull", "presets"}
-_words = [word for word in sys.orig_argv[1:] if word != "-P"]
-_is_command, _is_job = _words[:2] == ["-m", "tunery"], _words == ["-m", "tunery.worker.running"]
+_JOBS = ("tunery.worker.running", "tunery.actions.train.launching.rank")
+_words = [word for word in sys.orig_argv[1:] if word not in ("-P", "-u")]
+_is_command, _is_job = _words[:2] == ["-m", "tunery"], _words in (["-m", name] for name in _JOBS)
 
 if _is_command or _is_job or (_words and _words[0].endswith("/bin/tunery")):
     sys.modules["scipy"] = None

@@ -15,7 +15,9 @@ def address_in(folder):
         for name, value in sorted(os.environ.items())
         if name.startswith(("OMP_", "MKL_", "PYTHONHASHSEED", "PYTHONWARNINGS", "PYTHONPROFILE"))
     ]
-    paths = [os.path.abspath(path) for path in sys.path]  # noqa: PTH100 - pathlib would double the start's time
+    paths = {os.path.abspath(path) for path in sys.path}  # noqa: PTH100 - pathlib would double the start's time
+    # A rank is given its supervisor's path, which begins with the checkout or with pytest's own folder.
+    paths = sorted(paths - {__file__.rsplit("/", 3)[0], f"{sys.prefix}/bin"})
     traits = sys.executable, paths, sys.getfilesystemencoding(), variables
     return f"{folder}/{zlib.crc32(repr(traits).encode()):x}"
 

@@ -58,6 +58,22 @@ def test_a_dead_process_costs_only_the_steps_since_the_checkpoint(train):
     assert [event["step"] for event in logged if event["kind"] == "step"] == [1, 2, 3, 4, 5, 6]
 
 
+def test_with_no_restarts_a_death_ends_the_run_and_says_what_happened(train):
+    def kill_one(event):
+        if event.kind == "step":
+            next(one for one in ranks() if one.environ()["LOCAL_RANK"] == "1").kill()
+
+    with pytest.raises(tunery.TuneryError, match=r"died \(number 1 on this machine, by signal 9\)\. Run the"):
+        train(TOKENS, SPEC | {"train.processes": 2, "parallel.restarts": 0}, callbacks=[kill_one])
+    assert not ranks()
+
+
+def test_a_node_that_is_left_alone_gives_up(train):
+    spec = {"parallel.nodes": 2, "parallel.rendezvous": f"127.0.0.1:{free_port()}", "parallel.timeout": 1}
+    with pytest.raises(tunery.TuneryError, match=r"did not all meet at \S+ within 1 s"):
+        train(TOKENS, spec)
+
+
 def test_two_launchers_act_as_two_nodes_and_one_process_resumes_their_run(train, tiny_model, tmp_path):
     spec, data = (
         runs.QUICK | SPEC | {"method": "full"},

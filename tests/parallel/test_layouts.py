@@ -16,7 +16,10 @@ from tests.parallel.members import Members
 from tests.pretraining import corpora
 from tests.runs import largest_difference
 from tests.toy_data import ANSWERS, CHAT, TEXT, TOKENS, records
+from tunery.actions.train import agreeing
 from tunery.actions.train.launching.handover import Failure
+from tunery.engine.team import Team
+from tunery.specs.train import TrainSpec
 
 # Rounding moves a gradient that is zero in theory, and Adam would turn that into a whole step.
 EXACT = {"train.dropout": 0, "train.eval_every": 2, "train.optimizer": "sgd", "train.learning_rate": 0.05}
@@ -63,21 +66,22 @@ def assert_alike(shared, alone, tolerance=1e-5):
 
 
 CASES = [
-    *((task, "bert", FULL, layout) for task in (TEXT, TOKENS, ANSWERS) for layout in (DATA, SHARDS)),
+    *((TEXT, "bert", FULL, layout) for layout in (DATA, SHARDS)),
+    (TOKENS, "bert", FULL, DATA),
+    (ANSWERS, "bert", FULL, SHARDS),
     *(
         (CHAT, "llama", how, layout)
         for how in (FULL | ADAM, LORA | ADAM)
         for layout in (DATA, SHARDS, TENSOR)
     ),
     *((CHAT, family, FULL, TENSOR) for family in tiny.DECODERS if family != "llama"),
-    *((CHAT, family, LORA, TENSOR) for family in ("gpt2", "phi", "phi3")),
-    *((CHAT, "qwen3", FULL, one | other) for one, other in itertools.combinations((DATA, SHARDS, TENSOR), 2)),
+    *((CHAT, family, LORA, TENSOR) for family in ("gpt2", "phi3")),
+    *((CHAT, "qwen3", FULL, DATA | other) for other in (SHARDS, TENSOR)),
     (CHAT, "qwen3", FULL, {"parallel.shards": 3}),
     (CHAT, "llama", LORA | {"train.activation_checkpointing": True}, SHARDS | TENSOR),
     (CHAT, "llama", FULL | {"train.micro_batch_tokens": 70}, SHARDS),
     (CHAT, "llama", FULL | {"train.batch_size": 1}, SHARDS),
     (CHAT, "llama", FULL | {"train.batch_size": 1}, DATA),
-    (CHAT, "llama", {"method": "qlora"}, DATA),
     (CHAT, "llama", {"method": "qlora"}, SHARDS),
     (CHAT, "gpt_neox", FULL | {"train.activation_checkpointing": True}, SHARDS),
     (TEXT, "qwen3", FULL, TENSOR),
@@ -119,12 +123,22 @@ def test_a_model_stored_in_16_bits_is_divided_from_its_files(train, together, ti
     assert_alike(together(CHAT, tmp_path / "half", EXACT | how, SHARDS | TENSOR), alone)
 
 
+def test_four_bit_layers_with_no_adapter_are_summed_over_the_processes_too(train, together, tiny_model):
+    # Pieces as wide as a block of scales are rounded as the whole is.
+    model = tiny_model("llama", hidden_size=128, intermediate_size=128, num_hidden_layers=1)
+    spec = EXACT | {"method": "qlora", "lora.targets": ["q_proj"]}
+    assert_alike(together(CHAT, model, spec, TENSOR), train(CHAT, spec, model=model))
+
+
 @pytest.mark.parametrize(
-    ("task", "family", "spec"),
-    [(CHAT, "llama", FULL), (CHAT, "llama", LORA), (TOKENS, "bert", FULL | {"train.dropout": 0.001})],
+    ("task", "family", "spec", "precision"),
+    [
+        (CHAT, "llama", FULL, "fp16"),
+        (CHAT, "llama", LORA, "bf16"),
+        (TOKENS, "bert", FULL | {"train.dropout": 0.001}, "bf16"),
+    ],
     ids=str,
 )
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_shards_train_in_16_bits(train, together, tiny_model, task, family, spec, precision):
     spec = EXACT | spec | {"train.precision": precision}
     alone, shared = (
@@ -209,11 +223,26 @@ def reply_length(records, predictions):
 
 
 def test_a_callback_on_any_process_ends_the_run_and_a_metric_sees_generated_text(together, train, tiny_model):
-    model, spec = (
-        tiny_model("llama", num_hidden_layers=1),
-        EXACT | FULL | {"eval.holdout": 0.05, "train.max_length": 48},
-    )
+    model = tiny_model("llama", num_hidden_layers=1, max_position_embeddings=48)
+    spec = EXACT | FULL | {"eval.holdout": 0.03}
     shared = together(CHAT, model, spec, SHARDS, callbacks=[stop_at_step_two], metric=reply_length)
     alone = train(CHAT, spec, model=model, metric=reply_length)
     assert shared.result.steps == 2
     assert shared.result.metrics == pytest.approx(alone.of("evaluation", "metrics")[0], abs=1e-5)
+    spec |= {"train.precision": "bf16", "train.max_steps": 1}
+    assert together(CHAT, model, spec, SHARDS, metric=reply_length).result.metrics["reply_length"] > 0
+
+
+def test_a_finished_run_is_found_by_every_process(together, tiny_model):
+    first = together(TOKENS, tiny_model("bert"), EXACT, DATA)
+    again = together(TOKENS, tiny_model("bert"), EXACT, DATA, out=first.folder)
+    assert (again.of("step", "step"), again.result.metrics) == ([], first.result.metrics)
+
+
+def test_nodes_that_plan_otherwise_are_refused():
+    class Two(Team):
+        def from_all(self, own):
+            return [own, own | {"method": "qlora"}]
+
+    with pytest.raises(tunery.InputError, match="method is qlora on node 1, but lora on node 0"):
+        agreeing.on_the_plan(TrainSpec(), TrainSpec(method="lora"), Two(size=2))

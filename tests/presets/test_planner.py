@@ -50,7 +50,9 @@ def test_speed_is_given_up_first_then_full_tuning_and_the_ends_of_rows_last():
     roomy, tight = (plan("bert-large", TEXT, gpu(size), longest=512) for size in (80, 12))
     assert tight.spec.train.micro_batch_tokens < roomy.spec.train.micro_batch_tokens
     assert "would not fit" in tight.reasons["train.micro_batch_tokens"]
-    shortened = plan("llama-3.1-8b", CHAT, gpu(21), longest=8000)
+    packed = plan("llama-3.1-8b", CHAT, gpu(21), longest=8000).spec
+    assert (packed.method, packed.train.max_length) == ("qlora", 8192)
+    shortened = plan("llama-3.1-8b", CHAT, gpu(21), longest=8000, spec={"method": "lora"})
     assert (
         shortened.spec.train.max_length < 8192,
         "would not fit" in shortened.reasons["train.max_length"],
@@ -59,9 +61,8 @@ def test_speed_is_given_up_first_then_full_tuning_and_the_ends_of_rows_last():
 
 def test_a_cpu_drops_to_16_bits_only_if_it_must_and_can():
     def precision(gigabytes, has_bf16):
-        return plan(
-            "smollm2-1.7b", CHAT, Hardware("cpu", 4, gigabytes * 10**9, has_bf16=has_bf16)
-        ).run.precision
+        hardware = Hardware("cpu", 4, gigabytes * 10**9, has_bf16=has_bf16)
+        return plan("smollm2-1.7b", CHAT, hardware, spec={"method": "lora"}).run.precision
 
     assert (precision(32, True), precision(7, True)) == ("fp32", "bf16")
     with pytest.raises(planner.DoesNotFit):
@@ -158,6 +159,8 @@ def test_lora_on_fewer_layers_takes_less():
 
 def test_only_multilingual_models_are_offered_for_other_languages():
     with pytest.raises(planner.DoesNotFit) as refusal:
-        plan("bert-large", TEXT, gpu(2.2))
-    offered = re.findall(r"([\w.-]+) \(", what_would_fit(refusal.value.run, gpu(2.2), is_english=False))
+        plan("bert-large", TEXT, gpu(2.2), spec={"method": "lora"})
+    offered = re.findall(
+        r"(?<![=\w])([\w.-]+) \(", what_would_fit(refusal.value.run, gpu(2.2), is_english=False)
+    )
     assert offered and all(presets()[name].multilingual for name in offered)

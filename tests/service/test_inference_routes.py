@@ -68,7 +68,7 @@ def test_every_route_needs_a_key_and_hides_another_tenants_deployment(acme, depl
         foreign = ask(stranger, method, path, json=ASKED)
         if re.search("/(un)?load$", path):
             assert (foreign.status_code, ask(acme, method, path).status_code) == (403, 403)
-        elif "router" in path or path == CHAT:
+        elif "router" in path or path.endswith("completions"):
             assert (foreign.status_code, "no deployment 'router'" in error_of(foreign)) == (404, True), path
         else:
             assert (foreign.status_code, "router" in foreign.text) == (200, False), path

@@ -88,7 +88,7 @@ def test_gpus_never_overlap_and_a_job_for_the_cpu_goes_by(bench):
 
 def test_a_job_gets_a_gpu_for_each_process_and_is_not_overtaken(bench, acme):
     bench.backend.resize(gpus=["0", "1", "2"], memory_bytes=100 * GB)
-    acme.submit()
+    bench.org("early").submit()
     (small,) = bench.schedule()
     wide = acme.submit(spec={"train.processes": 3})
     other = bench.org("other", gpus=2)

@@ -187,7 +187,7 @@ def test_fewer_bits_with_no_data_are_said_to_be_unscored(tuned, tmp_path):
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        (TEXT, {"format": "gguf"}, "GGUF is for chat models"),
+        (TEXT, {"format": "gguf"}, "GGUF is for models that write text"),
         (CHAT, {"format": "triton"}, "not for chat"),
         (TEXT, {"format": "hf", "precision": "int8"}, "hf has no int8"),
         (TEXT, {"format": "tflite"}, "format cannot be 'tflite'"),

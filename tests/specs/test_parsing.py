@@ -39,7 +39,7 @@ def test_every_field_has_a_description_and_bounds(action):
         ({"train.learning_rate": float("nan")}, "train.learning_rate cannot be nan"),
         ({"train.loss.class_weights.a": -2}, "class_weights cannot be -2: it should be greater than 0"),
         ({"task": "text-clasification"}, "Did you mean 'text-classification'?"),
-        ({"method": "qlora"}, "'full' or 'lora'"),
+        ({"method": "dora"}, "'lora' or 'qlora'"),
         ({"device": "gpu"}, "device cannot be 'gpu': it should be cpu, cuda"),
     ],
 )

@@ -23,6 +23,8 @@ Plain = TypeVar("Plain")
 _CHUNK_BYTES = 1 << 25
 # A process may wait long for the leader, which alone asks a teacher. A dead one is noticed in other ways.
 _PATIENCE = timedelta(days=7)
+# Tensors travel only inside a step or a checkpoint, so a longer wait for one means a stuck device or link.
+_PATIENCE_FOR_TENSORS = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,11 @@ class Team:
         return bytes(buffer)
 
 
+def open_link(device: torch.device, group: Any = None) -> None:
+    """NCCL takes its memory at a group's first message, and later torch's cache may have left it none."""
+    distributed.all_reduce(torch.zeros(1, device=device), group=group)
+
+
 def join(device: str | None, store: Any = None) -> Team:
     """In a process that torchrun has started."""
     rank, size, local_rank, local_size = (
@@ -135,5 +142,8 @@ def join(device: str | None, store: Any = None) -> Team:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if not distributed.is_initialized():
         backend = "nccl" if on_gpus else "gloo"
-        distributed.init_process_group(backend, timeout=_PATIENCE, world_size=size, rank=rank, store=store)
+        distributed.init_process_group(
+            backend, timeout=_PATIENCE_FOR_TENSORS, world_size=size, rank=rank, store=store
+        )
+    open_link(torch.device("cuda", local_rank) if on_gpus else torch.device("cpu"))
     return Team(rank, size, local_rank, local_size, distributed.new_group(backend="gloo", timeout=_PATIENCE))

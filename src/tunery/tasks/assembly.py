@@ -128,7 +128,7 @@ class Runner(Answerer):
     def predict(self, encoded: Encoded, progress: Progress = None) -> list[Prediction]:
         if not encoded.examples:
             return self.codec.decode(encoded, [])
-        tokens = memory.inference_tokens(self.path, encoded.examples)
+        tokens = min(self.path.team.from_all(memory.inference_tokens(self.path, encoded.examples)))
         return self.objective.predict(self.path, self.codec, encoded, tokens, progress)
 
 

@@ -92,7 +92,9 @@ def _doubts(
         yield f"The preset {preset.name} is meant for {some(preset.tasks)}, and not for {run.task}."
     if hardware.device == "cuda" and run.precision == "bf16" and not hardware.has_bf16:
         yield "This GPU has no bf16, so that will be slow or fail. Leave train.precision unset."
-    if hardware.device == "cuda" and (weights := run.model.parameters * run.weight_bytes) > hardware.memory:
+    copies = run.layout.on_a_node if run.layout.pieces == 1 else 1
+    weights = copies * run.model.parameters * run.weight_bytes
+    if hardware.device == "cuda" and weights > hardware.memory:
         yield f"The weights pass through main memory, and at {gigabytes(weights)} they may not fit there."
 
 

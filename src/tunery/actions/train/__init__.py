@@ -62,7 +62,7 @@ def _run(
         if teacher := getattr(spec, "teacher", None):
             folder.require_apart_from(locate(teacher))
         data = given or read_training_data(spec, inputs)
-        record = identity.describe(spec, data, inputs.metric)
+        record, done = identity.describe(spec, data, inputs.metric), None
 
         if named:
             _require_resumable(named, record, checkpoint, folder, context.overwrite)
@@ -70,13 +70,12 @@ def _run(
         elif unfinished and unfinished.identity == record.identity:
             record, checkpoint = unfinished, folder.checkpoints.latest()
         elif not context.overwrite and not _is_wreck(folder, unfinished):
-            if unfinished is None and (done := _already_done(folder, record, context)):
-                return done
-            folder.require_unused(identity.difference(unfinished, record) if unfinished else "")
+            done = None if unfinished else _already_done(folder, record, context)
+            if done is None:
+                folder.require_unused(identity.difference(unfinished, record) if unfinished else "")
 
-        context.stage("Planning" if checkpoint is None else "Loading the model")
         work = Assignment(
-            spec, data, inputs.metric, folder, record, checkpoint, lessons or folder.lessons, share
+            spec, data, inputs.metric, folder, record, checkpoint, lessons or folder.lessons, share, done
         )
         return launching.train(work, context)
 

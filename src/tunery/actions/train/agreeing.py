@@ -1,15 +1,20 @@
 """What the processes of a team must settle, so that each can then plan and train as if alone."""
 
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 from tunery.actions.train import identity
 from tunery.actions.train.assignment import Assignment
 from tunery.engine.team import Team
 from tunery.presets.hardware import Hardware
+from tunery.specs import parsing
 from tunery.specs.errors import InputError
 from tunery.specs.results import TrainResult
+from tunery.specs.train import TrainSpec
 from tunery.storage.run_folder import RunRecord
+
+_MUST_MATCH = ("tunery", "transformers")
 
 
 def on_the_run(own: Assignment, team: Team) -> tuple[RunRecord, Path | None]:
@@ -36,6 +41,22 @@ def on_the_machine(own: Hardware, team: Team) -> Hardware:
     told = team.from_all((own.cores * team.local_size, own.memory, own.gpu_memory, own.has_bf16))
     cores, memory, gpu_memory, has_bf16 = map(min, zip(*told, strict=True))
     return replace(own, cores=cores, memory=memory, gpu_memory=gpu_memory, has_bf16=has_bf16)
+
+
+def on_the_plan(asked: TrainSpec, planned: TrainSpec, team: Team) -> None:
+    """Nodes may have other packages or models at hand, and NCCL would sum unlike gradients in silence."""
+    if team.size == 1:
+        return
+    given = parsing.given(asked)
+    own = {key: value for key, value in parsing.given(planned).items() if key not in given}
+    told = team.from_all({f"version of {name}": version(name) for name in _MUST_MATCH} | own)
+    for rank, choices in enumerate(told):
+        for key in choices | told[0]:
+            if choices.get(key) != told[0].get(key):
+                raise InputError(
+                    f"The {key} is {choices.get(key)} on node {rank // team.local_size}, but "
+                    f"{told[0].get(key)} on node 0. Install the same packages and models on each."
+                )
 
 
 def on_the_result(leaders: TrainResult | None, team: Team) -> TrainResult:

@@ -72,6 +72,8 @@ class Session:
         if asked.hardware.gpu:
             self.context.warn("hardware.gpu has no effect on train. To choose among real ones, set device.")
         self.record, checkpoint = agreeing.on_the_run(self.assignment, team)
+        if team.from_leader(self.assignment.done is not None):
+            return agreeing.on_the_result(self.assignment.done, team)
         try:
             with hardware.at_most_cores(asked.hardware.cores):
                 machine = agreeing.on_the_machine(hardware.detect(device), team).capped(asked.hardware)
@@ -101,6 +103,7 @@ class Session:
         plan, source = planning.plan_and_announce(
             asked, self.data, machine, self.folder.path, context, self.team
         )
+        agreeing.on_the_plan(asked, plan.spec, self.team)
         self.folder.require_apart_from(source.base)
         if teacher := getattr(asked, "teacher", None):
             self.folder.require_apart_from(open_source(teacher).base)

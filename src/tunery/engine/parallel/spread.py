@@ -14,7 +14,7 @@ from torch.distributed.tensor import DTensor
 from tunery.engine import four_bit, placing
 from tunery.engine.parallel import tensor
 from tunery.engine.parallel.tensor import Cut
-from tunery.engine.team import Team
+from tunery.engine.team import Team, open_link
 from tunery.presets.layouts import AXES, Layout
 
 _BUCKET_VALUES = 1 << 22
@@ -48,6 +48,9 @@ class Spread:
         self._mesh = init_device_mesh(
             device.type, tuple(getattr(layout, axis) for axis in AXES), mesh_dim_names=AXES
         )
+        for axis in AXES:
+            if getattr(layout, axis) > 1:
+                open_link(device, self._mesh.get_group(axis))
 
     def divide(self, frozen: torch.dtype, gathers_as: torch.dtype | None, *, in_four_bits: bool) -> None:
         """Moves the network to the device a layer at a time, and keeps only this process's part of each."""
@@ -125,10 +128,10 @@ class Spread:
             if cut := cuts.get(weight):
                 own = cut.piece(own, self.rank_along("tensor"), self.layout.tensor)
             placing.move(weight, own, self.device, frozen)
-        if self.layout.tensor > 1:
-            tensor.connect(layer, self._mesh.get_group("tensor"))
         if in_four_bits:
             four_bit.pack(layer)
+        if self.layout.tensor > 1:  # After packing, which replaces the layers that this marks.
+            tensor.connect(layer, self._mesh.get_group("tensor"))
         self._shard(layer, whole=set())
 
     def _shard(self, module: Any, whole: set[nn.Parameter]) -> None:

@@ -63,7 +63,9 @@ def fit_head(
     Returns the head's errors on rows that it has not seen, as a share of the errors of guessing.
     """
     if len(examples) > _MOST_EXAMPLES:
-        examples = [examples[index] for index in torch.randperm(len(examples))[:_MOST_EXAMPLES].tolist()]
+        # With a generator of its own, so that every process of a team draws the same.
+        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
+        examples = [examples[index] for index in order[:_MOST_EXAMPLES].tolist()]
     _, output = output_layer(path.network)
     hidden = _HIDDEN_LAYERS.get(path.network.config.model_type) if is_new else None
     first = _find(path.network, hidden.pattern) if hidden else output

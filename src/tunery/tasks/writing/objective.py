@@ -1,8 +1,10 @@
 """The next token, and whole replies made of such."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+from tunery.engine import hardware
 from tunery.engine.path import ModelPath
 from tunery.specs.inference import GenerateOptions
 from tunery.specs.records import Prediction
@@ -24,7 +26,9 @@ class NextTokenObjective(VocabularyObjective):
     ) -> list[Prediction]:
         options = getattr(codec.spec, "generate", GenerateOptions())
         path.write_back()
-        replies: Any = generate(
-            self.network, encoded.examples, options, codec.model.stop_ids, most_tokens, progress
-        )
+        # Shards may be gathered in 16 bits, beside a last norm that stays in 32.
+        with hardware.autocast(path.device, path.inference_format) if path.in_lockstep else nullcontext():
+            replies: Any = generate(
+                self.network, encoded.examples, options, codec.model.stop_ids, most_tokens, progress
+            )
         return codec.decode(encoded, replies)

@@ -38,6 +38,12 @@ def writes_the_model(spec: TrainSpec) -> bool:
 
 
 def train(assignment: Assignment, context: Context) -> TrainResult:
+    if not assignment.done:
+        context.stage("Planning" if assignment.checkpoint is None else "Loading the model")
+    elif assignment.spec.parallel.nodes > 1 or is_under_torchrun():
+        context.stage("Telling the other processes")
+    else:
+        return assignment.done
     if processes_of(assignment.spec) > 1 and not is_under_torchrun():
         from tunery.actions.train.launching.supervisor import supervise
 

@@ -147,12 +147,12 @@ def main() -> None:
         failure = _failure_of(error)
         if nodes:
             nodes.announce(failure)
-        supervisor.leave(FAILED if failure else LOST, failure)
+        supervisor.leave(*((FAILED, failure) if failure else (LOST, str(error))))
     os._exit(0)  # Quicker than unloading torch.
 
 
 def _failure_of(error: Exception) -> Failure | None:
-    """None if it comes from another process's death."""
+    """None if it may come from another process's death."""
     if isinstance(error, TuneryError):
         return Failure.of(error)
     if isinstance(error, RuntimeError) and (

@@ -3,6 +3,7 @@
 import pickle
 import secrets
 import socket
+import struct
 import subprocess
 import tempfile
 import threading
@@ -26,59 +27,73 @@ from tunery.specs.events import Event
 from tunery.specs.results import TrainResult
 from tunery.storage.spool import no_scratch_space
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _GREETING_SECONDS = 0.05, 20
 # For the first process to add its own report to another's, and for the others to end by themselves.
 _GRACE_SECONDS = 5.0
 
 
 def supervise(assignment: Assignment, context: Context) -> TrainResult:
-    options, deaths = assignment.spec.parallel, 0
+    options, deaths, has_trained, latest = assignment.spec.parallel, 0, False, assignment.checkpoint
     with tempfile.TemporaryDirectory(prefix="tunery-team-") as name, deferred_interrupts() as interrupted:
         try:
-            handover.write_assignment(replace(assignment, metric=None), Path(name))
+            handover.write_assignment(replace(assignment, metric=None), folder := Path(name))
         except OSError as error:
             raise no_scratch_space(error) from None
         while True:
-            attempt = _Attempt(assignment, context, Path(name), interrupted)
+            attempt = _Attempt(assignment, _progress(assignment, has_trained), context, folder, interrupted)
             kind, value = attempt.run()
+            has_trained |= attempt.is_training
             if kind == RESULT:
                 return TrainResult.model_validate(value)
             if kind == FAILED:
                 raise value.error()
             if kind == TOO_EARLY:
                 continue
+            progress = _progress(assignment, has_trained)
+            if done := assignment.done or (options.nodes == 1 and progress.get("done")):
+                return done
             if not attempt.has_started:
-                raise TuneryError(torchrun.why_none_started(assignment.spec, Path(name)))
-            if (deaths := deaths + 1) > options.restarts or attempt.should_stop:
-                raise TuneryError(
-                    f"A training process died{torchrun.how(Path(name))}"
-                    + (f", after {count(deaths - 1, 'restart')}" if deaths > 1 else "")
-                    + ". Run the same command again to resume. If memory ran out, raise parallel.shards "
-                    "or lower train.processes."
-                )
-            latest = _progress(assignment).get("checkpoint", assignment.checkpoint)
+                raise TuneryError(torchrun.why_none_started(assignment.spec, folder))
+            earlier, latest = latest, progress.get("checkpoint", latest)
+            deaths = deaths + 1 if latest == earlier else 1
+            what, advice = torchrun.what_happened(folder, value)
+            if deaths > options.restarts or attempt.should_stop:
+                again = f", after {count(deaths - 1, 'restart')}" if deaths > 1 else ""
+                raise TuneryError(f"{what}{again}. Run the same command again to resume. {advice}")
             place = f" from {latest.name.replace('-', ' ')}" if latest else ""
-            context.warn(f"A training process died{torchrun.how(Path(name))}, so the run restarted{place}.")
+            context.warn(f"{what}, so the run restarted{place}.")
 
 
-def _progress(assignment: Assignment) -> dict[str, Any]:
+def _progress(assignment: Assignment, has_trained: bool) -> dict[str, Any]:
     """Where an earlier attempt has left the run, if it got as far as taking the folder."""
-    ours, found = assignment.record, assignment.folder.unfinished()
-    if found is None or (found.run_id, found.resumed_from) != (ours.run_id, ours.resumed_from):
+    folder, ours = assignment.folder, assignment.record
+    if (found := folder.unfinished()) is None:
+        published = folder.finished() if has_trained else None
+        return {"done": published.result} if published else {}
+    if (found.run_id, found.resumed_from) != (ours.run_id, ours.resumed_from):
         return {}
-    return {"record": found, "checkpoint": assignment.folder.checkpoints.latest()}
+    return {"record": found, "checkpoint": folder.checkpoints.latest()}
 
 
 class _Attempt:
     def __init__(
-        self, assignment: Assignment, context: Context, folder: Path, interrupted: threading.Event
+        self,
+        assignment: Assignment,
+        changes: dict[str, Any],
+        context: Context,
+        folder: Path,
+        interrupted: threading.Event,
     ) -> None:
-        self._assignment, self._context, self._folder = assignment, context, folder
+        self._assignment, self._changes, self._context, self._folder = assignment, changes, context, folder
         self._interrupted, self._key = interrupted, secrets.token_bytes(32)
         self._lines: list[Any] = []
         self._reports: dict[int, tuple[str, Any]] = {}
         self._deadline = float("inf")
-        self._is_training = self.has_started = False
+        self._admitted, self.is_training = 0, False
+
+    @property
+    def has_started(self) -> bool:
+        return self._admitted > 0
 
     @property
     def should_stop(self) -> bool:
@@ -91,24 +106,25 @@ class _Attempt:
             agent = cleanup.enter_context(torchrun.start(self._assignment.spec, self._folder))
             cleanup.callback(self._end, agent)
             while agent.poll() is None and time.monotonic() < self._deadline:
-                if self._interrupted.is_set() and not self._is_training:
+                if self._interrupted.is_set() and not self.is_training:
                     raise KeyboardInterrupt
                 self._listen(door, _POLL_SECONDS)
             while self._listen(door, 0):
                 pass
         reports = [report for _, report in sorted(self._reports.items())]
         found = (report for kind in (RESULT, FAILED, TOO_EARLY) for report in reports if report[0] == kind)
-        return next(found, (LOST, None))
+        return next(found, (LOST, next((words for _, words in reports if words), None)))
 
     def _write_orders(self, port: int) -> None:
         metric = self._assignment.metric
         name = None if metric is None else getattr(metric, "__name__", "")
-        orders = Orders(port, self._key, _progress(self._assignment), self._context.warnings, name)
+        orders = Orders(port, self._key, self._changes, self._context.warnings, name)
         (self._folder / handover.ORDERS_FILE).write_bytes(pickle.dumps(orders))
         (self._folder / handover.STORE_FILE).unlink(missing_ok=True)
 
     def _listen(self, door: socket.socket, seconds: float) -> bool:
-        ready: list[Any] = connection.wait([door, *self._lines], seconds)
+        doors = [door] * (self._admitted < self._assignment.spec.train.processes)
+        ready: list[Any] = connection.wait([*doors, *self._lines], seconds)
         for line in ready:
             if line is door:
                 self._admit(door)
@@ -120,7 +136,7 @@ class _Attempt:
                 line.close()
                 continue
             if kind in (RESULT, FAILED, LOST, TOO_EARLY):
-                self._reports[rank] = (kind, value)
+                self._reports.setdefault(rank, (kind, value))
                 is_last_word = kind == FAILED and rank == 0
                 self._deadline = min(self._deadline, time.monotonic() + _GRACE_SECONDS * (not is_last_word))
             else:
@@ -132,6 +148,8 @@ class _Attempt:
     def _admit(self, door: socket.socket) -> None:
         caller, _ = door.accept()
         caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Or a stranger that connects and says nothing would hold up the run for good.
+        caller.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _GREETING_SECONDS, 0))
         line: Any = connection.Connection(caller.detach())
         try:
             connection.deliver_challenge(line, self._key)
@@ -140,7 +158,7 @@ class _Attempt:
             line.close()
         else:
             self._lines.append(line)
-            self.has_started = True
+            self._admitted += 1
 
     def _answer(self, kind: str, value: Any) -> Any:
         context = self._context
@@ -150,7 +168,7 @@ class _Attempt:
             assert self._assignment.metric
             return self._assignment.metric(*value)
         event: Event = value
-        self._is_training |= event.kind == "step" or event.message == "Training"
+        self.is_training |= event.kind == "step" or event.message == "Training"
         if event.kind == "warning":
             context.warn(event.message or "")
         else:

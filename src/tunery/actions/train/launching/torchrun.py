@@ -15,7 +15,7 @@ from tunery.backends import processes
 from tunery.presets import machine
 from tunery.specs.train import TrainSpec
 
-_LOG_FILE = "torchrun.log"
+_LOG_FILE, _LONGEST_COMPLAINT = "torchrun.log", 500
 
 
 def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
@@ -50,10 +50,18 @@ def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
         )
 
 
-def how(folder: Path) -> str:
-    """What torchrun saw of the first process to die, as words to put after "died"."""
-    found = re.search(r"failed \(exitcode: -(\d+)\) local_rank: (\d+)", _log(folder))
-    return f" (number {found[2]} on this machine, by signal {found[1]})" if found else ""
+def what_happened(folder: Path, complaint: str | None) -> tuple[str, str]:
+    """And what to do if it goes on. `complaint` is that of a process that could not reach the others."""
+    log = _log(folder)
+    if os.environ.get("TUNERY_DEBUG"):
+        print(log, file=sys.stderr)
+    if killed := re.search(r"failed \(exitcode: -(\d+)\) local_rank: (\d+)", log):
+        return (
+            f"A training process died (number {killed[2]} on this machine, by signal {killed[1]})",
+            "If memory ran out, raise parallel.shards or lower train.processes.",
+        )
+    words = f" ({' '.join(complaint.split())[:_LONGEST_COMPLAINT]})" if complaint else ""
+    return f"A training process died or could not be reached{words}", "TUNERY_DEBUG=1 shows their own output."
 
 
 def why_none_started(spec: TrainSpec, folder: Path) -> str:
@@ -63,7 +71,8 @@ def why_none_started(spec: TrainSpec, folder: Path) -> str:
     if options.rendezvous and re.search(r"timed out|timeout", log, re.IGNORECASE):
         return (
             f"The {options.nodes} nodes did not all meet at {options.rendezvous} within {options.timeout} s. "
-            "Run the same command on each, with its own parallel.node, and see that they can reach node 0."
+            "Run the same command on each, with its own parallel.node. See that none has refused it, and "
+            "that all can reach node 0."
         )
     return f"torchrun could not start: {(log.strip().splitlines() or ['it was killed'])[-1]}"
 
