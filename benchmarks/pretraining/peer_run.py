@@ -50,6 +50,7 @@ def run(job: dict[str, Any], _: Path) -> dict[str, Any]:
     trainer = transformers.Trainer(
         network,
         arguments,
+        data_collator=transformers.default_data_collator,  # Blocks need no padding.
         train_dataset=blocks(train),
         eval_dataset=blocks(valid),
         processing_class=tokenizer,
