@@ -1,6 +1,6 @@
 """Each layout beside one process, and QLoRA beside LoRA, on real models. Exits with 1 on a miss."""
 
-import resource
+import os
 import statistics
 import threading
 from collections.abc import Iterator
@@ -36,10 +36,10 @@ def run(job: Json, _: Path) -> Json:
             rows, out=job["out"], spec=job["spec"], callbacks=[events.append], overwrite=True
         )
     steps = [event for event in events if event.kind == "step"]
-    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    own = _peak_bytes(os.getpid())
     return {
         "losses": [step.loss for step in steps],
-        "step_seconds": statistics.mean(b.time - a.time for a, b in pairwise(steps)),
+        "step_seconds": statistics.median(b.time - a.time for a, b in pairwise(steps)),
         "rank_bytes": max(peaks.values(), default=own),
         "all_bytes": own + sum(peaks.values()),
         "planned_bytes": next(event.memory_bytes for event in events if event.kind == "plan"),
@@ -47,9 +47,14 @@ def run(job: Json, _: Path) -> Json:
     }
 
 
+def _peak_bytes(pid: int) -> int:
+    """The kernel's own high-water mark. That of `getrusage` would start from the parent's."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 @contextmanager
 def _peaks_of_ranks() -> Iterator[dict[int, int]]:
-    """The kernel's own high-water mark of each descendant, read until it ends."""
+    """Of each descendant, read until it ends."""
     peaks: dict[int, int] = {}
     done = threading.Event()
 
@@ -57,8 +62,7 @@ def _peaks_of_ranks() -> Iterator[dict[int, int]]:
         while not done.wait(0.2):
             for process in psutil.Process().children(recursive=True):
                 with suppress(OSError, IndexError):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) * 1024
+                    peaks[process.pid] = _peak_bytes(process.pid)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -84,7 +88,8 @@ def layouts(runner: Runner, runs: Json) -> Iterator[Verdict]:
             f"{found['all_bytes'] / 1e9:.2f} GB, planned {found['planned_bytes'] / 1e9:.2f}"
         )
         if name in ("shards", "tensor"):
-            yield Verdict(name, cost, "less memory", found["rank_bytes"] < alone["rank_bytes"])
+            least = min(runs[whole]["rank_bytes"] for whole in ("one process", "data"))
+            yield Verdict(name, cost, "less memory than a whole copy", found["rank_bytes"] < least)
         else:
             yield Verdict(name, cost)
         if layout:

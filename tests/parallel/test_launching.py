@@ -5,6 +5,8 @@ import os
 import re
 import signal
 import subprocess
+import sys
+from unittest import mock
 
 import psutil
 import pytest
@@ -14,6 +16,8 @@ from tests import runs
 from tests.parallel.members import free_port
 from tests.runs import largest_difference
 from tests.toy_data import CHAT, TEXT, TOKENS, records
+from tunery.actions.train.launching import torchrun
+from tunery.specs.train import TrainSpec
 from tunery.storage.confinement import CONFINED_VARIABLE
 
 SPEC = {"train.dropout": 0, "train.optimizer": "sgd", "train.max_steps": 6, "train.checkpoint_every": 2}
@@ -66,6 +70,15 @@ def test_with_no_restarts_a_death_ends_the_run_and_says_what_happened(train):
     with pytest.raises(tunery.TuneryError, match=r"died \(number 1 on this machine, by signal 9\)\. Run the"):
         train(TOKENS, SPEC | {"train.processes": 2, "parallel.restarts": 0}, callbacks=[kill_one])
     assert not ranks()
+
+
+def test_the_processes_share_the_cores_whatever_limits_they_inherit(monkeypatch, tmp_path):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("MKL_NUM_THREADS", "2")
+    with mock.patch.object(subprocess, "Popen") as started:
+        torchrun.start(TrainSpec.model_validate({"train": {"processes": 2}}), tmp_path)
+    words = [sys.executable, "-c", "import torch; print(torch.get_num_threads())"]
+    assert subprocess.check_output(words, env=started.call_args.kwargs["env"]) == b"1\n"
 
 
 def test_a_node_that_is_left_alone_gives_up(train):

@@ -14,6 +14,7 @@ from tunery.specs.common import Precision
 from tunery.specs.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_LARGEST_KEPT_BLOCK = 32 << 20  # glibc's own limit.
 
 
 def choose_device(wanted: str | None, *, for_a_team: bool = False) -> torch.device:
@@ -77,6 +78,15 @@ def free_memory(device: torch.device) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
+def keep_freed_blocks(below: int) -> None:
+    """Blocks of the host's memory under this many bytes are kept for reuse, and larger ones given back."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, min(max(below, 1 << 20), _LARGEST_KEPT_BLOCK))
+        libc.mallopt(trim_threshold, 1 << 30)
+
+
 def _prepare_cpu() -> None:
     # oneDNN keeps a kernel for each of 1,024 shapes, and a packed row has a new length at every step.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -84,9 +94,5 @@ def _prepare_cpu() -> None:
     if "OMP_NUM_THREADS" not in os.environ:
         # torch counts the host's cores, and more threads than a container's quota make it crawl.
         torch.set_num_threads(min(torch.get_num_threads(), machine.usable_cores()))
-    if platform.libc_ver()[0] == "glibc":
-        # By default glibc returns large blocks to the kernel, and every step faults them in again.
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)
+    # By default glibc returns large blocks to the kernel, and every step faults them in again.
+    keep_freed_blocks(below=_LARGEST_KEPT_BLOCK)

@@ -32,6 +32,11 @@ def usable_threads() -> int:
     return int(limit) if limit.isdecimal() and int(limit) else usable_cores()
 
 
+def thread_limits(threads: int) -> dict[str, str]:
+    """The variables that hold torch to this many, and to one at least. An inherited MKL's would win."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(threads, 1)))
+
+
 def is_under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 

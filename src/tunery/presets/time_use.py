@@ -14,8 +14,8 @@ _PASSES_PER_VALUE, _PASSES_PER_LOGIT, _PASSES_PER_WEIGHT = 3.0, 4.0, 4.0
 # Attention's products are small, and run at this share of the speed of large ones.
 _ATTENTION_EFFICIENCY = 0.35
 _SECONDS_PER_LAYER_CALL = {"cpu": 8e-4, "mps": 8e-4, "cuda": 5e-4}
-# Loopback was measured. That between GPUs is a guess, and a slow network is not known of.
-_LINK_BYTES_PER_SECOND = {"cpu": 1.5e9, "mps": 1.5e9, "cuda": 5e10}
+# gloo's sum over loopback was measured. That between GPUs is a guess, and a slow network is not known of.
+_LINK_BYTES_PER_SECOND = {"cpu": 1.2e9, "mps": 1.2e9, "cuda": 5e10}
 INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 _MOST_HEAD_EXAMPLES = 50_000
 

@@ -41,7 +41,7 @@ def serve(models: Sequence[str], settings: Settings, announce: Announce) -> None
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Its threads would compete with the model's.
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # As nvidia-smi numbers them.
     if settings.threads:
-        os.environ["OMP_NUM_THREADS"] = str(settings.threads)
+        os.environ.update(machine.thread_limits(settings.threads))
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
     _allow_many_connections()

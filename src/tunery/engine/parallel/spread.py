@@ -11,7 +11,7 @@ from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor
 
-from tunery.engine import four_bit, placing
+from tunery.engine import four_bit, hardware, placing
 from tunery.engine.parallel import tensor
 from tunery.engine.parallel.tensor import Cut
 from tunery.engine.team import Team, open_link
@@ -59,6 +59,10 @@ class Spread:
         cuts = dict(cut for layer in layers if self.layout.tensor > 1 for cut in tensor.cuts_of(layer))
         before = {name: (place.shape, cuts.get(place.weight)) for name, place in self.places.items()}
         outside = placing.outside(network, layers)
+        if self.layout.shards > 1 and self.device.type == "cpu":
+            # FSDP's buffers come and go between activations. Kept, they leave holes that undo the saving.
+            layer_bytes = sum(weight.nbytes for weight in layers[0].parameters()) // self.layout.tensor
+            hardware.keep_freed_blocks(below=layer_bytes // 4)
         placing.move_buffers(network, self.device)
         for layer in layers:
             self._place_layer(layer, cuts, frozen, in_four_bits)

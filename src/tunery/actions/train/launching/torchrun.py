@@ -23,7 +23,7 @@ def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
     flags = {"nproc-per-node": spec.train.processes, "nnodes": options.nodes, "log-dir": folder / "logs"}
     variables = {
         FOLDER_VARIABLE: str(folder),
-        "OMP_NUM_THREADS": str(max(_cores(spec) // spec.train.processes, 1)),
+        **machine.thread_limits(_cores(spec) // spec.train.processes),
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path if path),
         "PYTHONSAFEPATH": "1",
     }
