@@ -72,13 +72,23 @@ def test_with_no_restarts_a_death_ends_the_run_and_says_what_happened(train):
     assert not ranks()
 
 
-def test_the_processes_share_the_cores_whatever_limits_they_inherit(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    "two", [{"train": {"processes": 2}}, {"parallel": {"nodes": 2, "rendezvous": "127.0.0.1:29500"}}]
+)
+def test_the_processes_share_the_cores_whatever_limits_they_inherit(monkeypatch, tmp_path, two):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setenv("MKL_NUM_THREADS", "2")
     with mock.patch.object(subprocess, "Popen") as started:
-        torchrun.start(TrainSpec.model_validate({"train": {"processes": 2}}), tmp_path)
+        torchrun.start(TrainSpec.model_validate(two), tmp_path)
     words = [sys.executable, "-c", "import torch; print(torch.get_num_threads())"]
     assert subprocess.check_output(words, env=started.call_args.kwargs["env"]) == b"1\n"
+
+
+def test_a_lost_peer_is_reported_without_the_place_in_gloo(tmp_path):
+    (tmp_path / "torchrun.log").touch()
+    cause = "Connection closed by peer [127.0.0.1]:19885"
+    complaint = f"[/build/gloo/transport/tcp/pair.cc:553] {cause}. This is typically caused by a crash."
+    assert torchrun.what_happened(tmp_path, complaint)[0].endswith(f"could not be reached ({cause})")
 
 
 def test_a_node_that_is_left_alone_gives_up(train):

@@ -16,6 +16,8 @@ _ATTENTION_EFFICIENCY = 0.35
 _SECONDS_PER_LAYER_CALL = {"cpu": 8e-4, "mps": 8e-4, "cuda": 5e-4}
 # gloo's sum over loopback was measured. That between GPUs is a guess, and a slow network is not known of.
 _LINK_BYTES_PER_SECOND = {"cpu": 1.2e9, "mps": 1.2e9, "cuda": 5e10}
+# Python's time for an example, and for the attention of 64 tokens of short ones. Only a tiny model feels it.
+_SECONDS_PER_EXAMPLE, _SECONDS_PER_TILE = 9e-5, 9e-5
 INFERENCE_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 _MOST_HEAD_EXAMPLES = 50_000
 
@@ -60,6 +62,7 @@ def step_seconds(run: Run, speed: Speed) -> float:
         layers / run.layout.tensor
         + logits * (2 if run.adapts else 3)
         + update
+        + run.own_batch * _SECONDS_PER_EXAMPLE
         + _bytes_sent(run, tokens, parts) / _LINK_BYTES_PER_SECOND[run.device]
     )
 
@@ -87,10 +90,11 @@ def _forward_seconds(run: Run, speed: Speed, tokens: float, parts: float) -> tup
     values = kept_values(replace(run, method="full")) * _PASSES_PER_VALUE / 3 / speed.values
     # However few tokens a part has, it reads every weight.
     reading = model.active_layer_weights / 3 / speed.values
-    calls = _SECONDS_PER_LAYER_CALL[run.device]
+    tiles = tokens / 64 * (run.fast and run.device == "cpu" and work.tokens < 64)
+    calls = parts * _SECONDS_PER_LAYER_CALL[run.device] + tiles * _SECONDS_PER_TILE
     return (
         layers * (tokens * 2 * model.active_layer_weights / speed.flops + parts * reading),
-        layers * (tokens * (attention + values) + parts * calls),
+        layers * (tokens * (attention + values) + calls),
     )
 
 

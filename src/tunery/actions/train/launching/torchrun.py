@@ -16,14 +16,17 @@ from tunery.presets import machine
 from tunery.specs.train import TrainSpec
 
 _LOG_FILE, _LONGEST_COMPLAINT = "torchrun.log", 500
+_GLOO_ASIDES = re.compile(r"\[\S+\.(cc|h):\d+\] |\. This is typically caused by .*")
 
 
 def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
     options = spec.parallel
+    is_one_machine = bool(re.match(r"localhost|127\.|\[::1\]", options.rendezvous or "localhost"))
+    sharing_the_cores = spec.train.processes * (options.nodes if is_one_machine else 1)
     flags = {"nproc-per-node": spec.train.processes, "nnodes": options.nodes, "log-dir": folder / "logs"}
     variables = {
         FOLDER_VARIABLE: str(folder),
-        **machine.thread_limits(_cores(spec) // spec.train.processes),
+        **machine.thread_limits(_cores(spec) // sharing_the_cores),
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path if path),
         "PYTHONSAFEPATH": "1",
     }
@@ -36,7 +39,7 @@ def start(spec: TrainSpec, folder: Path) -> "subprocess.Popen[bytes]":
         flags |= {"rdzv-backend": "c10d", "rdzv-endpoint": meeting, "rdzv-conf": "store_type=file"}
         flags["local-addr"] = "127.0.0.1"
         variables["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
-    if re.match(r"localhost|127\.|\[::1\]", options.rendezvous or "localhost"):
+    if is_one_machine:
         variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), _loopback())
     words = [f"--{name}={value}" for name, value in flags.items()]
     with (folder / _LOG_FILE).open("wb") as log:
@@ -60,7 +63,8 @@ def what_happened(folder: Path, complaint: str | None) -> tuple[str, str]:
             f"A training process died (number {killed[2]} on this machine, by signal {killed[1]})",
             "If memory ran out, raise parallel.shards or lower train.processes.",
         )
-    words = f" ({' '.join(complaint.split())[:_LONGEST_COMPLAINT]})" if complaint else ""
+    cause = _GLOO_ASIDES.sub("", " ".join((complaint or "").split()))
+    words = f" ({cause[:_LONGEST_COMPLAINT]})" if cause else ""
     return f"A training process died or could not be reached{words}", "TUNERY_DEBUG=1 shows their own output."
 
 
