@@ -126,7 +126,8 @@ def _local_backends(settings: Settings, url: str) -> tuple[LocalBackend, LocalRe
     memory = settings.memory * 1e9 if settings.memory else _SHARE_FOR_JOBS * machine.total_memory()
     variables = {
         # Each core serves two jobs, so a lone job is not left with a small part of the machine.
-        **machine.thread_limits(min(cores, 2 * cores // max(jobs, 1))),
+        # MKL's limit stays unset, or it would win over an operator's own OMP_NUM_THREADS.
+        "OMP_NUM_THREADS": str(max(min(cores, 2 * cores // max(jobs, 1)), 1)),
         "GOMP_SPINCOUNT": "30000",  # Threads that wait long for each other would starve the other job's.
         "TUNERY_PRESETS": os.pathsep.join(str(place.resolve()) for place in added_places()),
     }

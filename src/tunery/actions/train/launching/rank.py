@@ -26,7 +26,7 @@ from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
 from tunery.storage.run_folder import RunFolder
 
-_LOOK_SECONDS, _SILENCE_SECONDS = 0.2, 90
+_LOOK_SECONDS, _LINGER_SECONDS, _SILENCE_SECONDS = 0.2, 2, 90
 _PEER_IS_GONE = re.compile(r"gloo|nccl|connection (closed|reset|refused)|broken pipe", re.IGNORECASE)
 
 
@@ -61,6 +61,8 @@ class _Supervisor:
         self.tell(kind, value)
         if kind == FAILED:  # If this process ended, torchrun would end the others before they could report.
             threading.Event().wait()
+        if kind == LOST:  # torchrun names the first end that it sees, which must be that of the dead process.
+            time.sleep(_LINGER_SECONDS)
         os._exit(1)
 
     def _listen(self) -> None:
