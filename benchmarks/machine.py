@@ -24,6 +24,11 @@ def processor() -> str:
     return f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
 
 
+def peak_bytes(pid: int) -> int:
+    """The kernel's own high-water mark. That of `getrusage` would start from the parent's."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 def describe() -> dict[str, str]:
     libraries = {name: version(name) for name in ("torch", "transformers", "trl", "peft")}
     return {"processor": processor(), "python": platform.python_version(), **libraries}

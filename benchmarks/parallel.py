@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 import tunery
-from benchmarks import corpora, reporting
+from benchmarks import corpora, machine, reporting
 from benchmarks.options import common_parser
 from benchmarks.processes import OUT, Json, Runner
 from benchmarks.reporting import Verdict
@@ -36,7 +36,7 @@ def run(job: Json, _: Path) -> Json:
             rows, out=job["out"], spec=job["spec"], callbacks=[events.append], overwrite=True
         )
     steps = [event for event in events if event.kind == "step"]
-    own = _peak_bytes(os.getpid())
+    own = machine.peak_bytes(os.getpid())
     return {
         "losses": [step.loss for step in steps],
         "step_seconds": statistics.median(b.time - a.time for a, b in pairwise(steps)),
@@ -45,11 +45,6 @@ def run(job: Json, _: Path) -> Json:
         "planned_bytes": next(event.memory_bytes for event in events if event.kind == "plan"),
         "result": result.model_dump(mode="json"),
     }
-
-
-def _peak_bytes(pid: int) -> int:
-    """The kernel's own high-water mark. That of `getrusage` would start from the parent's."""
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 @contextmanager
@@ -62,7 +57,7 @@ def _peaks_of_ranks() -> Iterator[dict[int, int]]:
         while not done.wait(0.2):
             for process in psutil.Process().children(recursive=True):
                 with suppress(OSError, IndexError):
-                    peaks[process.pid] = _peak_bytes(process.pid)
+                    peaks[process.pid] = machine.peak_bytes(process.pid)
 
     threading.Thread(target=watch, daemon=True).start()
     try:

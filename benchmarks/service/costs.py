@@ -10,6 +10,7 @@ from statistics import median
 import httpx
 import psutil
 
+from benchmarks import machine
 from benchmarks.corpora import ROOT
 from benchmarks.reporting import Verdict
 from tests.live_server import LiveServer, is_alive
@@ -102,7 +103,6 @@ def _transfer(storage: str, server: LiveServer, model: Path) -> Verdict:
         key = {"Authorization": f"Bearer {server.key}"}
         with httpx.stream("GET", f"{server.url}/api/v1/models/{stored.id}/download", headers=key) as archive:
             assert sum(map(len, archive.iter_bytes())) > TRANSFER_BYTES
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        added = int(status.partition("VmHWM:")[2].split()[0]) * 1024 - before
+        added = machine.peak_bytes(server.process.pid) - before
     figures = f"{added / 1e6:+.0f} MB; {uploaded - began:.0f} s up and {downloaded - uploaded:.0f} s down"
     return Verdict(f"2 GB up and down, stored in {storage}", figures, "under 200 MB", added < 200e6)
