@@ -18,6 +18,7 @@ from tunery.cli import (
     shrinking_commands,
     summaries,
     terminal,
+    worker_commands,
 )
 from tunery.cli.automl_command import automl
 from tunery.cli.options import (
@@ -61,6 +62,7 @@ app.add_typer(asset_commands.datasets, name="datasets")
 app.add_typer(deployment_commands.app, name="deployments")
 app.add_typer(credential_commands.app, name="credentials")
 app.add_typer(admin_commands.app, name="admin")
+app.add_typer(worker_commands.app, name="worker", hidden=True)
 
 
 def _show_version(asked: bool) -> None:

@@ -42,6 +42,7 @@ def server(
     host: Annotated[str | None, _flag("host")] = None,
     database: DatabaseUrl = None,
     storage: Annotated[str | None, _flag("storage", "URL")] = None,
+    kubernetes: Annotated[Path | None, _flag("kubernetes", "FILE")] = None,
     allow_address: Annotated[list[str] | None, _flag("allow_address", "HOST")] = None,
     max_jobs: Annotated[int | None, _flag("max_jobs")] = None,
     memory: Annotated[str | None, _flag("memory", "GB")] = None,

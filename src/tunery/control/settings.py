@@ -27,6 +27,12 @@ class Settings(Section):
     database: str | None = Field(None, description="postgresql://USER:PASSWORD@HOST/NAME. Unset: SQLite.")
     storage: str | None = Field(None, description="A bucket's address, or a folder. Unset: in the home.")
     secret_key: str | None = Field(None, min_length=32, description="Encrypts credentials. Unset: a file.")
+    admin_key: str | None = Field(
+        None, pattern=r"^[!-~]{32,200}$", description="The first admin's key, of 32 characters or more."
+    )
+    kubernetes: Path | None = Field(
+        None, description="A file that describes the cluster to run everything on."
+    )
     allow_address: _Words = Field([], description="Private hosts, HOST:PORT pairs and networks to allow.")
 
     max_jobs: int | None = Field(None, ge=0, le=10_000, description="Jobs that run at once on this machine.")

@@ -1,0 +1,1 @@
+"""Runs attempts as Jobs, and deployments as Deployments or StatefulSets, in one namespace."""
