@@ -40,13 +40,17 @@ class Jobs:
         priority: int | None = None,
         timeout_seconds: float | None = None,
         idempotency_key: str | None = None,
+        pool: str | None = None,
     ) -> Job:
         """Queue an action, and return at once. A job with a `parent` waits for it, and takes its model.
 
         Otherwise `spec["model"]` names a registered model, a preset or a model on the hub.
+        `pool` is one of the server's cluster.
         """
         inputs = given(dataset=id_of(dataset), eval_dataset=id_of(eval_dataset), parent=id_of(parent))
-        options = given(name=name, output=output, priority=priority, timeout_seconds=timeout_seconds)
+        options = given(
+            name=name, output=output, priority=priority, timeout_seconds=timeout_seconds, pool=pool
+        )
         key = idempotency_key or secrets.token_hex(16)
         if not (key.isascii() and key.isprintable()):
             raise InputError("An idempotency key is plain ASCII text.")
@@ -108,8 +112,11 @@ class Jobs:
         deadline = None if timeout is None else time.monotonic() + timeout
         for news, state in self._batches(job, 0, True, deadline):
             if state and state.waiting_for and state.waiting_for != reason:
-                reason, place = state.waiting_for, f"Queued at place {state.queue_position}."
-                news = [JobEvent(id=0, attempt=state.attempts, kind="stage", message=f"{place} {reason}")]
+                # A job that waits for the cluster has left the queue.
+                place = f"Queued at place {state.queue_position}. " if state.queue_position else ""
+                message = place + state.waiting_for
+                news = [*news, JobEvent(id=0, attempt=state.attempts, kind="stage", message=message)]
+            reason = state.waiting_for if state else reason
             for event in news:
                 for listener in listeners:
                     listener(event)

@@ -69,6 +69,8 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         )[:200]
         or None,
     }
+    if pool := os.environ.get("TUNERY_POOL"):
+        request["pool"] = pool
     key = _key(action, request, out) if out and facts.gives == "model" and not context.overwrite else None
     job = _submit(client, action, request, key)
     context.stage(f"Running {job.id} on {client.url}")

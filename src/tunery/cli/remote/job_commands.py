@@ -62,6 +62,10 @@ def submit(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The most time that it may run.")
     ] = None,
+    pool: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A pool of the server's cluster. Unset: the first that suits."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Queue a job on data that the server has, and print its id."""
@@ -76,6 +80,7 @@ def submit(
         output=output,
         priority=priority,
         timeout_seconds=timeout,
+        pool=pool,
     )
     show_one(job, as_json, job.id)
 
@@ -181,7 +186,8 @@ def delete(job: JobId, as_json: AsJson = False) -> None:
 def _latest(job: "Job") -> str:
     progress = job.progress
     if job.error or job.waiting_for:
-        return job.error or f"{job.queue_position}. {job.waiting_for}"
+        place = f"{job.queue_position}. " if job.queue_position else ""
+        return job.error or f"{place}{job.waiting_for}"
     if job.status != "succeeded" and progress.step:
         left = f", {terminal.duration(progress.eta_seconds)} left" if progress.eta_seconds else ""
         return f"step {progress.step}/{progress.total_steps}, loss {progress.loss or 0:.3f}{left}"
