@@ -32,7 +32,7 @@ from tunery.specs.results import (
 from tunery.specs.search_results import AutomlResult
 from tunery.specs.shrinking import OptimizeSpec, PruneSpec, RetrainSpec
 from tunery.specs.train import PlanSpec, TrainSpec
-from tunery.storage.spec_files import read_spec_file
+from tunery.storage.spec_files import Manifests, read_spec_file, read_spec_for
 
 if TYPE_CHECKING:
     from tunery.client import Client
@@ -42,17 +42,19 @@ PathLike = str | os.PathLike[str]
 # A DataFrame and a datasets.Dataset are both iterable.
 Source = PathLike | Iterable[Any]
 Settings = Mapping[str, Any] | PathLike | None
+TrainingSettings = Settings | Manifests
 _Spec = TypeVar("_Spec", bound=DataSpec)
+_Training = TypeVar("_Training", bound=TrainSpec)
 
 
 def train(
-    data: Source,
+    data: Source | None = None,
     model: PathLike | None = None,
     *,
     out: PathLike,
     eval: Source | None = None,
     task: str | None = None,
-    spec: Settings = None,
+    spec: TrainingSettings = None,
     callbacks: Iterable[Callback] = (),
     metric: Metric | None = None,
     resume: PathLike | None = None,
@@ -66,10 +68,11 @@ def train(
     `metric(records, predictions)` returns a number or a dict of numbers, and picks the best model.
     `resume` names a checkpoint to go on from, if not the latest in `out`.
     With `remote`, it runs on the server that you are logged in to, or on that of a `Client`.
+    The file `spec` may hold a KAITO Workspace, and `data` is optional if that names its address.
     """
-    inputs = _to_train(data, eval, resume, metric)
-    built = _build(TrainSpec, spec, model, task)
-    return cast(TrainResult, _run("train", built, inputs, callbacks, remote, out, overwrite))
+    built, source, warnings = _build_training(TrainSpec, spec, data, model, task, remote)
+    inputs = _to_train(source, eval, resume, metric)
+    return cast(TrainResult, _run("train", built, inputs, callbacks, remote, out, overwrite, warnings))
 
 
 def evaluate(
@@ -223,18 +226,18 @@ def automl(
 
 
 def plan(
-    data: Source,
+    data: Source | None = None,
     model: PathLike | None = None,
     *,
     eval: Source | None = None,
     task: str | None = None,
-    spec: Settings = None,
+    spec: TrainingSettings = None,
     callbacks: Iterable[Callback] = (),
     remote: Remote = False,
 ) -> PlanResult:
     """What `train` would choose for the same arguments, and why; and the memory and time it would take."""
-    built = _build(PlanSpec, spec, model, task)
-    return cast(PlanResult, _run("plan", built, Inputs(data, eval), callbacks, remote))
+    built, source, warnings = _build_training(PlanSpec, spec, data, model, task, remote)
+    return cast(PlanResult, _run("plan", built, Inputs(source, eval), callbacks, remote, warnings=warnings))
 
 
 def inspect(
@@ -322,12 +325,38 @@ def _build(
         settings = read_spec_file(_path(settings))
     if not isinstance(settings, Mapping | None):
         raise InputError("spec must be a dict of settings, or the path of a JSON or YAML file.")
-    named = {
+    return parsing.build(kind, settings or {}, _named(model=model, task=task, **others))
+
+
+def _build_training(
+    kind: type[_Training],
+    settings: TrainingSettings,
+    data: Source | None,
+    model: PathLike | None,
+    task: str | None,
+    remote: Remote,
+) -> tuple[_Training, Source, list[str]]:
+    """Also the data, and the warnings of a KAITO Workspace."""
+    warnings: list[str] = []
+    if isinstance(settings, str | os.PathLike):
+        settings = read_spec_for("train", _path(settings))
+    if isinstance(settings, Manifests):
+        from tunery import kaito
+
+        named = _named(model=model, task=task)
+        found = kaito.translate(settings, named, has_data=data is not None, on_server=bool(remote))
+        settings, data, warnings = found.settings, found.address or data, found.warnings
+    if data is None:
+        raise InputError("DATA is missing. Name the examples to train on: a file, a folder or an address.")
+    return _build(kind, settings, model, task), data, warnings
+
+
+def _named(**arguments: Any) -> dict[str, Any]:
+    return {
         key: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for key, value in {"model": model, "task": task, **others}.items()
+        for key, value in arguments.items()
         if value is not None
     }
-    return parsing.build(kind, settings or {}, named)
 
 
 def _run(
@@ -338,6 +367,7 @@ def _run(
     remote: Remote,
     out: PathLike | None = None,
     overwrite: bool = False,
+    warnings: Sequence[str] = (),
 ) -> Any:
     if callable(callbacks):
         raise InputError("callbacks must be a list of functions, such as [print].")
@@ -354,7 +384,12 @@ def _run(
         run = partial(remote_run.run, Client() if remote is True else remote, action)
     if isinstance(out, str) and "://" in out:
         run, out = staging.into_bucket(run, action, out), None
-    return run(spec, inputs, Context(None if out is None else _path(out), overwrite, list(callbacks)))
+    context = Context(None if out is None else _path(out), overwrite, list(callbacks))
+    context.warn(*warnings)
+    result = run(spec, inputs, context)
+    if warnings:  # A server's result lacks them, and that of a repeated run has them twice.
+        result.warnings = list(dict.fromkeys([*warnings, *result.warnings]))
+    return result
 
 
 def _path(path: PathLike) -> Path:

@@ -33,9 +33,12 @@ from tunery.cli.options import (
     Resume,
     SpecFile,
     Task,
+    TrainingData,
+    TrainingFile,
     command_group,
     print_json,
     settings_from,
+    settings_or_manifests,
 )
 from tunery.cli.progress import ProgressView
 from tunery.cli.remote import (
@@ -82,12 +85,12 @@ def _options(
 
 @app.command()
 def train(
-    data: Data,
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the model.")],
+    data: TrainingData = None,
     model: BaseModel = None,
     eval_data: EvalData = None,
     task: Task = None,
-    spec: SpecFile = None,
+    spec: TrainingFile = None,
     assignments: Assignments = None,
     resume: Resume = None,
     overwrite: Overwrite = False,
@@ -95,7 +98,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Tune a model on a file of examples. Repeat the command to resume a run."""
-    settings = settings_from("train", spec, assignments)
+    settings = settings_or_manifests("train", spec, assignments)
     action = partial(
         _api.train,
         data,
@@ -179,11 +182,11 @@ def predict(
 
 @app.command()
 def plan(
-    data: Data,
+    data: TrainingData = None,
     model: BaseModel = None,
     eval_data: EvalData = None,
     task: Task = None,
-    spec: SpecFile = None,
+    spec: TrainingFile = None,
     assignments: Assignments = None,
     remote: Remote = False,
     as_json: AsJson = False,
@@ -192,7 +195,7 @@ def plan(
 
     For another machine, add settings such as --set hardware.gpu=T4 or --set hardware.memory=8GB.
     """
-    settings = settings_from("plan", spec, assignments)
+    settings = settings_or_manifests("plan", spec, assignments)
     action = partial(_api.plan, data, model, eval=eval_data, task=task, spec=settings, remote=remote)
     run_and_show(action, summaries.show_plan, as_json)
 

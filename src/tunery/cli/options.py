@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from tunery.specs import parsing
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
-from tunery.storage.spec_files import parse_assignment, read_spec_file
+from tunery.storage.spec_files import Manifests, parse_assignment, read_spec_file, read_spec_for
 
 _MODEL_HELP = "A folder, a name on the hub, or a preset."
 Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
@@ -22,8 +23,21 @@ Data = Annotated[
         metavar="DATA", help="Examples: a file, a folder, a zip archive, an address or a data set on the hub."
     ),
 ]
+TrainingData = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="DATA",
+        help="Examples: a file, a folder, a zip archive, an address or a data set on the hub. "
+        "Optional only if --spec is a KAITO Workspace that names them.",
+        show_default=False,
+    ),
+]
 Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
 SpecFile = Annotated[Path | None, typer.Option("--spec", metavar="FILE", help="Settings, in JSON or YAML.")]
+TrainingFile = Annotated[
+    Path | None,
+    typer.Option("--spec", metavar="FILE", help="Settings in JSON or YAML, or a KAITO Workspace."),
+]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting; can be repeated. See `tunery spec`."),
@@ -59,7 +73,23 @@ def flag_for(settings: type[Section], name: str, metavar: str | None = None) -> 
 
 
 def settings_from(action: str, file: Path | None, assignments: list[str] | None) -> dict[str, Any]:
-    layers = [read_spec_file(file) if file else {}, *map(parse_assignment, assignments or ())]
+    return _joined(action, file, read_spec_file(file) if file else {}, assignments)
+
+
+def settings_or_manifests(
+    action: str, file: Path | None, assignments: list[str] | None
+) -> dict[str, Any] | Manifests:
+    """A KAITO Workspace is translated later, when it is known what the other arguments leave open."""
+    content = read_spec_for(action, file) if file else {}
+    if isinstance(content, Manifests):
+        return replace(content, overrides=_joined(action, file, {}, assignments))
+    return _joined(action, file, content, assignments)
+
+
+def _joined(
+    action: str, file: Path | None, content: dict[str, Any], assignments: list[str] | None
+) -> dict[str, Any]:
+    layers = [content, *map(parse_assignment, assignments or ())]
     kind = parsing.spec_class(action)
     try:
         parsing.build(kind, layers[0])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tunery.client import folders
+from tunery.client.assets import Datasets
 from tunery.client.folders import PathLike
 from tunery.client.transport import Transport, given, id_of
 from tunery.specs.context import Callback
@@ -17,7 +18,7 @@ from tunery.specs.service.base import File
 from tunery.specs.service.jobs import ENDED, Job, JobEvent
 from tunery.specs.service.log_lines import log_line
 from tunery.storage.outputs import require_new_file
-from tunery.storage.spec_files import read_spec_file
+from tunery.storage.spec_files import Manifests, read_spec_for
 
 _POLL_SECONDS = 5
 _KINDS = get_args(JobEvent.model_fields["kind"].annotation)
@@ -34,7 +35,7 @@ class Jobs:
         *,
         eval_dataset: str | None = None,
         parent: str | None = None,
-        spec: Mapping[str, Any] | PathLike | None = None,
+        spec: Mapping[str, Any] | PathLike | Manifests | None = None,
         name: str | None = None,
         output: str | None = None,
         priority: int | None = None,
@@ -45,7 +46,8 @@ class Jobs:
         """Queue an action, and return at once. A job with a `parent` waits for it, and takes its model.
 
         Otherwise `spec["model"]` names a registered model, a preset or a model on the hub.
-        `pool` is one of the server's cluster.
+        `pool` is one of the server's cluster. The file `spec` may hold a KAITO Workspace: what it
+        cannot have is in the `warnings` of the job that this call returns, and the server does not keep it.
         """
         inputs = given(dataset=id_of(dataset), eval_dataset=id_of(eval_dataset), parent=id_of(parent))
         options = given(
@@ -54,13 +56,23 @@ class Jobs:
         key = idempotency_key or secrets.token_hex(16)
         if not (key.isascii() and key.isprintable()):
             raise InputError("An idempotency key is plain ASCII text.")
-        settings = read_spec_file(Path(spec)) if isinstance(spec, str | os.PathLike) else dict(spec or {})
-        body = {"action": action, "spec": json.loads(json.dumps(settings, default=str)), **inputs, **options}
-        return Job(
-            **self._transport.call(
-                "POST", "jobs", json=body, headers={"Idempotency-Key": key}, repeatable=True
-            )
-        )
+        settings = read_spec_for(action, Path(spec)) if isinstance(spec, str | os.PathLike) else spec
+        warnings: Sequence[str] = ()
+        if isinstance(settings, Manifests):
+            from tunery import kaito
+
+            found = kaito.translate(settings, {}, has_data=bool(dataset or parent), on_server=True)
+            settings, warnings = found.settings, found.warnings
+            if found.address:
+                reading = {name: value for name, value in settings.items() if name in ("task", "data")}
+                inputs["dataset"] = (
+                    Datasets(self._transport).upload(found.address, spec=reading, reuse=True).id
+                )
+        plain = json.loads(json.dumps(dict(settings or {}), default=str))
+        body = {"action": action, "spec": plain, **inputs, **options}
+        headers = {"Idempotency-Key": key}
+        job = Job(**self._transport.call("POST", "jobs", json=body, headers=headers, repeatable=True))
+        return job.model_copy(update={"warnings": [*warnings, *job.warnings]})
 
     def get(self, job: str) -> Job:
         return Job(**self._transport.call("GET", "jobs", job))

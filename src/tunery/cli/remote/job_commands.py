@@ -1,6 +1,7 @@
 """`tunery jobs …`"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,15 +12,16 @@ from tunery.cli.options import (
     AsJson,
     Assignments,
     Overwrite,
-    SpecFile,
+    TrainingFile,
     command_group,
     print_json,
-    settings_from,
+    settings_or_manifests,
 )
 from tunery.cli.progress import ProgressView
 from tunery.cli.remote.showing import Limit, client, show_done, show_many, show_one, size
 from tunery.specs.registry import ACTIONS
 from tunery.specs.results import EvaluateResult, InspectResult, PlanResult
+from tunery.storage.spec_files import Manifests
 
 if TYPE_CHECKING:
     from tunery.specs.service.jobs import Job
@@ -52,7 +54,7 @@ def submit(
         str | None, typer.Option(metavar="JOB", help="Wait for this job, and take its model.")
     ] = None,
     task: Annotated[str | None, typer.Option(help="Usually recognised.")] = None,
-    spec: SpecFile = None,
+    spec: TrainingFile = None,
     assignments: Assignments = None,
     name: Annotated[str | None, typer.Option(help="For people.")] = None,
     output: Annotated[
@@ -70,18 +72,25 @@ def submit(
 ) -> None:
     """Queue a job on data that the server has, and print its id."""
     named = {key: value for key, value in (("model", model), ("task", task)) if value}
+    settings = settings_or_manifests(action, spec, assignments)
+    if isinstance(settings, Manifests):
+        settings = replace(settings, overrides={**settings.overrides, **named})
+    else:
+        settings |= named
     job = client().jobs.create(
         action,
         dataset,
         eval_dataset=eval_dataset,
         parent=parent,
-        spec=settings_from(action, spec, assignments) | named,
+        spec=settings,
         name=name,
         output=output,
         priority=priority,
         timeout_seconds=timeout,
         pool=pool,
     )
+    for warning in job.warnings:
+        terminal.console(stderr=True).print(f"Warning: {terminal.visible(warning)}", style="yellow")
     show_one(job, as_json, job.id)
 
 
