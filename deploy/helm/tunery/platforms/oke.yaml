@@ -1,0 +1,14 @@
+# See docs/platforms/oke.md.
+persistence:
+  storageClass: oci-bv
+
+ingress:
+  className: traefik
+
+# Remove the second if there are no GPU nodes, or jobs will wait for them.
+pools:
+  - name: cpu
+  - name: gpu
+    gpusPerNode: 1
+    tolerations:
+      - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
