@@ -83,7 +83,8 @@ def _frozen_linears(layers: nn.Module) -> list[tuple[nn.Module, str, Any]]:
         (owner, name, child)
         for path, owner in layers.named_modules()
         for name, child in owner.named_children()
-        if (type(child) is nn.Linear or type(child).__name__ == "Conv1D") and "lora_" not in path
+        if (type(child) is nn.Linear or type(child).__name__ in ("Conv1D", "FalconLinear"))
+        and "lora_" not in path
     ]
 
 

@@ -104,7 +104,7 @@ def _linear_layers(network: Any) -> dict[str, nn.Module]:
     return {
         name: module
         for name, module in network.base_model.named_modules()
-        if type(module).__name__ in ("Linear", "Conv1D") and not name.startswith("pooler")
+        if type(module).__name__ in ("Linear", "Conv1D", "FalconLinear") and not name.startswith("pooler")
     }
 
 
