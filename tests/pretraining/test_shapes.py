@@ -144,6 +144,6 @@ def test_a_time_budget_picks_the_size_and_the_steps(monkeypatch):
 
 
 def test_the_examples_are_specs_of_new_models(pytestconfig):
-    files = list((pytestconfig.rootpath / "examples").glob("*.yaml"))
+    files = [file for file in (pytestconfig.rootpath / "examples").glob("*.yaml") if "kaito" not in file.name]
     assert files
     assert all(parsing.build(TrainSpec, read_spec_file(file)).describes_new_model for file in files)

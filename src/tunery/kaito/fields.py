@@ -67,7 +67,7 @@ class Fields:
         for key in self._content:
             if key not in self._asked:
                 hint = suggest(key, sorted(self._asked))
-                yield self.problem(key[:100], f"is no setting that tunery knows. Remove it. {hint}")
+                yield self.problem(key[:100], f"is no key that tunery knows. Mend or remove it. {hint}")
         for part in self._parts.values():
             yield from part.unread()
 

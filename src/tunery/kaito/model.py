@@ -61,7 +61,7 @@ def choose(preset: Fields, config: Fields, draft: Draft, on_server: bool) -> str
     chosen: str = draft["model"] or ""
 
     options = preset.part("presetOptions")
-    is_private = preset.get("accessMode", str) == "private"
+    is_private = preset.get_or("accessMode", "public") != "public"
     if options.has("image") or is_private:
         fields, key = (options, "image") if options.has("image") else (preset, "accessMode")
         complaint = (

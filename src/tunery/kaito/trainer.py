@@ -49,7 +49,9 @@ _WITHOUT_EFFECT = """
     ddp_broadcast_buffers ddp_static_graph ddp_timeout local_rank fsdp fsdp_config accelerator_config
     parallelism_config average_tokens_across_devices gradient_checkpointing_kwargs activation_offloading
     auto_find_batch_size torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps
-    use_liger_kernel liger_kernel_config use_cache full_determinism trust_remote_code
+    use_liger_kernel liger_kernel_config use_cache full_determinism trust_remote_code trackio_bucket_id
+    trackio_static_space_id activation_checkpointing_kwargs dataloader_multiprocessing_context
+    dataloader_in_order
 """.split()  # noqa: SIM905 - as a list it would take a line for each
 
 

@@ -35,6 +35,8 @@ def read_spec_for(action: str, path: Path) -> dict[str, Any] | Manifests:
     if action not in TAKE_MANIFESTS:
         return read_spec_file(path)
     documents = parse_documents(read_text(path), path)
+    if not documents and path.is_fifo():
+        raise InputError(f"Nothing came through the pipe {path}. Check the command that writes the spec.")
     return Manifests(path, documents) if _are_manifests(documents) else _settings(documents, path)
 
 
