@@ -61,7 +61,8 @@ true
 {{- if and (eq .name "server") (eq .image (include "tunery.image" $)) -}}
 {{- /* An upgrade that is still under way may have left older servers. */ -}}
 {{- $updated := dig "status" "updatedReplicas" 0 $running | int -}}
-{{- if and $updated (eq $updated (dig "status" "replicas" 0 $running | int)) -}}
+{{- $isCurrent := eq (dig "status" "observedGeneration" 0 $running | int) (int $running.metadata.generation) -}}
+{{- if and $isCurrent $updated (eq $updated (dig "status" "replicas" 0 $running | int)) -}}
 true
 {{- end -}}
 {{- end -}}

@@ -30,12 +30,19 @@ spec:
       tunery.dev/kind: replica
   podTargetLabels: [tunery.dev/organisation]
   podMetricsEndpoints:
-    - port: http
-      interval: {{ .interval }}
+    {{- range $port := list "http" "metrics" }}
+    - port: {{ $port }}
+      interval: {{ $.Values.monitoring.interval }}
       relabelings:
-        # One that is still loading its model is not down.
+        # One that is still loading its model is not down, nor is a rank that never listens.
         - {action: keep, sourceLabels: [__meta_kubernetes_pod_ready], regex: "true"}
+        - {action: keep, sourceLabels: [__meta_kubernetes_pod_label_apps_kubernetes_io_pod_index], regex: "0?"}
+        {{- with and (eq $port "http") ($.Values.workloads.runtimes | default dict).triton }}
+        # Triton has a port of its own for them.
+        - {action: drop, sourceLabels: [__meta_kubernetes_pod_container_image], regex: {{ regexQuoteMeta . | toJson }}}
+        {{- end }}
         - {action: replace, targetLabel: job, replacement: tunery-replicas}
+    {{- end }}
 {{- end }}
 {{- if .rules }}
 ---
