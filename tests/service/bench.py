@@ -8,11 +8,13 @@ from sqlalchemy import text
 
 from tests.services import eventually
 from tests.toy_data import TEXT, records
-from tunery.backends.interface import Capacity, ReplicaReport
+from tunery.backends.interface import Capacity, Cluster, Fault, ReplicaReport, Report
+from tunery.backends.pools import NodePool
 from tunery.control.accounts import organisations
 from tunery.control.api.app import create_app
 from tunery.control.api.guard import Service
 from tunery.control.chores.runner import ChoreRunner
+from tunery.control.deployments import mirroring, scaling
 from tunery.control.deployments.supervisor import Supervisor
 from tunery.control.files import sets
 from tunery.control.jobs.scheduler import Scheduler
@@ -41,7 +43,7 @@ class PretendBackend:
         self.launched.append(launch)
 
     def poll(self, attempt_id):
-        return None if attempt_id in self.running else "The worker is gone."
+        return Report(None if attempt_id in self.running else Fault("The worker is gone."))
 
     def stop(self, attempt_id):
         self.running.pop(attempt_id, None)
@@ -104,6 +106,15 @@ class Bench:
         """Then one pass."""
         self.replicas.reports[replica_id] = ReplicaReport(**fields)
         return self.supervise()
+
+    def replica_of(self, deployment_id):
+        """As a cluster would start it, to fetch its model."""
+        cluster = Cluster([NodePool(name="any")], waiting_jobs=1)
+        ((org_id,),) = self.sql("SELECT org_id FROM deployments WHERE id = :id", id=deployment_id)
+        with self.state.database.writing(org_id) as tx:
+            scaling.resize(self.state, tx, deployment_id, {}, "cluster", cluster)
+            (fleet,) = mirroring.fleets_of(tx, deployment_id)
+        return Caller(self, self.state.vault.token_of(fleet.id))
 
     def do_chores(self):
         """Each that is waiting, once, without its backoff."""

@@ -41,7 +41,8 @@ def furnished(bench, site):
         "webhooks": owner.post("/webhooks", {"url": site.url})["id"],
         "blobs": worker.assignment["inputs"]["data"][0]["blob"],
     }
-    return bench, owner, worker, ids
+    worker.replica = bench.replica_of(deployment)
+    return bench, owner, worker, ids | {"served": worker.replica.get("/replica")["files"][0]["blob"]}
 
 
 def operations(bench, ids):
@@ -51,6 +52,7 @@ def operations(bench, ids):
             lambda found: f"{found[1]}/{ids[found[1]]}",
             template.replace("{path}", "data.jsonl"),
         )
+        path = path.replace(f"replica/blobs/{ids['blobs']}", f"replica/blobs/{ids['served']}")
         for method, operation in methods.items():
             if template not in OPEN:
                 yield method.upper(), template, path.removeprefix("/api/v1"), operation["x-role"]
@@ -78,7 +80,9 @@ def test_every_route_needs_the_right_kind_of_key(world):
             method,
             path,
         )
-        for wrong in (Caller(bench, "tun_unknown"), owner if role == "worker" else worker):
+        others = {"member": owner, "worker": worker, "replica": worker.replica}
+        del others["member" if role in ROLES else role]
+        for wrong in (Caller(bench, "tun_unknown"), *others.values()):
             assert wrong.refusal(method, path, {})[0] == 401, (method, path)
 
 
@@ -86,7 +90,7 @@ def test_every_route_refuses_too_low_a_role(world):
     bench, owner, _, ids = world
     callers = {role: owner.member(role, role) for role in ROLES[:-1]}
     for method, template, path, role in operations(bench, ids):
-        if role == "worker":
+        if role not in ROLES:
             continue
         assert method == "GET" or role != "viewer", template
         assert role == "admin" or not re.search(FOR_ADMINS, f"{method} {template}"), template
@@ -97,12 +101,14 @@ def test_every_route_refuses_too_low_a_role(world):
 def test_every_route_hides_another_tenants_things(world):
     bench, owner, worker, ids = world
     stranger = bench.org("stranger")
+    theirs = stranger.post("/deployments", {"name": "own", "model": stranger.finished_job()})["id"]
     stranger.submit()
     (their_worker,) = bench.schedule()
-    everything = [f"/{name}" for name in ids if name not in ("specs", "blobs")]
+    callers = {"worker": (worker, their_worker), "replica": (worker.replica, bench.replica_of(theirs))}
+    everything = [f"/{name}" for name in ids if name not in ("specs", "blobs", "served")]
     before = [owner.get(path) for path in everything]
     for method, template, path, role in operations(bench, ids):
-        insider, outsider = (worker, their_worker) if role == "worker" else (owner, stranger)
+        insider, outsider = callers.get(role, (owner, stranger))
         if "{" in template and "/specs" not in template:
             body = (
                 ({"role": "admin"} if "/members" in path else {"replicas": 0}) if method == "PATCH" else None
@@ -159,7 +165,9 @@ def sender(bench, owner, worker, ids):
 
     def send(operation, case):
         request = case.as_transport_kwargs(base_url="http://testserver")
-        caller = worker if operation.path.startswith("/api/v1/attempt") else owner
+        caller = {"attempt": worker, "replica": worker.replica}.get(
+            [*operation.path.split("/"), "", ""][3], owner
+        )
         if len(tried) % 2 and (path := real.get((operation.method.upper(), operation.path))):
             request["url"] = f"/api/v1{path}"
         query = {name: value for name, value in (request.get("params") or {}).items() if name != "follow"}

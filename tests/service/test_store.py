@@ -17,7 +17,13 @@ from tunery.control import holdings
 from tunery.control.store.database import Database
 from tunery.control.store.schema import metadata
 
-LATER_COLUMNS = [("jobs", "part_of", "TEXT"), ("jobs", "part_key", "TEXT"), ("attempts", "leads", "BOOLEAN")]
+LATER_COLUMNS = [
+    *(("jobs", name, "TEXT") for name in ("part_of", "part_key", "node_pool")),
+    ("jobs", "disk_bytes", "BIGINT"),
+    *(("attempts", name, "BOOLEAN") for name in ("leads", "is_placed")),
+    *(("attempts", name, "TEXT") for name in ("node_pool", "waiting_for")),
+    ("attempts", "needs", "JSON"),
+]
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

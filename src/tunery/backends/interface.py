@@ -1,18 +1,34 @@
 """What the scheduler and the supervisor of deployments need of a backend."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
+
+from tunery.backends.pools import Needs, NodePool
+
+NOT_PLACED = "It waits for the cluster to find a node."
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """It finds room by itself, so the server keeps only quotas and turns."""
+
+    pools: Sequence[NodePool]
+    waiting_jobs: int
+    """Of one organisation, that may wait for nodes in one pool."""
+    runtimes: Collection[str] = ()
+    """That it has an image for, besides tunery's own."""
 
 
 @dataclass(frozen=True)
 class Capacity:
     jobs: int
-    memory_bytes: int
+    memory_bytes: int = 0
     gpus: Sequence[str] = ()
     trouble: str | None = None
     """Why nothing can start now."""
+    cluster: Cluster | None = None
 
 
 @dataclass(frozen=True)
@@ -21,6 +37,33 @@ class Launch:
     token: str = field(repr=False)
     gpus: Sequence[str] = ()
     needs_torch: bool = True
+    needs: Needs | None = None
+    """For a cluster."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why something no longer runs."""
+
+    words: str
+    is_to_blame: bool = True
+    """If not, it was taken away, and trying again does not count."""
+    lacked: Literal["memory", "disk"] | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """With no field set, the attempt runs."""
+
+    fault: Fault | None = None
+    waiting_for: str | None = None
+    """Why its workers have not all started."""
+    is_placed: bool = True
+    """It has its nodes."""
+    is_held_up: bool = False
+    """The wait is none of those that every attempt has."""
+    is_incomplete: bool = False
+    """Its launch may have been cut short, and can be repeated."""
 
 
 class Backend(Protocol):
@@ -31,8 +74,8 @@ class Backend(Protocol):
 
     def launch(self, launch: Launch) -> None: ...
 
-    def poll(self, attempt_id: str) -> str | None:
-        """None while it runs; otherwise what became of it, as a sentence."""
+    def poll(self, attempt_id: str) -> Report | None:
+        """None if it cannot tell just now."""
 
     def stop(self, attempt_id: str) -> None:
         """Ends all its processes and removes its files. It may be gone already."""
@@ -53,6 +96,8 @@ class ReplicaLaunch:
     """Replicas and jobs share downloaded models only if this is equal."""
     secrets: Mapping[str, str] = field(repr=False)
     gpus: Sequence[str] = ()
+    preset: str | None = None
+    """To serve, in place of any files."""
 
 
 @dataclass(frozen=True)
@@ -84,3 +129,49 @@ class ReplicaBackend(Protocol):
 
     def list(self) -> Sequence[str]:
         """Every replica that has been launched and not stopped. Those of an earlier server are adopted."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The replicas of one revision of a deployment, which a cluster keeps running by itself."""
+
+    id: str
+    name: str
+    """The model's, in every protocol."""
+    runtime: str
+    needs: Needs
+    """Of each replica."""
+    size: int
+    most: int | None
+    """With it, the cluster scales between `size` and this."""
+    preset: str | None
+    ready_timeout_seconds: float
+    key: str = field(repr=False)
+    """That its replicas ask of the server."""
+    token: str = field(repr=False)
+    """With which they fetch the model."""
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    """Another one after each restart."""
+    url: str | None
+    """While it is ready."""
+    is_leaving: bool
+
+
+@dataclass(frozen=True)
+class FleetReport:
+    members: Sequence[Member] = ()
+    hold_up: str | None = None
+    faults: Mapping[str, Fault] = field(default_factory=dict)
+    """Of members that are leaving or have ended."""
+
+
+class FleetBackend(Protocol):
+    def keep(self, fleets: Sequence[Fleet]) -> None:
+        """Has these run, and no others. What cannot be done now is done by a later call."""
+
+    def report(self, fleet_id: str) -> FleetReport | None:
+        """None if it cannot tell just now."""

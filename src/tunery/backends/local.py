@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from tunery.backends import environment, processes
-from tunery.backends.interface import Capacity, Launch
+from tunery.backends.interface import Capacity, Fault, Launch, Report
 from tunery.storage.confinement import MEMORY_VARIABLE
 from tunery.storage.files import write_text
 
@@ -30,9 +30,7 @@ class LocalBackend:
     ) -> None:
         self._root, self._capacity, self._min_free_bytes = home / "attempts", capacity, min_free_bytes
         self._root.mkdir(mode=0o700, exist_ok=True)
-        if not (home / "pool").exists():
-            write_text(home / "pool", f"local-{secrets.token_hex(8)}")
-        self.pool = (home / "pool").read_text()
+        self.pool = name_of(home)
         self._variables = variables | {
             environment.SERVER_VARIABLE: server_url,
             environment.CACHE_VARIABLE: str(home / "caches"),
@@ -71,16 +69,9 @@ class LocalBackend:
         except OSError as error:
             self._failed_starts[launch.attempt_id] = f"The job's worker could not start: {error.strerror}."
 
-    def poll(self, attempt_id: str) -> str | None:
-        if attempt_id in self._failed_starts:
-            return self._failed_starts[attempt_id]
-        if child := self._children.get(attempt_id):
-            return None if child.poll() is None else f"The job's worker ended with status {child.returncode}."
-        return (
-            None
-            if self._works_for(attempt_id, self._recorded_pid(attempt_id))
-            else "The job's worker is gone."
-        )
+    def poll(self, attempt_id: str) -> Report:
+        words = self._what_became_of(attempt_id)
+        return Report(Fault(words) if words else None)
 
     def stop(self, attempt_id: str) -> None:
         child = self._children.pop(attempt_id, None)
@@ -99,6 +90,17 @@ class LocalBackend:
 
     def list(self) -> Sequence[str]:
         return [*{*os.listdir(self._root), *self._children}]  # noqa: PTH208
+
+    def _what_became_of(self, attempt_id: str) -> str | None:
+        if attempt_id in self._failed_starts:
+            return self._failed_starts[attempt_id]
+        if child := self._children.get(attempt_id):
+            return None if child.poll() is None else f"The job's worker ended with status {child.returncode}."
+        return (
+            None
+            if self._works_for(attempt_id, self._recorded_pid(attempt_id))
+            else "The job's worker is gone."
+        )
 
     def _start_worker(self, folder: Path, variables: dict[str, str]) -> subprocess.Popen[bytes]:
         folder.mkdir(mode=0o700)
@@ -143,6 +145,13 @@ class LocalBackend:
         return (
             [pid for pid in (leader, *members) if pid and self._works_for(attempt_id, pid)] if leader else []
         )
+
+
+def name_of(home: Path) -> str:
+    """Of the server that has this home, the same after a restart."""
+    if not (home / "pool").exists():
+        write_text(home / "pool", f"local-{secrets.token_hex(8)}")
+    return (home / "pool").read_text()
 
 
 def _kill(pids: Sequence[int]) -> None:

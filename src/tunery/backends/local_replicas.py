@@ -120,7 +120,8 @@ class _Replica:
 
     def _start(self) -> subprocess.Popen[bytes]:
         backend, launch = self._backend, self._launch
-        words = ["serve", f"{launch.name}=./{_MODEL}", "--host", backend.host, "--port", "0"]
+        model = launch.preset or f"./{_MODEL}"
+        words = ["serve", f"{launch.name}={model}", "--host", backend.host, "--port", "0"]
         words += ["--address-file", _ADDRESS_FILE, "--device", "cuda" if launch.gpus else "cpu"]
         variables = backend.variables | environment.job_environment(self._folder)
         if (threads := variables.get("OMP_NUM_THREADS", "")).isdigit():

@@ -62,7 +62,8 @@ def server(
     from tunery.control.server import serve
 
     serve(settings, _announce)
-    print("The server has stopped. Running jobs go on, and report when it is back. Deployments then restart.")
+    deployments = "" if settings.kubernetes else " Deployments then restart."
+    print(f"The server has stopped. Running jobs go on, and report when it is back.{deployments}")
 
 
 @admin.command()

@@ -9,7 +9,7 @@ from tunery.client.deployments import Deployments
 from tunery.client.jobs import Jobs
 from tunery.client.transport import Transport
 from tunery.specs.service.accounts import Identity
-from tunery.specs.service.jobs import ActionDescription
+from tunery.specs.service.jobs import ActionDescription, Pool
 
 
 class Client:
@@ -42,6 +42,10 @@ class Client:
         """An action's `defaults` and its JSON `schema`, as this server has them."""
         found = self._transport.call("GET", "specs", action, query={"task": task})
         return ActionDescription(**found).model_dump(by_alias=True)
+
+    def pools(self) -> list[Pool]:
+        """The kinds of node that jobs and deployments can name. None, unless the server has a cluster."""
+        return [Pool(**one) for one in self._transport.call("GET", "pools")["data"]]
 
     def close(self) -> None:
         self._transport.close()

@@ -27,9 +27,16 @@ class Deployments:
         replicas: int | None = None,
         device: str | None = None,
         ready_timeout_seconds: float | None = None,
+        max_replicas: int | None = None,
+        runtime: str | None = None,
+        pool: str | None = None,
     ) -> Deployment:
-        """Serve `model` under `name`. It is a registered model's id, NAME or NAME:VERSION, or a job."""
+        """Serve `model` under `name`. It is a registered model's id, NAME or NAME:VERSION, a job or a preset.
+
+        `max_replicas`, `runtime` and `pool` are for a server with a cluster.
+        """
         options = given(replicas=replicas, device=device, ready_timeout_seconds=ready_timeout_seconds)
+        options |= given(max_replicas=max_replicas, runtime=runtime, pool=pool)
         body = {"name": name, "model": id_of(model), **options}
         return Deployment(**self._transport.call("POST", "deployments", json=body))
 
@@ -48,11 +55,15 @@ class Deployments:
         replicas: int | None = None,
         device: str | None = None,
         ready_timeout_seconds: float | None = None,
+        max_replicas: int | None = None,
+        runtime: str | None = None,
+        pool: str | None = None,
     ) -> Deployment:
         """Whatever is left out stays. With nothing to change, a failed deployment tries again."""
         body = given(
             model=id_of(model), replicas=replicas, device=device, ready_timeout_seconds=ready_timeout_seconds
         )
+        body |= given(max_replicas=max_replicas, runtime=runtime, pool=pool)
         return Deployment(
             **self._transport.call("PATCH", "deployments", deployment, json=body, repeatable=True)
         )

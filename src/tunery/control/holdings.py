@@ -7,7 +7,7 @@ from sqlalchemy import Connection, literal, select, union_all
 
 from tunery.backends.interface import Capacity
 from tunery.control.store.rows import Row
-from tunery.control.store.schema import attempts, replicas
+from tunery.control.store.schema import attempts, fleets, replicas
 
 POOL_LOCK = threading.Lock()
 """A pool belongs to one server, so its capacity needs no lock in the database. Quotas do."""
@@ -18,7 +18,8 @@ _HELD = union_all(
     select(*attempts.c[_COLUMNS], literal(True).label("is_job")).where(
         attempts.c.ended_at.is_(None), ~attempts.c.leads
     ),
-    select(*replicas.c[_COLUMNS], literal(False).label("is_job")),
+    select(*replicas.c[_COLUMNS], literal(False).label("is_job")).where(replicas.c.fleet_id.is_(None)),
+    select(*fleets.c[_COLUMNS[:-1]], literal(0), literal(False).label("is_job")),
 )
 
 

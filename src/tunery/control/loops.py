@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from tunery.backends.interface import Backend, ReplicaBackend
+from tunery.control import metrics
 from tunery.control.chores import retention
 from tunery.control.chores.runner import ChoreRunner
-from tunery.control.deployments.supervisor import Supervisor
 from tunery.control.files import sets
 from tunery.control.jobs.scheduler import Scheduler
+from tunery.control.sites import Site
 from tunery.control.state import State, log
 from tunery.control.store.blobs import StorageOutage
 from tunery.control.store.database import OUTAGES
@@ -19,11 +19,14 @@ _REST_SECONDS, _STOP_SECONDS = 0.02, 10
 
 
 @contextmanager
-def running(state: State, backend: Backend, replicas: ReplicaBackend) -> Iterator[None]:
-    supervisor, scheduler = Supervisor(state, backend, replicas), Scheduler(state, backend)
+def running(state: State, site: Site) -> Iterator[None]:
+    supervisor, scheduler = site.supervisor, Scheduler(state, site.backend)
 
     def schedule() -> None:
         """In one thread and in this order, so that a queue of jobs does not take a replica's room."""
+        if site.leadership and not site.leadership.claim():
+            metrics.scheduler_passed.set_to_current_time()
+            return
         try:
             supervisor.run_once()
         finally:
@@ -34,7 +37,7 @@ def running(state: State, backend: Backend, replicas: ReplicaBackend) -> Iterato
             pass
 
     threads = [
-        _start(state, "scheduler", schedule, 0.5, state.database.on_commit()),
+        _start(state, "scheduler", schedule, 0.5, site.news),
         _start(state, "chores", ChoreRunner(state).run_once, 0.5, state.database.on_commit()),
         _start(state, "collector", collect, 2, None),
         _start(state, "retention", lambda: retention.apply(state), 600, None),
@@ -46,7 +49,7 @@ def running(state: State, backend: Backend, replicas: ReplicaBackend) -> Iterato
         for thread in threads:
             thread.join(_STOP_SECONDS)
         with suppress(*OUTAGES):
-            supervisor.close()
+            site.close()
 
 
 def _start(

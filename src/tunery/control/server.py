@@ -1,6 +1,5 @@
 """The server's process, from its start to a graceful stop."""
 
-import os
 import shutil
 import signal
 import socket
@@ -11,29 +10,26 @@ from types import FrameType
 import uvicorn
 from filelock import FileLock, Timeout
 
-from tunery.backends.interface import Capacity
 from tunery.backends.interpreter import collect_as_usual
-from tunery.backends.local import LocalBackend, present_gpus
-from tunery.backends.local_replicas import LocalReplicas
-from tunery.control import logs, loops
+from tunery.backends.kubernetes.config import read_config
+from tunery.control import logs, loops, sites
 from tunery.control.accounts import organisations
 from tunery.control.api.app import create_app
 from tunery.control.api.guard import Service
 from tunery.control.settings import Settings
 from tunery.control.state import State, log, make_home, open_state
-from tunery.presets import machine
-from tunery.presets.catalogue import added_places, presets
+from tunery.presets.catalogue import presets
 from tunery.specs.errors import InputError
 from tunery.storage.listening import address_of, listening
 
 _DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 10, 75
-_SHARE_FOR_JOBS = 0.9
 
 
 def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> None:
     """`announce` gets the address; and, on the very first start, the admin's key."""
     presets()  # A broken preset file is the operator's to see now, and not a tenant's later.
     _require_own_address(settings.replica_host)
+    cluster = settings.kubernetes and read_config(settings.kubernetes)
     logs.start()
     with (
         _own_home(settings),
@@ -41,9 +37,10 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
         open_state(settings) as state,
     ):
         url = f"http://{address_of(listener)}"
-        backend, replicas = _local_backends(settings, url)
+        site = sites.on_kubernetes(state, cluster) if cluster else sites.on_this_machine(state, url)
+        backend = site.backend
         server = _Server(state, Service(state, backend))
-        announce(url, organisations.create_first(state.database))
+        announce(url, organisations.create_first(state.database, settings.admin_key))
         capacity = backend.capacity()
         log.info(
             "started",
@@ -54,11 +51,11 @@ def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> No
                 "gpus": len(capacity.gpus),
             },
         )
-        backend.keep_a_spare()
         collect_as_usual()
-        with loops.running(state, backend, replicas):
+        with loops.running(state, site):
             server.run([listener])
-        log.info("stopped", extra={"jobs_left_running": sum(not backend.poll(one) for one in backend.list())})
+        left = (report for one in backend.list() if (report := backend.poll(one)) and not report.fault)
+        log.info("stopped", extra={"jobs_left_running": sum(1 for _ in left)})
 
 
 class _Server(uvicorn.Server):
@@ -112,31 +109,3 @@ def _require_own_address(host: str | None) -> None:
         raise InputError(
             f"Cannot listen on {host}. Give an address of this machine as --replica-host."
         ) from None
-
-
-def _local_backends(settings: Settings, url: str) -> tuple[LocalBackend, LocalReplicas]:
-    cores = machine.usable_cores()
-    gpus = (
-        present_gpus()
-        if settings.gpus is None
-        else [gpu for gpu in dict.fromkeys(settings.gpus) if gpu != "none"]
-    )
-    jobs = max(2, len(gpus) + 1, cores // 8) if settings.max_jobs is None else settings.max_jobs
-    # Not from what is free now: after a restart, adopted jobs hold some of it.
-    memory = settings.memory * 1e9 if settings.memory else _SHARE_FOR_JOBS * machine.total_memory()
-    variables = {
-        # Each core serves two jobs, so a lone job is not left with a small part of the machine.
-        # MKL's limit stays unset, or it would win over an operator's own OMP_NUM_THREADS.
-        "OMP_NUM_THREADS": str(max(min(cores, 2 * cores // max(jobs, 1)), 1)),
-        "GOMP_SPINCOUNT": "30000",  # Threads that wait long for each other would starve the other job's.
-        "TUNERY_PRESETS": os.pathsep.join(str(place.resolve()) for place in added_places()),
-    }
-    from huggingface_hub import constants
-
-    if constants.HF_HUB_OFFLINE:
-        variables["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
-    capacity = Capacity(jobs, int(memory), gpus)
-    return (
-        LocalBackend(settings.home, url, capacity, int((settings.min_free_disk or 0) * 1e9), variables),
-        LocalReplicas(settings.home, settings.replica_host, settings.lease_seconds, variables),
-    )

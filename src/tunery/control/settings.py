@@ -1,6 +1,7 @@
 """What an operator can set. Each is a flag of `tunery server`, and a variable such as TUNERY_MAX_JOBS."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tunery.specs import parsing
 from tunery.specs.base import Section
+from tunery.specs.errors import InputError
 from tunery.specs.hardware import Gigabytes
 
 
@@ -28,14 +30,14 @@ class Settings(Section):
     storage: str | None = Field(None, description="A bucket's address, or a folder. Unset: in the home.")
     secret_key: str | None = Field(None, min_length=32, description="Encrypts credentials. Unset: a file.")
     admin_key: str | None = Field(
-        None, pattern=r"^[!-~]{32,200}$", description="The first admin's key, of 32 characters or more."
+        None, description="The first admin's key. Unset: a new one, which is printed."
     )
     kubernetes: Path | None = Field(
         None, description="A file that describes the cluster to run everything on."
     )
     allow_address: _Words = Field([], description="Private hosts, HOST:PORT pairs and networks to allow.")
 
-    max_jobs: int | None = Field(None, ge=0, le=10_000, description="Jobs that run at once on this machine.")
+    max_jobs: int | None = Field(None, ge=0, le=10_000, description="Jobs at once, here or in the cluster.")
     memory: Gigabytes = Field(None, gt=0, le=1e6, description="For jobs and deployments. Unset: 90% of all.")
     gpus: _Words | None = Field(None, description="GPU numbers, or 'none'. Unset: all.")
     min_free_disk: Gigabytes = Field(0.5, ge=0, le=1e6, description="No job starts with less free disk.")
@@ -77,4 +79,8 @@ def read_settings(flags: Mapping[str, Any]) -> Settings:
         {key: value for key, value in one.items() if value not in (None, "", [])}
         for one in (variables, flags)
     )
-    return parsing.build(Settings, *layers)
+    settings = parsing.build(Settings, *layers)
+    settings.admin_key = settings.admin_key and settings.admin_key.strip()
+    if settings.admin_key and not re.fullmatch(r"[\w+/=-]{32,200}", settings.admin_key, re.ASCII):
+        raise InputError(f"{variable_for('admin_key')} should be 32 to 200 random letters and digits.")
+    return settings

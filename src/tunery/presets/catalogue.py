@@ -1,12 +1,13 @@
 """Presets: short names for well-known models, read from data files. Users can add their own."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from tunery.presets.architecture import Architecture
 from tunery.specs import parsing
@@ -46,6 +47,16 @@ class Runtime(Section):
     serves_across_devices: bool | None = None
     readiness_timeout_seconds: int | None = Field(None, ge=1)
 
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        given = [self.torchrun[name] for name in ("nnodes", "nproc_per_node") if name in self.torchrun]
+        if not all(number.isdecimal() and int(number) for number in given):
+            raise ValueError("torchrun's nnodes and nproc_per_node should be whole numbers, from 1")
+        product, world_size = math.prod(map(int, given)), self.world_size
+        if world_size and (world_size != product if len(given) == 2 else world_size % product):
+            raise ValueError("world_size should be torchrun's nnodes times its nproc_per_node")
+        return self
+
 
 class Preset(Section):
     name: str = Field(pattern=r"^\w[\w.-]{0,99}$")
@@ -55,13 +66,24 @@ class Preset(Section):
     gated: bool = False
     multilingual: bool = False
     tasks: list[str] | None = None
-    methods: list[Method] = Field(["full", "lora"], min_length=1)
+    methods: list[Method] = Field(["full", "lora"], description="With none, it can only be served.")
     config: dict[str, Any] | None = Field(
         None, description="Sizes from config.json, for use without the hub."
     )
     tuning: dict[Method, dict[str, Any]] = {}
     inference: dict[str, Any] = {}
     runtime: Runtime = Runtime()
+
+    @property
+    def architecture(self) -> Architecture | None:
+        return Architecture.of(self.config, self.name) if self.config else None
+
+    def require_tunable(self) -> None:
+        if not self.methods:
+            raise InputError(
+                f"The preset {self.name} can be served, but does not support tuning. "
+                "`tunery presets list` shows the memory that others need for it."
+            )
 
     @field_validator("tasks")
     @classmethod
@@ -100,8 +122,8 @@ class Preset(Section):
 def presets() -> dict[str, Preset]:
     """By name. A user's own replaces a built-in one of the same name."""
     found: dict[str, Preset] = {}
-    for file in _files():
-        for name, preset in _read(file, file.stat().st_mtime_ns if file.exists() else 0).items():
+    for file in _files((_BUILT_IN, *added_places())):
+        for name, preset in _read(file, _changed_at(file)).items():
             if parent := found.get(preset.repository):
                 own = {key: getattr(preset, key) for key in preset.model_fields_set - {"repository"}}
                 preset = parent.model_copy(update=own)
@@ -112,9 +134,7 @@ def presets() -> dict[str, Preset]:
 def preset_for(model: str) -> Preset | None:
     """By its own name; a built-in one by its repository too. Users may have several for one repository."""
     known = presets()
-    built_in = (
-        known[name] for file in _BUILT_IN.glob("*.yaml") for name in _read(file, file.stat().st_mtime_ns)
-    )
+    built_in = (known[name] for file in _files([_BUILT_IN]) for name in _read(file, _changed_at(file)))
     return known.get(model) or next((preset for preset in built_in if preset.repository == model), None)
 
 
@@ -125,8 +145,20 @@ def added_places() -> list[Path]:
     return [*([own] if os.path.isdir(own) else []), *named]  # noqa: PTH112
 
 
-def _files() -> Iterator[Path]:
-    for place in (_BUILT_IN, *added_places()):
+def added_presets() -> dict[str, Any]:
+    """As the content of one file, for another machine. Empty if the user has none."""
+    known = presets()
+    names = {name for file in _files(added_places()) for name in _read(file, _changed_at(file))}
+    entries = {name: known[name].model_dump(mode="json", exclude={"name"}) for name in sorted(names)}
+    return {"format_version": FORMAT_VERSION, "presets": entries} if entries else {}
+
+
+def _changed_at(file: Path) -> int:
+    return file.stat().st_mtime_ns if file.exists() else 0
+
+
+def _files(places: Iterable[Path]) -> Iterator[Path]:
+    for place in places:
         if place.is_dir():
             yield from sorted(
                 file for file in place.glob("[!.]*") if file.suffix in (".yaml", ".yml", ".json")
@@ -136,7 +168,7 @@ def _files() -> Iterator[Path]:
 
 
 @cache
-def _read(file: Path, _changed_at: int) -> dict[str, Preset]:
+def _read(file: Path, _version: int) -> dict[str, Preset]:
     if not (content := read_spec_file(file, "preset file")):
         return {}
     version, shared, entries = (

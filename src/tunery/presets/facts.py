@@ -20,8 +20,7 @@ _DOWNLOAD_BYTES_PER_SECOND = 25e6
 
 
 def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
-    served = inference_bytes(model, _SERVED_TOKENS)
-    gpus = 2 ** max(math.ceil(math.log2(served / _LARGE_GPU_BYTES)), 0)
+    served, gpus = inference_bytes(model, _SERVED_TOKENS), _gpus_to_serve(model)
     runs = {method: _usual_run(model, method) for method in preset.methods}
     generation = {f"generate.{key}": value for key, value in parsing.flatten(GenerateOptions()).items()}
     return ModelFacts(
@@ -45,7 +44,7 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
         inference_gpus=gpus,
         inference_memory_bytes=served,
         tuning_memory_bytes={method: training_bytes(run) for method, run in runs.items()},
-        runtime=_runtime(preset.runtime, model, gpus),
+        runtime=_runtime(preset.runtime, model),
     )
 
 
@@ -76,15 +75,28 @@ def _defaults(model: Architecture, method: str, own: dict[str, Any]) -> dict[str
     return rate | (recipes.lora_choices(own.get("lora.rank")) if method == "lora" else {}) | own
 
 
-def _runtime(runtime: Runtime, model: Architecture, gpus: int) -> dict[str, Any]:
-    world_size = runtime.world_size or gpus
+def serving_layout(runtime: Runtime, model: Architecture | None, gpus_per_node: int = 8) -> tuple[int, int]:
+    """The nodes of a replica, and the GPUs on each."""
+    nodes, each = (int(runtime.torchrun.get(name, 0)) for name in ("nnodes", "nproc_per_node"))
+    world_size = runtime.world_size or nodes * each or (_gpus_to_serve(model) if model else 1)
+    if nodes:
+        return nodes, each or math.ceil(world_size / nodes)
+    each = each or max(number for number in range(1, gpus_per_node + 1) if world_size % number == 0)
+    return math.ceil(world_size / each), each
+
+
+def _gpus_to_serve(model: Architecture) -> int:
+    return int(2 ** max(math.ceil(math.log2(inference_bytes(model, _SERVED_TOKENS) / _LARGE_GPU_BYTES)), 0))
+
+
+def _runtime(runtime: Runtime, model: Architecture) -> dict[str, Any]:
+    nodes, each = serving_layout(runtime, model)
     waiting = 120 + model.stored_bytes / _DOWNLOAD_BYTES_PER_SECOND
     across = model.causal if runtime.serves_across_devices is None else runtime.serves_across_devices
     return runtime.model_dump() | {
         "image": runtime.image.model_dump() | {"tag": runtime.image.tag or version("tunery")},
-        "torchrun": {"nnodes": str(math.ceil(world_size / 8)), "nproc_per_node": str(min(world_size, 8))}
-        | runtime.torchrun,
-        "world_size": world_size,
+        "torchrun": runtime.torchrun | {"nnodes": str(nodes), "nproc_per_node": str(each)},
+        "world_size": nodes * each,
         "serves_across_devices": across,
         "readiness_timeout_seconds": runtime.readiness_timeout_seconds or 60 * math.ceil(waiting / 60),
     }

@@ -60,6 +60,12 @@ def hand_over_if_need_be(sources: Sequence[Source], settings: Settings) -> None:
     os.execve(program, words, os.environ | variables)
 
 
+def command_for(model: str, settings: Settings) -> list[str]:
+    """To run where tunery is not installed. `model` is [NAME=]MODEL."""
+    named = _named(Source(model))
+    return command([named], _facts_of(named), settings)
+
+
 def command(models: Sequence[_Named], facts: ModelFacts | None, settings: Settings) -> list[str]:
     first, adapters = models[0], [one for one in models if one.adapter]
     if facts is None or len({one.base for one in models}) > 1 or len(models) - len(adapters) > 1:
@@ -70,7 +76,11 @@ def command(models: Sequence[_Named], facts: ModelFacts | None, settings: Settin
     if not settings.port:
         raise InputError("vLLM needs a port of your choosing. Give --port.")
     runtime, whole = facts.runtime, next((one.name for one in models if not one.adapter), "base")
-    nodes, each = (int(runtime["torchrun"][name]) for name in ("nnodes", "nproc_per_node"))
+    # A cluster has fitted the preset's world size to its own nodes.
+    nodes, each = (
+        int(os.environ.get(f"PET_{name.upper()}") or runtime["torchrun"][name])
+        for name in ("nnodes", "nproc_per_node")
+    )
     flags: dict[str, Any] = {
         "served-model-name": whole,
         "host": settings.host,
@@ -102,7 +112,7 @@ def command(models: Sequence[_Named], facts: ModelFacts | None, settings: Settin
 
 
 def _is_worth_a_look(sources: Sequence[Source], settings: Settings) -> bool:
-    """A server's replica has one GPU at most, and vLLM has none of its guards."""
+    """A server chooses the engine of its replicas itself, and vLLM has none of its guards."""
     if is_confined() or settings.device or any(source.is_repository for source in sources):
         return False
     return bool(settings.leader) or len(visible_gpus()) > 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tunery.specs.children import Children
 from tunery.specs.errors import StopTraining
@@ -12,6 +12,10 @@ from tunery.specs.records import Prediction, Record
 
 Callback = Callable[[Event], object]
 Metric = Callable[[Sequence[Record], Sequence[Prediction]], float | Mapping[str, float]]
+
+
+class Reserve(Protocol):
+    def __call__(self, memory_bytes: int, disk_bytes: int = 0, /) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Context:
     should_stop: Callable[[], bool] = lambda: False
     warnings: list[str] = field(default_factory=list)
     finish_early: bool = False
-    reserve: Callable[[int], None] = lambda _: None
-    """Told the bytes of memory that the work needs, before it takes them. A server may end the attempt."""
+    reserve: Reserve = lambda memory_bytes, disk_bytes=0: None
+    """Told what the work needs, before it takes it. A server may end the attempt."""
     children: Children | None = None
     """Given by a server. Without one, an action runs its children itself."""
     keep: Callable[[], None] = lambda: None

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 CONFINED_VARIABLE, MEMORY_VARIABLE = "TUNERY_CONFINED", "TUNERY_MEMORY_BYTES"
+RENDEZVOUS_VARIABLE = "TUNERY_RENDEZVOUS"
 
 
 def is_confined() -> bool:
@@ -13,6 +14,11 @@ def is_confined() -> bool:
 def may_read(path: str | Path) -> bool:
     """A job reads only below its own folder."""
     return not is_confined() or Path(os.path.realpath(path)).is_relative_to(Path.cwd())
+
+
+def may_meet_at(rendezvous: str | None) -> bool:
+    """A job's nodes meet only where its cluster has arranged."""
+    return not is_confined() or rendezvous == os.environ.get(RENDEZVOUS_VARIABLE)
 
 
 def lasting_name(folder: Path) -> str:

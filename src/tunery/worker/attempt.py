@@ -29,10 +29,12 @@ _SECONDS_TO_BE_ASSIGNED = 30
 
 
 class Attempt:
+    patience: float = _SECONDS_TO_BE_ASSIGNED
+
     def __init__(self, url: str, token: str, folder: Path, child: Child) -> None:
         self._folder, self._child = folder, child
         self._link = Link(url, token, folder, leave=child.exit_together)
-        self._job = Assignment(**self._link.call("GET", "", patience=_SECONDS_TO_BE_ASSIGNED))
+        self._job = Assignment(**self._link.call("GET", "", patience=self.patience))
         self._caches = Path(os.environ[CACHE_VARIABLE])
         hidden = {
             value: "***"
@@ -42,12 +44,14 @@ class Attempt:
         self._mask = Mask(hidden | {f"{folder}{os.sep}": "", str(folder): ".", str(self._caches): "(cache)"})
         self._transfers = Transfers(self._link)
         self._relay = Relay(self._link, self._transfers, folder)
-        self._reporter = Reporter(self._link, self._job.heartbeat_seconds, self._stop)
-        self._stopping = False
+        self._reporter = Reporter(self._link, self._job, self._obey)
+        self._stopping = self._is_ordered_to_stop = False
+        self._settings: dict[str, Any] = {}
+        """That the place where it runs adds to the spec."""
 
     def run(self) -> NoReturn:
         signal.signal(signal.SIGTERM, lambda *_: self._stop())
-        threading.Thread(target=self._reporter.run, daemon=True).start()
+        self._begin_reporting()
         try:
             with ExitStack() as stack:
                 ending = self._work(self._variables(stack))
@@ -57,6 +61,12 @@ class Attempt:
             ending = Ending(outcome="fault", error=str(fault))
         except OSError as error:
             ending = Ending(outcome="fault", error=f"The job's worker failed: {error.strerror}.")
+        self._end(ending)
+
+    def _begin_reporting(self) -> None:
+        threading.Thread(target=self._reporter.run, daemon=True).start()
+
+    def _end(self, ending: Ending) -> NoReturn:
         self._reporter.flush()
         self._link.call("POST", "/end", ending)
         self._child.exit_together()
@@ -67,7 +77,7 @@ class Attempt:
         printing = threading.Thread(target=self._pass_output_on, daemon=True)
         printing.start()
         inputs = self._fetch_inputs() | (job.input_ids if facts_of(job.action).leads else {})
-        child.send({"spec": job.spec, "output": job.output, "inputs": inputs})
+        child.send({"spec": job.spec, "output": job.output, "inputs": inputs, "settings": self._settings})
         checkpoints = CheckpointSender(
             self._transfers, lambda message: self._tell(kind="warning", message=message)
         )
@@ -83,9 +93,12 @@ class Attempt:
         ending = Ending(**self._mask(report) | {"spec": self._mask(report.get("spec", {}), longest=None)})
         checkpoints.close(send_last=ending.outcome != "succeeded")
         if ending.outcome == "succeeded":
-            ending.files = self._transfers.send(self._folder / OUT)
-            ending.result = self._link.upload(self._folder / RESULT_FILE).id
+            self._send_files(ending)
         return ending
+
+    def _send_files(self, ending: Ending) -> None:
+        ending.files = self._transfers.send(self._folder / OUT)
+        ending.result = self._link.upload(self._folder / RESULT_FILE).id
 
     def _fetch_inputs(self) -> dict[str, str]:
         """Gives the path of each. It is the same in every attempt, because checkpoints record it."""
@@ -113,14 +126,16 @@ class Attempt:
             elif "children" in message:
                 self._child.send(self._relay.answer(**message["children"]))
             elif "reserve" in message:
-                self._reporter.flush()
-                reply = self._link.call("POST", "/reservation", Reservation(memory_bytes=message["reserve"]))
-                if Order(**reply).stop:
-                    self._child.exit_together()
+                self._reserve(Reservation(**message["reserve"]))
                 self._child.send({})
             else:
                 return message
         return None
+
+    def _reserve(self, needed: Reservation) -> None:
+        self._reporter.flush()
+        if Order(**self._link.call("POST", "/reservation", needed)).stop:
+            self._child.exit_together()
 
     def _variables(self, stack: ExitStack) -> dict[str, str]:
         variables = hub_cache(self._caches / self._job.cache, os.environ)
@@ -137,6 +152,10 @@ class Attempt:
 
     def _tell(self, **fields: Any) -> None:
         self._reporter.add(Event(**self._mask(fields)))
+
+    def _obey(self) -> None:
+        self._is_ordered_to_stop = True
+        self._stop()
 
     def _stop(self) -> None:
         if not self._stopping:

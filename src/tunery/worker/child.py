@@ -15,6 +15,7 @@ import psutil
 from tunery.backends import processes
 
 _LONGEST_LOG_LINE = 16_000
+KILLED = "The job's process was killed, perhaps for want of memory."
 
 
 class Child:
@@ -49,10 +50,12 @@ class Child:
 
     def cause_of_death(self) -> str:
         status = self._process.wait()
-        if status == -getattr(signal, "SIGKILL", 9):
-            return "The job's process was killed, perhaps for want of memory."
-        return f"The job's process ended with status {status}."
+        return (
+            KILLED
+            if status == -getattr(signal, "SIGKILL", 9)
+            else f"The job's process ended with status {status}."
+        )
 
-    def exit_together(self) -> NoReturn:
+    def exit_together(self, status: int = 0) -> NoReturn:
         self.end()
-        os._exit(0)
+        os._exit(status)

@@ -28,8 +28,10 @@ class _TryAgain(Exception):
 class Link:
     """`leave` is called when the attempt is over for this worker: fenced, or forgotten."""
 
-    def __init__(self, url: str, token: str, folder: Path, leave: Callable[[], NoReturn]) -> None:
-        self._folder, self._leave = folder, leave
+    def __init__(
+        self, url: str, token: str, folder: Path, leave: Callable[[], NoReturn], root: str = "attempt"
+    ) -> None:
+        self._folder, self._leave, self._root = folder, leave, f"/{root}"
         self._http = httpx.Client(
             base_url=f"{url}/api/v1",
             headers={"Authorization": f"Bearer {token}"},
@@ -44,7 +46,7 @@ class Link:
         def once() -> Any:
             content = None if body is None else body.model_dump_json(exclude_none=True)
             response = self._checked(
-                self._http.request(method, f"/attempt{path}", content=content, timeout=30)
+                self._http.request(method, f"{self._root}{path}", content=content, timeout=30)
             )
             return response.json() if response.content else None
 
@@ -53,7 +55,7 @@ class Link:
     def download(self, file: StoredFile, path: Path) -> None:
         def once() -> None:
             with (
-                self._http.stream("GET", f"/attempt/blobs/{file.blob}") as response,
+                self._http.stream("GET", f"{self._root}/blobs/{file.blob}") as response,
                 path.open("wb") as target,
             ):
                 digest = hashlib.sha256()
@@ -70,7 +72,9 @@ class Link:
         def once() -> Blob:
             with path.open("rb") as file:
                 chunks, size = iter(lambda: file.read(_CHUNK_BYTES), b""), str(path.stat().st_size)
-                response = self._http.post("/attempt/blobs", content=chunks, headers={"Content-Length": size})
+                response = self._http.post(
+                    f"{self._root}/blobs", content=chunks, headers={"Content-Length": size}
+                )
             return Blob(**self._checked(response).json())
 
         return self._persist(once)

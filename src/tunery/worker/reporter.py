@@ -9,7 +9,7 @@ from itertools import islice
 
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
-from tunery.specs.service.attempts import Heartbeat, Order
+from tunery.specs.service.attempts import Assignment, Heartbeat, Order
 from tunery.worker.link import Link
 
 _BATCH, _SECONDS_BETWEEN_BATCHES = 100, 0.2
@@ -17,10 +17,10 @@ _MOST_WAITING, _MOST_LOG_LINES = 200_000, 20_000
 
 
 class Reporter:
-    def __init__(self, link: Link, heartbeat_seconds: float, on_stop: Callable[[], None]) -> None:
-        self._link, self._heartbeat_seconds, self._on_stop = link, heartbeat_seconds, on_stop
+    def __init__(self, link: Link, job: Assignment, on_stop: Callable[[], None]) -> None:
+        self._link, self._heartbeat_seconds, self._on_stop = link, job.heartbeat_seconds, on_stop
         self._waiting: deque[Event] = deque()
-        self._sequence, self._log_lines, self._progress_at = 1, 0, 0.0
+        self._sequence, self._log_lines, self._progress_at = job.first_sequence, 0, 0.0
         self._adding, self._sending, self._has_news = threading.Lock(), threading.Lock(), threading.Event()
 
     def add(self, event: Event) -> None:

@@ -37,7 +37,7 @@ class _Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._lock, self._reserved = threading.Lock(), -1
+        self._lock, self._reserved = threading.Lock(), (-1, 0)
         self._snapshots = count()
         threading.Thread(target=self._listen, args=[orders], daemon=True).start()
 
@@ -52,11 +52,12 @@ class _Worker:
         except OSError:
             _die()
 
-    def reserve(self, memory_bytes: int) -> None:
-        if memory_bytes > self._reserved:
-            self.send(reserve=memory_bytes)
+    def reserve(self, memory_bytes: int, disk_bytes: int = 0) -> None:
+        needed = max(memory_bytes, self._reserved[0]), max(disk_bytes, self._reserved[1])
+        if needed != self._reserved:
+            self.send(reserve={"memory_bytes": needed[0], "disk_bytes": needed[1]})
             self.receive()
-            self._reserved = memory_bytes
+            self._reserved = needed
 
     def keep(self) -> None:
         self.send(keep=next(self._snapshots))
@@ -122,7 +123,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
     settings |= {
         key: paths[key] for key in MODEL_KEYS if key in paths and not (facts.leads and getattr(asked, key))
     }
-    spec = parsing.changed(asked, settings)
+    spec = parsing.changed(asked, settings | job["settings"])
     out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
     children = ServerChildren(worker.ask_about_children)
     context = Context(

@@ -107,6 +107,8 @@ def _plan_for(
     warn: Callable[..., None],
 ) -> Planned:
     task, preset = Task(data.train.task), preset_for(name)
+    if preset:
+        preset.require_tunable()
     spec = parsing.changed(asked, {"model": name, "task": task.name, "data": data.options.model_dump()})
     source: ModelSource | Unavailable
     inherited: dict[str, Any] = {}

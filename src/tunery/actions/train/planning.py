@@ -36,7 +36,7 @@ def plan_and_announce(
     context.warn(*overruled(asked, planned.plan.spec))
     likely = forecast(planned.plan, data, machine, _PROBE_SECONDS)
     context.warn(*_idle_processes(planned.plan.run, machine))
-    context.reserve(likely.memory_bytes)
+    context.reserve(likely.memory_bytes, likely.disk_bytes)
     context.emit(
         Event(
             kind="plan",

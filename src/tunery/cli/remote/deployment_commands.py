@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = command_group("Serve models on a server, for OpenAI's and Triton's clients.")
 
-_MODEL_HELP = "A registered model, as NAME or NAME:VERSION, or a job."
+_MODEL_HELP = "A registered model, as NAME or NAME:VERSION; a job; or a preset."
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What clients give as the model's name.")]
 Replicas = Annotated[int | None, typer.Option(help="How many processes answer.", show_default=False)]
 Device = Annotated[
@@ -26,6 +26,15 @@ Device = Annotated[
 ReadyTimeout = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="How long a replica may take. Unset: the preset's.")
 ]
+MaxReplicas = Annotated[
+    int | None,
+    typer.Option(help="On a cluster: scale by load, up to this. 0 turns that off.", show_default=False),
+]
+Runtime = Annotated[
+    str | None,
+    typer.Option(metavar="tunery|triton|vllm", help="On a cluster. Unset: tunery, or vLLM if need be."),
+]
+Pool = Annotated[str | None, typer.Option(metavar="NAME", help="On a cluster. Unset: the first that suits.")]
 Wait = Annotated[bool, typer.Option(help="Wait until it is ready, or has failed.")]
 
 
@@ -38,13 +47,23 @@ def create(
     replicas: Replicas = None,
     device: Device = None,
     ready_timeout: ReadyTimeout = None,
+    max_replicas: MaxReplicas = None,
+    runtime: Runtime = None,
+    pool: Pool = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Serve a model under a name."""
     server = client()
     made = server.deployments.create(
-        name, model or name, replicas=replicas, device=device, ready_timeout_seconds=ready_timeout
+        name,
+        model or name,
+        replicas=replicas,
+        device=device,
+        ready_timeout_seconds=ready_timeout,
+        max_replicas=max_replicas,
+        runtime=runtime,
+        pool=pool,
     )
     made = _show_outcome(server, made, wait, as_json)
     if not as_json and made.task == CHAT:
@@ -65,7 +84,9 @@ def list_deployments(
         limit,
         as_json,
         *("name", "status", "model", "revision", "restarts"),
-        ready=lambda one: f"{one.ready_replicas}/{one.replicas}",
+        ready=lambda one: (
+            f"{one.ready_replicas}/{one.replicas}" + (f"-{one.max_replicas}" if one.max_replicas else "")
+        ),
         note=lambda one: one.error or one.waiting_for,
     )
 
@@ -90,13 +111,23 @@ def update(
     replicas: Replicas = None,
     device: Device = None,
     ready_timeout: ReadyTimeout = None,
+    max_replicas: MaxReplicas = None,
+    runtime: Runtime = None,
+    pool: Pool = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Go over to another model, with no failed request. With no change, try a failed deployment again."""
     server = client()
     changed = server.deployments.update(
-        name, model, replicas=replicas, device=device, ready_timeout_seconds=ready_timeout
+        name,
+        model,
+        replicas=replicas,
+        device=device,
+        ready_timeout_seconds=ready_timeout,
+        max_replicas=max_replicas,
+        runtime=runtime,
+        pool=pool,
     )
     _show_outcome(server, changed, wait, as_json)
 

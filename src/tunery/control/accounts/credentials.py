@@ -13,13 +13,14 @@ from tunery.control.store import rows
 from tunery.control.store.schema import credentials, orgs
 from tunery.specs.errors import InputError
 from tunery.specs.service.base import Page
-from tunery.specs.service.credentials import Credential, CredentialRequest, GcsCredential
+from tunery.specs.service.credentials import Credential, CredentialRequest, GcsCredential, HubCredential
 from tunery.storage.addresses import host_and_port
 from tunery.storage.remote import is_bucket, is_remote
 from tunery.storage.remote.buckets import Bucket
 
 _ANY_KIND: TypeAdapter[CredentialRequest] = TypeAdapter(CredentialRequest)
 _ONE_OF_A_KIND = ("huggingface", "wandb")
+_PUBLIC_CACHE = "public"
 
 
 def save(state: State, caller: Caller, request: CredentialRequest) -> Credential:
@@ -74,7 +75,18 @@ def reveal_kinds(state: State, tx: Connection, org_id: str, *kinds: str) -> list
 
 def hub_cache_for(org_id: str, secrets: Mapping[str, str]) -> str:
     """Only what anyone may download gets into the public cache."""
-    return org_id if "HF_TOKEN" in secrets else "public"
+    return org_id if "HF_TOKEN" in secrets else _PUBLIC_CACHE
+
+
+def hub_cache_of(tx: Connection, org_id: str) -> str:
+    """The same, without opening the credential."""
+    own = select(credentials.c.id).where(credentials.c.org_id == org_id, credentials.c.kind == "huggingface")
+    return org_id if tx.scalar(own.limit(1)) else _PUBLIC_CACHE
+
+
+def hub_secrets(state: State, tx: Connection, org_id: str) -> dict[str, str]:
+    hub = next(iter(reveal_kinds(state, tx, org_id, "huggingface")), None)
+    return {"HF_TOKEN": hub.token} if isinstance(hub, HubCredential) else {}
 
 
 def check_use(state: State, url: str, credential: CredentialRequest | None, *, look_up: bool = True) -> None:

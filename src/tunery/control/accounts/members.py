@@ -49,12 +49,12 @@ def remove(tx: Connection, caller: Caller, reference: str) -> None:
     caller.record(tx, "member.remove", member.name)
 
 
-def create_key(tx: Connection, caller: Caller, request: KeyRequest) -> NewKey:
+def create_key(tx: Connection, caller: Caller, request: KeyRequest, secret: str | None = None) -> NewKey:
     member = rows.find(tx, members, caller.org_id, request.member or caller.member_id or "", by_name=True)
     caller.require((request.role or "viewer") if member.id == caller.member_id else "admin")
     is_admin, days = caller.has_role("admin"), request.expires_in_days
     ends = (days and time.time() + days * 86_400, None if is_admin else caller.expires_at)
-    secret = new_token(KEY_PREFIX)
+    secret = secret or new_token(KEY_PREFIX)
     key = rows.add(
         tx,
         keys,

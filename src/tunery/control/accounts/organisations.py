@@ -39,9 +39,13 @@ def create(database: Database, name: str, quotas: Mapping[str, Any]) -> str:
         return _create(tx, name, parsing.build(Quotas, quotas))
 
 
-def create_first(database: Database) -> str | None:
+def create_first(database: Database, given_key: str | None = None) -> str | None:
+    """Returns a key that the operator does not know yet."""
     with database.writing_alone() as tx:
-        return None if tx.scalar(select(orgs.c.id).limit(1)) else _create(tx, FIRST_ORG, Quotas())
+        if tx.scalar(select(orgs.c.id).limit(1)):
+            return None
+        made = _create(tx, FIRST_ORG, Quotas(), given_key)
+        return None if given_key else made
 
 
 def reset_admin(database: Database, name: str) -> str:
@@ -100,7 +104,7 @@ def shown(org: Row) -> Organisation:
     return Organisation(id=org.id, name=org.name, stored_bytes=org.stored_bytes, **described)
 
 
-def _create(tx: Connection, name: str, quotas: Quotas) -> str:
+def _create(tx: Connection, name: str, quotas: Quotas, key: str | None = None) -> str:
     org_id = new_id("org")
     tx.execute(
         insert(orgs).values(
@@ -108,15 +112,15 @@ def _create(tx: Connection, name: str, quotas: Quotas) -> str:
         )
     )
     operator(org_id).record(tx, "org.create", org_id)
-    return _admin_key(tx, org_id)
+    return _admin_key(tx, org_id, key)
 
 
-def _admin_key(tx: Connection, org_id: str) -> str:
+def _admin_key(tx: Connection, org_id: str, key: str | None = None) -> str:
     table = schema.members
     admin = update(table).where(table.c.org_id == org_id, table.c.name == FIRST_MEMBER).values(role="admin")
     if not tx.execute(admin).rowcount:
         rows.add(tx, table, "member", org_id, name=FIRST_MEMBER, role="admin")
-    return members.create_key(tx, operator(org_id), KeyRequest(member=FIRST_MEMBER)).api_key
+    return members.create_key(tx, operator(org_id), KeyRequest(member=FIRST_MEMBER), key).api_key
 
 
 def _id_of(database: Database, name: str) -> str:

@@ -24,9 +24,9 @@ from tunery.control.api.observing import Observer
 from tunery.specs.service.base import Problem
 
 _ROUTERS = (
-    *(job_routes.specs, job_routes.jobs, asset_routes.datasets, asset_routes.models),
+    *(job_routes.specs, job_routes.pools, job_routes.jobs, asset_routes.datasets, asset_routes.models),
     *(deployment_routes.routes, inference_routes.routes),
-    *(account_routes.routes, open_routes.routes, worker_routes.routes),
+    *(account_routes.routes, open_routes.routes, worker_routes.routes, worker_routes.for_replicas),
 )
 _DESCRIPTION = (
     "Upload a dataset, submit a job, follow it, and download its files. "

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
 
 from tunery.control.api import downloads, waiting
-from tunery.control.api.guard import PageAsked, ServerState, Service, Who, needs, router
+from tunery.control.api.guard import PageAsked, Room, ServerState, Service, Who, needs, router
 from tunery.control.api.in_flight import InFlight
 from tunery.control.deployments import commands, figures, journal, routing, views
 from tunery.control.errors import Conflict, Unavailable
@@ -27,11 +27,9 @@ _FOLLOWERS = InFlight(500, "calls that wait for a deployment's log")
 
 
 @routes.post("", status_code=201, openapi_extra=needs("member"))
-def create_deployment(
-    asked: DeploymentRequest, request: Request, state: ServerState, caller: Who
-) -> Deployment:
+def create_deployment(asked: DeploymentRequest, room: Room, state: ServerState, caller: Who) -> Deployment:
     """Serve a model under a name. This answers at once, while its replicas start."""
-    deployment_id = commands.create(state, caller, asked, request.app.state.service.backend.capacity())
+    deployment_id = commands.create(state, caller, asked, room)
     with state.database.reading() as tx:
         return views.one(tx, deployment_id)
 
@@ -52,11 +50,10 @@ def get_deployment(deployment: str, state: ServerState, caller: Who) -> Deployme
 
 @routes.patch("/{deployment}", openapi_extra=needs("member"))
 def change_deployment(
-    deployment: str, asked: DeploymentChange, request: Request, state: ServerState, caller: Who
+    deployment: str, asked: DeploymentChange, room: Room, state: ServerState, caller: Who
 ) -> Deployment:
     """Scale it, or go over to another model. The old replicas answer until new ones do."""
-    capacity = request.app.state.service.backend.capacity()
-    deployment_id = commands.change(state, caller, deployment, asked, capacity)
+    deployment_id = commands.change(state, caller, deployment, asked, room)
     with state.database.reading() as tx:
         return views.one(tx, deployment_id)
 
@@ -86,7 +83,7 @@ def list_revisions(deployment: str, state: ServerState, caller: Who) -> Page[Rev
     """Newest first."""
     with state.database.reading() as tx:
         found = commands.revisions_of(tx, commands.find(tx, caller.org_id, deployment).id)
-    return Page(data=[Revision(**one._mapping) for one in found], next=None)
+    return Page(data=[Revision(**one._mapping, pool=one.node_pool) for one in found], next=None)
 
 
 @routes.get("/{deployment}/logs", openapi_extra=needs("viewer"))

@@ -9,10 +9,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
-from tunery.backends.interface import Backend
+from tunery.backends.interface import Backend, Capacity
 from tunery.control.accounts.authentication import ORG_HEADER, Gate
 from tunery.control.accounts.callers import Caller
 from tunery.control.api.relay import Upstream
+from tunery.control.deployments import supplying
 from tunery.control.errors import Malformed, TooLarge, Unauthenticated
 from tunery.control.jobs import attempts
 from tunery.control.logs import request_id
@@ -23,6 +24,7 @@ from tunery.specs.service.accounts import Role
 from tunery.specs.service.base import UNSTORABLE
 
 MOST_JSON_BYTES, _MOST_NESTING = 4 << 20, 32
+_Audience = Role | Literal["worker", "replica"]
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Service:
         self.gate = Gate(self.state)
 
 
-def needs(role: Role | Literal["worker"], *, body: dict[str, Any] | None = None) -> dict[str, Any]:
+def needs(role: _Audience, *, body: dict[str, Any] | None = None) -> dict[str, Any]:
     """A route's `openapi_extra`. One that describes its `body` here reads it by itself, as a stream."""
     described = {"requestBody": {"required": True, "content": body}} if body else {}
     return {"x-role": role, "security": [{"bearer": []}], **described}
@@ -73,13 +75,15 @@ def _query_names(dependant: Any) -> set[str]:
     return {one.alias for one in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
 
 
-def admit(request: Request, role: Role | Literal["worker"]) -> "Caller | Row":
+def admit(request: Request, role: _Audience) -> "Caller | Row":
     service: Service = request.app.state.service
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise Unauthenticated("This needs an API key. Send it in the header 'Authorization: Bearer KEY'.")
     if role == "worker":
         return attempts.holder_of(service.state, token.strip())
+    if role == "replica":
+        return supplying.holder_of(service.state, token.strip())
     caller = service.gate.admit(token.strip(), request.headers.get(ORG_HEADER), request_id.get() or "")
     request.state.org_id = caller.org_id
     caller.require(role)
@@ -129,6 +133,11 @@ async def _state(request: Request) -> State:
     return service.state
 
 
+async def _capacity(request: Request) -> Capacity:
+    service: Service = request.app.state.service
+    return service.backend.capacity()
+
+
 async def _caller(request: Request) -> Any:
     return request.state.caller
 
@@ -141,6 +150,8 @@ async def _paging(
 
 
 ServerState = Annotated[State, Depends(_state)]
+Room = Annotated[Capacity, Depends(_capacity)]
 Who = Annotated[Caller, Depends(_caller)]
 LiveAttempt = Annotated[Any, Depends(_caller)]
+OwnFleet = Annotated[Any, Depends(_caller)]
 PageAsked = Annotated[Paging, Depends(_paging)]

@@ -1,4 +1,4 @@
-"""/api/v1/specs and /api/v1/jobs"""
+"""/api/v1/specs, /api/v1/pools and /api/v1/jobs"""
 
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated
@@ -8,9 +8,11 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from tunery.actions.reporting import described
+from tunery.control import node_pools
+from tunery.control.accounts import organisations
 from tunery.control.accounts.callers import Caller
 from tunery.control.api import downloads, waiting
-from tunery.control.api.guard import PageAsked, ServerState, Who, admit, needs, router
+from tunery.control.api.guard import PageAsked, Room, ServerState, Who, admit, needs, router
 from tunery.control.api.in_flight import InFlight
 from tunery.control.errors import Conflict, NotFound
 from tunery.control.files import sets
@@ -21,10 +23,10 @@ from tunery.specs.errors import InputError
 from tunery.specs.registry import action_name
 from tunery.specs.service.attempts import RESULT_FILE, StoredFile
 from tunery.specs.service.base import File, Page
-from tunery.specs.service.jobs import ENDED, ActionDescription, Job, JobEvent, JobRequest, Status
+from tunery.specs.service.jobs import ENDED, ActionDescription, Job, JobEvent, JobRequest, Pool, Status
 from tunery.specs.service.log_lines import log_line
 
-specs, jobs = router("/specs", "Jobs"), router("/jobs", "Jobs")
+specs, pools, jobs = router("/specs", "Jobs"), router("/pools", "Jobs"), router("/jobs", "Jobs")
 
 _Position = Annotated[int, Query(ge=0, lt=2**31, description="The id of the last event that you have.")]
 _Follow = Annotated[bool, Query(description="Keep sending until the job ends.")]
@@ -43,16 +45,25 @@ def get_spec(action: str, task: _Filter = None) -> ActionDescription:
     return ActionDescription(**described(name, task))
 
 
+@pools.get("", openapi_extra=needs("viewer"))
+def list_pools(state: ServerState, caller: Who, room: Room) -> Page[Pool]:
+    """Those of the server's cluster that the organisation may use, in the order in which they are tried."""
+    with state.database.reading() as tx:
+        found = node_pools.open_to(room.cluster, organisations.get(tx, caller.org_id))
+    return Page(data=[Pool.model_validate(one, from_attributes=True) for one in found], next=None)
+
+
 @jobs.post("", status_code=201, openapi_extra=needs("member"), responses={200: {"model": Job}})
 def create_job(
     request: JobRequest,
     response: Response,
     state: ServerState,
     caller: Who,
+    room: Room,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
 ) -> Job:
     """Queue an action. With an `Idempotency-Key` that was sent before, it gives that job, with status 200."""
-    job, is_new = submitting.submit(state, caller, request, idempotency_key)
+    job, is_new = submitting.submit(state, caller, request, idempotency_key, room.cluster)
     response.status_code = 201 if is_new else 200
     with state.database.reading() as tx:
         return views.one(tx, job)

@@ -24,6 +24,8 @@ _IDLE_SECONDS, _GATHER_SECONDS = 2, 10
 _MOST_CUT_OFF = 2
 """A request that crashes replicas must not be taken to all of them."""
 _CLIENT_LEFT = 499
+_STRANGER = (401, 403)
+"""From whatever has the address of a dead replica."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Upstream:
                     aclosing(await self.open(target, Call("GET", path))) as answer,
                 ):
                     await answer.aread()
-                    return None if answer.status_code == 401 else answer
+                    return None if answer.status_code in _STRANGER else answer
             return None
 
         answers = zip(targets, await asyncio.gather(*map(ask, targets)), strict=True)
@@ -116,7 +118,7 @@ class Relay(Response):
                     body = b"".join([chunk async for chunk in answer.aiter_raw()])
                 if answer.status_code in (429, 503):
                     refusal = answer, body
-                elif answer.status_code != 401:  # That is from whatever has the port of a dead replica.
+                elif answer.status_code not in _STRANGER:
                     return await self._send_whole(answer, body, send)
             except httpx.TransportError as error:
                 cut_off += not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)

@@ -1,4 +1,4 @@
-"""/api/v1/attempt: what a worker calls, with a token that is good for one attempt."""
+"""What a worker calls, with a token that is good for one attempt; and a cluster's replica, for its model."""
 
 from typing import Annotated
 
@@ -7,7 +7,8 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from tunery.control.api import downloads, uploads
-from tunery.control.api.guard import LiveAttempt, ServerState, needs, router
+from tunery.control.api.guard import LiveAttempt, OwnFleet, Room, ServerState, needs, router
+from tunery.control.deployments import supplying
 from tunery.control.errors import TooLarge
 from tunery.control.files import sets
 from tunery.control.jobs import attempts, children
@@ -20,13 +21,15 @@ from tunery.specs.service.attempts import (
     ChildReports,
     Ending,
     Heartbeat,
+    ModelToServe,
     Order,
     Reservation,
     StoredFile,
 )
 
 routes = router("/attempt", "Workers (internal)")
-_WORKER = needs("worker")
+for_replicas = router("/replica", "Workers (internal)")
+_WORKER, _REPLICA = needs("worker"), needs("replica")
 _Key = Annotated[str, Query(max_length=100, description="What the job calls its child.")]
 
 
@@ -41,8 +44,8 @@ def send_heartbeat(beat: Heartbeat, state: ServerState, attempt: LiveAttempt) ->
 
 
 @routes.post("/reservation", openapi_extra=_WORKER)
-def reserve_memory(asked: Reservation, request: Request, state: ServerState, attempt: LiveAttempt) -> Order:
-    return attempts.reserve(state, attempt, asked.memory_bytes, request.app.state.service.backend.capacity())
+def reserve_memory(asked: Reservation, room: Room, state: ServerState, attempt: LiveAttempt) -> Order:
+    return attempts.reserve(state, attempt, asked, room)
 
 
 @routes.get("/blobs/{blob_id}", openapi_extra=_WORKER, **downloads.described(downloads.BYTES))
@@ -79,12 +82,12 @@ def start_child(child: Child, state: ServerState, attempt: LiveAttempt) -> Child
 
 @routes.get("/children", openapi_extra=_WORKER)
 def look_at_children(
-    request: Request,
+    room: Room,
     state: ServerState,
     attempt: LiveAttempt,
     key: Annotated[list[str], Query(max_length=100)],
 ) -> ChildReports:
-    return children.reports(state, attempt, key, request.app.state.service.backend.capacity())
+    return children.reports(state, attempt, key, room)
 
 
 @routes.get("/children/files", openapi_extra=_WORKER)
@@ -102,3 +105,14 @@ def discard_child(
 @routes.post("/end", status_code=204, openapi_extra=_WORKER)
 def end_attempt(ending: Ending, state: ServerState, attempt: LiveAttempt) -> None:
     attempts.end(state, attempt, ending)
+
+
+@for_replicas.get("", openapi_extra=_REPLICA)
+def get_model_to_serve(state: ServerState, fleet: OwnFleet) -> ModelToServe:
+    return supplying.model_of(state, fleet)
+
+
+@for_replicas.get("/blobs/{blob_id}", openapi_extra=_REPLICA, **downloads.described(downloads.BYTES))
+def get_blob_to_serve(blob_id: str, state: ServerState, fleet: OwnFleet) -> StreamingResponse:
+    supplying.require_readable(state, fleet, blob_id)
+    return StreamingResponse(downloads.content_of(state, fleet.org_id, blob_id), media_type=downloads.BYTES)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tunery.backends.interface import Capacity, ReplicaLaunch
 from tunery.control import holdings
 from tunery.control.accounts import credentials, organisations
-from tunery.control.deployments import journal, rollout
+from tunery.control.deployments import journal, models, rollout
 from tunery.control.files import sets
 from tunery.control.ids import new_id, new_token
 from tunery.control.state import State
@@ -20,7 +20,6 @@ from tunery.control.store.schema import replicas
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
 from tunery.specs.service.attempts import StoredFile
-from tunery.specs.service.credentials import HubCredential
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ def _wait(tx: Connection, picture: rollout.Picture, revision: Row, reason: str) 
     if _is_overdue(deployment, revision):
         is_in_its_own_way = old and len(picture.having("ready")) == 1
         advice = " To replace its only replica, scale it to 0, update it, and scale it up again."
-        rollout.found_no_room(tx, deployment, reason + (advice if is_in_its_own_way else ""))
+        reason += advice if is_in_its_own_way else ""
+        rollout.waited_in_vain(tx, deployment, f"There is no room for a replica. {reason}")
         return
     if picture.can_spare_an_old_replica:
         rollout.drain(tx, old[:1])
@@ -126,11 +126,10 @@ def _begin(
     )
     journal.note(tx, deployment.id, f"{replica_id} starts revision {revision.number}.")
     rollout.change(tx, deployment.id, waiting_for=None, waiting_since=None)
-    hub = next(iter(credentials.reveal_kinds(state, tx, org_id, "huggingface")), None)
-    secrets = {"HF_TOKEN": hub.token} if isinstance(hub, HubCredential) else {}
+    secrets = credentials.hub_secrets(state, tx, org_id)
     fetch = partial(_fetch, state, org_id, sets.listed(tx, revision.model_id))
-    cache = credentials.hub_cache_for(org_id, secrets)
-    return ReplicaLaunch(replica_id, deployment.name, key, fetch, cache, secrets, room.gpus)
+    cache, preset = credentials.hub_cache_for(org_id, secrets), models.preset_named_by(revision.model_id)
+    return ReplicaLaunch(replica_id, deployment.name, key, fetch, cache, secrets, room.gpus, preset)
 
 
 def _fetch(state: State, org_id: str, files: list[StoredFile], folder: Path) -> None:

@@ -97,7 +97,7 @@ def change(tx: Connection, deployment_id: str, **values: Any) -> None:
     if values:
         tx.execute(this.values(values))
     if before := picture(tx, deployment_id):
-        drain(tx, before.surplus)
+        drain(tx, [one for one in before.surplus if one.fleet_id is None])  # A cluster chooses its own.
     if after := picture(tx, deployment_id):
         is_whole = after.status in ("ready", "stopped")
         settled = {"error": None, "waiting_for": None, "waiting_since": None} if is_whole else {}
@@ -140,9 +140,8 @@ def replica_has_ended(
         _restart(tx, deployment, fault, faults=1 if was_steady else deployment.faults + 1)
 
 
-def found_no_room(tx: Connection, deployment: Row, reason: str) -> None:
+def waited_in_vain(tx: Connection, deployment: Row, reason: str) -> None:
     """For all of the time that a replica has to be ready."""
-    reason = f"There is no room for a replica. {reason}"
     if deployment.proven_revision != deployment.revision:
         _give_up(tx, deployment, reason)
     else:

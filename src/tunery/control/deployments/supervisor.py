@@ -34,7 +34,7 @@ class Supervisor:
         if time.monotonic() - self._passed_at > self._state.settings.lease_seconds / 2:
             self._awake_since = time.monotonic()
         with self._state.database.reading() as tx:
-            live = tx.execute(select(replicas)).all()
+            live = tx.execute(select(replicas).where(replicas.c.fleet_id.is_(None))).all()
         running = set(self._backend.list())
         for orphan in running - {replica.id for replica in live}:
             self._backend.stop(orphan)

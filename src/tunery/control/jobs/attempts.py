@@ -7,23 +7,35 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from tunery.backends.interface import Capacity
+from tunery.backends.interface import Capacity, Cluster, Fault
+from tunery.backends.pools import Needs
 from tunery.control import holdings
 from tunery.control.accounts import credentials
 from tunery.control.errors import Fenced, NotFound, Unauthenticated
 from tunery.control.files import sets
 from tunery.control.ids import digest
-from tunery.control.jobs import journal, lifecycle
+from tunery.control.jobs import journal, lifecycle, sizing
 from tunery.control.state import State
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import assets, attempts, files, jobs
+from tunery.presets.catalogue import added_presets
+from tunery.presets.hardware import gigabytes
 from tunery.specs import parsing
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
-from tunery.specs.service.attempts import RESULT_FILE, Assignment, Checkpoint, Ending, Heartbeat, Order
+from tunery.specs.service.attempts import (
+    RESULT_FILE,
+    Assignment,
+    Checkpoint,
+    Ending,
+    Heartbeat,
+    Order,
+    Reservation,
+)
 from tunery.specs.service.credentials import HubCredential, WandbCredential, WebCredential
 
 _MOST_WARNINGS = 100
+_CLUSTER_BEAT_SECONDS = 3
 
 
 def holder_of(state: State, token: str) -> Row:
@@ -60,7 +72,11 @@ def assignment(state: State, attempt: Row) -> Assignment:
         secrets=secrets,
         cache=credentials.hub_cache_for(job.org_id, secrets),
         allowed_addresses=state.settings.allow_address if calls_out else None,
-        heartbeat_seconds=min(state.settings.lease_seconds / 4, 1),
+        heartbeat_seconds=min(
+            state.settings.lease_seconds / 4, _CLUSTER_BEAT_SECONDS if attempt.needs else 1
+        ),
+        first_sequence=attempt.sequence + 1,
+        presets=added_presets() if attempt.needs else {},
     )
 
 
@@ -83,9 +99,11 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
         return Order(stop=job.status != "running")
 
 
-def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -> Order:
+def reserve(state: State, attempt: Row, asked: Reservation, capacity: Capacity) -> Order:
     """If the planned memory is not free, the job waits in the queue, and is then admitted by that figure."""
-    memory_bytes = min(memory_bytes, capacity.memory_bytes)
+    if capacity.cluster:
+        return _reserve_in_cluster(state, attempt, asked, capacity.cluster)
+    memory_bytes = min(asked.memory_bytes, capacity.memory_bytes)
     with holdings.POOL_LOCK, live(state, attempt) as (tx, attempt):
         if attempt.gpus:  # The figure is for its GPU, which it has to itself.
             return Order(stop=False)
@@ -96,6 +114,23 @@ def reserve(state: State, attempt: Row, memory_bytes: int, capacity: Capacity) -
             tx.execute(update(attempts).where(attempts.c.id == attempt.id).values(memory_bytes=memory_bytes))
         elif job := lifecycle.end_attempt(tx, attempt, "yielded"):
             lifecycle.after_interruption(tx, job, None, state.settings.max_retries)
+        return Order(stop=not fits)
+
+
+def _reserve_in_cluster(state: State, attempt: Row, asked: Reservation, cluster: Cluster) -> Order:
+    """A pod that is too small for the plan makes way for a larger one."""
+    with live(state, attempt) as (tx, attempt):
+        needs, job = Needs(**attempt.needs), lifecycle.get(tx, attempt.job_id)
+        memory, disk = sizing.planned(cluster, needs, asked)
+        larger = {
+            "memory_bytes": max(memory, job.memory_bytes or 0),
+            "disk_bytes": max(disk, job.disk_bytes or 0),
+        }
+        lifecycle.change(tx, job.id, **larger)
+        fits = memory <= needs.memory_bytes and disk <= needs.disk_bytes
+        if not fits and (ended := lifecycle.end_attempt(tx, attempt, "yielded")):
+            why = f"The plan needs a pod with {gigabytes(memory)} of memory and {gigabytes(disk)} of disk."
+            lifecycle.after_interruption(tx, ended, Fault(why, is_to_blame=False), state.settings.max_retries)
         return Order(stop=not fits)
 
 
@@ -131,7 +166,7 @@ def end(state: State, attempt: Row, ending: Ending) -> None:
             raise Fenced
         error = ending.error or "The job's process was told to stop."
         if job.status == "cancelling" or ending.outcome in ("stopped", "fault"):
-            lifecycle.after_interruption(tx, job, error, state.settings.max_retries)
+            lifecycle.after_interruption(tx, job, Fault(error), state.settings.max_retries)
         elif ending.outcome != "succeeded":
             lifecycle.fail(tx, job, error, "input" if ending.outcome == "refused" else "failure")
         else:

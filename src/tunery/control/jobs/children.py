@@ -54,6 +54,7 @@ def start(state: State, attempt: Row, child: Child) -> ChildReport:
             name=f"{(parent.name or parent.id)[:90]}: {child.name}",
             timeout_seconds=state.settings.job_timeout,
             created_by=parent.created_by,
+            node_pool=parent.node_pool,
             part_of=parent.id,
             part_key=child.key,
         )

@@ -1,5 +1,6 @@
 """Whose turn it is: the organisation that runs least now, and then the one that has run least of late."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, update
@@ -11,15 +12,21 @@ from tunery.control.store.schema import orgs
 _HALF_LIFE_SECONDS = 3600
 
 
-def claim(org: Row, live: Sequence[Row], now: float) -> tuple[float, float, str]:
-    """The lowest goes first. `live` has every running attempt."""
-    share = organisations.quotas_of(org).share
-    running = sum(_weight(attempt) for attempt in live if attempt.org_id == org.id)
-    return running / share, _usage(org, now) / share, org.id
+def in_turn(contenders: Sequence[Row], live: Sequence[Row], now: float) -> list[Row]:
+    """`live` has every running attempt."""
+    running = Counter[str]()
+    for attempt in live:
+        running[attempt.org_id] += _weight(attempt)
+
+    def claim(org: Row) -> tuple[float, float, str]:
+        share = organisations.quotas_of(org).share
+        return running[org.id] / share, _usage(org, now) / share, org.id
+
+    return sorted(contenders, key=claim)
 
 
-def charge(tx: Connection, attempt: Row, now: float) -> None:
-    usage = _usage(organisations.get(tx, attempt.org_id), now) + _weight(attempt) * (now - attempt.started_at)
+def charge(tx: Connection, attempt: Row, seconds: float, now: float) -> None:
+    usage = _usage(organisations.get(tx, attempt.org_id), now) + _weight(attempt) * seconds
     tx.execute(update(orgs).where(orgs.c.id == attempt.org_id).values(usage=usage, usage_at=now))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
+from tunery.backends.interface import Fault
 from tunery.control import metrics
 from tunery.control.chores import outbox, pushes, webhooks
 from tunery.control.files import links, sets
@@ -117,27 +118,29 @@ def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":
     """Fences the attempt and frees what it held. Gives its job, unless it had ended already."""
     now = time.time()
     live = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
-    if not tx.execute(live.values(ended_at=now, outcome=outcome)).rowcount:
+    if (ended := tx.execute(live.values(ended_at=now, outcome=outcome).returning(attempts)).first()) is None:
         return None
+    seconds = now - ended.started_at if ended.is_placed or ended.sequence else 0
     metrics.attempts_ended.labels(outcome).inc()
     sets.release(tx, attempt.id)
-    fair_share.charge(tx, attempt, now)
-    change(tx, attempt.job_id, run_seconds=jobs.c.run_seconds + (now - attempt.started_at))
+    fair_share.charge(tx, attempt, seconds, now)
+    change(tx, attempt.job_id, run_seconds=jobs.c.run_seconds + seconds)
     return get(tx, attempt.job_id)
 
 
-def after_interruption(tx: Connection, job: Row, fault: str | None, max_retries: int) -> None:
+def after_interruption(tx: Connection, job: Row, fault: Fault | None, max_retries: int) -> None:
     """The attempt ended with no result: because it was asked to, or by a fault."""
     if job.status in ("cancelling", "pausing"):
         move(tx, job, "cancelled" if job.status == "cancelling" else "paused")
-    elif fault is None:
-        move(tx, job, "queued")
+    elif fault is None or not fault.is_to_blame:
+        move(tx, job, "queued", fault.words if fault else None)
     elif job.faults >= max_retries:
         tries = count(job.faults + 1, "attempt")
-        fail(tx, job, f"{fault} Gave up after {tries} in a row. A retry goes on from the last checkpoint.")
+        advice = "A retry goes on from the last checkpoint."
+        fail(tx, job, f"{fault.words} Gave up after {tries} in a row. {advice}")
     else:
         delay = min(2**job.faults - 1, _LONGEST_BACKOFF_SECONDS)
-        move(tx, job, "queued", fault, faults=job.faults + 1, not_before=time.time() + delay)
+        move(tx, job, "queued", fault.words, faults=job.faults + 1, not_before=time.time() + delay)
 
 
 def _move(tx: Connection, job: Row, status: Status, why: str | None, values: dict[str, Any]) -> "Row | None":

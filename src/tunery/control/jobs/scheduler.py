@@ -4,18 +4,22 @@ import time
 
 from sqlalchemy import Connection, select, update
 
-from tunery.backends.interface import Backend
+from tunery.backends.interface import Backend, Fault, Report
 from tunery.control import metrics
-from tunery.control.jobs import admission, lifecycle
+from tunery.control.jobs import admission, journal, lifecycle
 from tunery.control.state import State, log
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import attempts, jobs
+from tunery.presets.hardware import gigabytes
+from tunery.specs.events import Event
 
 _LIVE = (
     select(attempts, jobs.c.status, (jobs.c.timeout_seconds - jobs.c.run_seconds).label("seconds_allowed"))
     .join(jobs)
     .where(attempts.c.ended_at.is_(None))
 )
+_LAUNCHING_SECONDS = 1
+"""Of one pass, so that a long queue does not keep the scheduler from those that run."""
 
 
 class Scheduler:
@@ -28,16 +32,18 @@ class Scheduler:
         # After a start or an outage, workers get a whole lease in which to be heard again.
         if time.monotonic() - self._passed_at > self._state.settings.lease_seconds / 2:
             self._awake_since = time.monotonic()
+        launched = set(self._backend.list())  # First, or another server's newest would look like an orphan.
         with self._state.database.reading() as tx:
             live = tx.execute(_LIVE).all()
         self._last_chances = {
             one.id: self._last_chances[one.id] for one in live if one.id in self._last_chances
         }
-        for orphan in set(self._backend.list()) - {attempt.id for attempt in live}:
+        for orphan in launched - {attempt.id for attempt in live}:
             self._backend.stop(orphan)
         for attempt in live:
             self._watch(attempt)
-        while not self._state.stopping.is_set() and self._launch_next():
+        deadline = time.monotonic() + _LAUNCHING_SECONDS
+        while not self._state.stopping.is_set() and self._launch_next() and time.monotonic() < deadline:
             pass
         self._passed_at = time.monotonic()
         metrics.scheduler_passed.set_to_current_time()
@@ -45,14 +51,34 @@ class Scheduler:
     def _watch(self, attempt: Row) -> None:
         now, is_own = time.time(), attempt.pool == self._backend.pool
         has_had_grace = time.monotonic() - self._awake_since > self._state.settings.lease_seconds
+        report = self._backend.poll(attempt.id) if is_own else None
         if is_own and attempt.status == "cancelling":
             self._end(attempt, "cancelled", None)
-        elif is_own and now - attempt.started_at > attempt.seconds_allowed:
+        elif report and report.waiting_for and attempt.status == "pausing":
+            self._end(attempt, "stopped", None)
+        elif is_own and attempt.is_placed and now - attempt.started_at > attempt.seconds_allowed:
             self._end(attempt, "timeout", None)
-        elif is_own and (fault := self._backend.poll(attempt.id)):
-            self._end(attempt, "vanished", fault)
-        elif has_had_grace and attempt.lease_until < now:
+        elif report and report.is_incomplete and not attempt.is_placed and not attempt.sequence:
+            self._backend.launch(admission.launch_again(self._state, attempt))
+        elif report and report.fault:
+            self._end(attempt, "vanished" if report.fault.is_to_blame else "preempted", report.fault)
+        elif report and report.waiting_for != attempt.waiting_for:
+            self._note_wait(attempt, report)
+        elif has_had_grace and attempt.lease_until < now and not (is_own and attempt.waiting_for):
             self._expire(attempt)
+
+    def _note_wait(self, attempt: Row, report: Report) -> None:
+        """Its time counts from when it has its nodes, and its lease from when its workers have started."""
+        now, reason = time.time(), report.waiting_for
+        changes = {"waiting_for": reason, "lease_until": now + self._state.settings.lease_seconds}
+        changes |= (
+            {"is_placed": True, "started_at": now} if report.is_placed and not attempt.is_placed else {}
+        )
+        this = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
+        with self._state.database.writing(attempt.org_id) as tx:
+            is_news = report.is_held_up and _gist(reason) != _gist(attempt.waiting_for)
+            if tx.execute(this.values(changes)).rowcount and is_news:
+                journal.append(tx, attempt.job_id, [Event(kind="log", message=reason)])
 
     def _expire(self, attempt: Row) -> None:
         """Perhaps no heartbeat could be written. So once a write works, the worker gets a last chance."""
@@ -64,18 +90,17 @@ class Scheduler:
                 return
             if not tx.scalar(select(attempts.c.id).where(*unheard)):
                 return
-            self._settle(tx, attempt, "silent", "The job's worker stopped answering.")
+            self._settle(tx, attempt, "silent", Fault("The job's worker stopped answering."))
         if attempt.pool == self._backend.pool:
             self._backend.stop(attempt.id)
 
-    def _end(self, attempt: Row, outcome: str, fault: str | None) -> None:
+    def _end(self, attempt: Row, outcome: str, fault: Fault | None) -> None:
         """Its processes go first, so that their device is free before another job is given it."""
-        if attempt.pool == self._backend.pool:
-            self._backend.stop(attempt.id)
+        self._backend.stop(attempt.id)
         with self._state.database.writing(attempt.org_id) as tx:
             self._settle(tx, attempt, outcome, fault)
 
-    def _settle(self, tx: Connection, attempt: Row, outcome: str, fault: str | None) -> None:
+    def _settle(self, tx: Connection, attempt: Row, outcome: str, fault: Fault | None) -> None:
         if (job := lifecycle.end_attempt(tx, attempt, outcome)) is None:
             return
         if outcome == "timeout" and job.status != "cancelling":
@@ -85,6 +110,7 @@ class Scheduler:
             )
             lifecycle.fail(tx, job, f"It ran for longer than its limit of {limit}. {advice}")
         else:
+            fault = _with_more_next_time(tx, attempt, fault) if fault and fault.lacked else fault
             lifecycle.after_interruption(tx, job, fault, self._state.settings.max_retries)
         log.info("attempt ended", extra={"job": attempt.job_id, "attempt": attempt.id, "outcome": outcome})
 
@@ -95,3 +121,14 @@ class Scheduler:
             self._backend.launch(launch)
             log.info("attempt launched", extra={"attempt": launch.attempt_id})
         return launch is not None
+
+
+def _gist(reason: str | None) -> str:
+    """The first sentence. The cluster's own words come after it, and change whenever any pod ends."""
+    return (reason or "").partition(". ")[0]
+
+
+def _with_more_next_time(tx: Connection, attempt: Row, fault: Fault) -> Fault:
+    had = attempt.needs[key := f"{fault.lacked}_bytes"]
+    lifecycle.change(tx, attempt.job_id, **{key: 2 * had})
+    return Fault(f"{fault.words} It had {gigabytes(had)}, and asks for twice that if its pool allows.")

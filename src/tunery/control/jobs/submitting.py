@@ -5,14 +5,15 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from tunery.control import ids
+from tunery.backends.interface import Cluster
+from tunery.control import ids, node_pools
 from tunery.control.accounts import organisations
 from tunery.control.accounts.callers import Caller
 from tunery.control.errors import Conflict, TooMany
 from tunery.control.files import assets, links
-from tunery.control.jobs import journal, lifecycle
+from tunery.control.jobs import journal, lifecycle, sizing
 from tunery.control.state import State
-from tunery.control.store import rows, schema
+from tunery.control.store import rows
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
 from tunery.presets.catalogue import presets
@@ -31,9 +32,12 @@ from tunery.specs.train import TrainSpec
 from tunery.storage.model_files import HUB_NAME
 
 _LARGEST_SPEC_BYTES = 256 << 10
+_ON_SEVERAL_NODES = ("train", "retrain")
 
 
-def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -> tuple[Row, bool]:
+def submit(
+    state: State, caller: Caller, request: JobRequest, key: str | None, cluster: Cluster | None
+) -> tuple[Row, bool]:
     """Also says whether the job is new, or the one that this idempotency key made before."""
     action = action_name(request.action)
     spec = parsing.build(parsing.spec_class(action), request.spec)
@@ -43,7 +47,9 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
             f"output names the one file that an action writes, and {action} has none. Leave it out."
         )
     gives_shards = isinstance(spec, CurateSpec) and spec.model is not None
-    digest = ids.digest(json.dumps(request.model_dump(), sort_keys=True))
+    digest = ids.digest(
+        json.dumps(request.model_dump(exclude=None if request.pool else {"pool"}), sort_keys=True)
+    )
     with state.database.writing(caller.org_id) as tx:
         if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
             return earlier, False
@@ -72,7 +78,9 @@ def submit(state: State, caller: Caller, request: JobRequest, key: str | None) -
             idempotency_key=key,
             request_digest=key and digest,
             waits_for=waits_for,
+            node_pool=request.pool,
         )
+        _require_a_place(tx, job, spec, cluster)
         caller.record(tx, "job.create", job.id)
     return job, True
 
@@ -131,6 +139,22 @@ def screen(state: State, spec: DataSpec) -> None:
         state.egress.guard.check(address)
     if isinstance(spec, ActionSpec) and ":" in (spec.device or ""):
         raise InputError("The server chooses the GPU. Set device to cuda or cpu, or leave it out.")
+    if isinstance(spec, TrainSpec) and (spec.parallel.rendezvous or spec.parallel.node):
+        raise InputError("The server starts the nodes. Leave parallel.rendezvous and parallel.node unset.")
+
+
+def _require_a_place(tx: Connection, job: Row, spec: DataSpec, cluster: Cluster | None) -> None:
+    if isinstance(spec, TrainSpec) and "model" not in job.inputs and (preset := sizing.preset_of(tx, job)):
+        preset.require_tunable()
+    if cluster is None:
+        if job.node_pool:
+            raise InputError(f"{node_pools.NO_CLUSTER}, and has no pools. Name none.")
+        if sizing.nodes_of(job) > 1:
+            raise InputError(f"{node_pools.NO_CLUSTER}. Leave parallel.nodes unset.")
+        return
+    if sizing.nodes_of(job) > 1 and job.action not in _ON_SEVERAL_NODES:
+        raise InputError(f"{job.action} runs on one node. Leave parallel.nodes unset.")
+    sizing.shape_of(cluster, organisations.get(tx, job.org_id), job)
 
 
 def _made_with(tx: Connection, org_id: str, key: str, digest: str) -> "Row | None":
@@ -197,16 +221,13 @@ def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model
 
 def _teacher_of(tx: Connection, model: str | None) -> str | None:
     """What a model was pruned or distilled from, if that is on this server."""
-    if (job := _maker_of(tx, model)) is None:
+    if (job := sizing.maker_of(tx, model)) is None:
         return None
     start: str | None = job.inputs.get("model" if job.action == "prune" else "teacher")
-    was_pruned_before = job.action == "prune" and (maker := _maker_of(tx, start)) and maker.action == "prune"
+    was_pruned_before = (
+        job.action == "prune" and (maker := sizing.maker_of(tx, start)) and maker.action == "prune"
+    )
     return _teacher_of(tx, start) if was_pruned_before else start
-
-
-def _maker_of(tx: Connection, model: str | None) -> "Row | None":
-    facts = tx.scalar(select(schema.assets.c.facts).where(schema.assets.c.id == model)) or {}
-    return tx.execute(select(jobs).where(jobs.c.id == facts.get("lineage", {}).get("job", model))).first()
 
 
 def _named_model(tx: Connection, org_id: str, model: str) -> str | None:

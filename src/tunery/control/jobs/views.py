@@ -8,7 +8,7 @@ from sqlalchemy import CompoundSelect, Connection, bindparam, func, select, unio
 
 from tunery.control.store import rows
 from tunery.control.store.rows import Paging, Row
-from tunery.control.store.schema import jobs, links, orgs
+from tunery.control.store.schema import attempts, jobs, links, orgs
 from tunery.specs.service.base import Page
 from tunery.specs.service.jobs import Job
 
@@ -21,6 +21,7 @@ _QUEUE = (
     .where(*_IN_QUEUE, jobs.c.turn.between(bindparam("first"), bindparam("last")))
     .order_by(jobs.c.turn)
 )
+_IN_CLUSTER = select(attempts.c.job_id, attempts.c.waiting_for).where(attempts.c.ended_at.is_(None))
 _SHOWN = select(*(column for column in jobs.c if column.name != "chosen_spec"))
 
 
@@ -51,6 +52,8 @@ def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
         queue = tx.execute(_QUEUE, {"org": found[0].org_id, "first": min(queued), "last": max(queued)}).all()
         places = {turn: ahead + place for place, (turn, ahead, _) in enumerate(queue, 1)}
         hold_up = queue[0][2] if queue else None
+    started = [job.id for job in found if job.status in ("starting", "running")]
+    in_cluster = dict(tx.execute(_IN_CLUSTER.where(attempts.c.job_id.in_(started))).all()) if started else {}
     shown = []
     for job in found:
         fields, is_queued = job._asdict(), job.status == "queued"
@@ -60,7 +63,8 @@ def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
             eval_dataset=inputs.get("eval"),
             parent=inputs.get("parent") or job.part_of,
             queue_position=places.get(job.turn, 1) if is_queued else None,
-            waiting_for=_why_it_waits(job, hold_up) if is_queued else None,
+            waiting_for=_why_it_waits(job, hold_up) if is_queued else in_cluster.get(job.id),
+            pool=job.node_pool,
         )
         shown.append(Job.model_validate(fields))
     return shown

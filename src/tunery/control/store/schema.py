@@ -18,6 +18,7 @@ from sqlalchemy import (
     UniqueConstraint,
     column,
     false,
+    true,
 )
 
 from tunery.specs.service.jobs import Status
@@ -148,6 +149,8 @@ jobs = _owned(
     Column("finished_at", Double),
     Column("part_of", Text),  # the job that started it
     Column("part_key", Text),  # what that job calls it
+    Column("node_pool", Text),  # as asked for
+    Column("disk_bytes", BigInteger),
     Index(None, "part_of", "part_key", unique=True),
     CheckConstraint(column("status").in_(get_args(Status)), name="status"),
     UniqueConstraint("org_id", "idempotency_key"),
@@ -182,6 +185,10 @@ attempts = Table(
     Column("ended_at", Double),
     Column("outcome", Text),
     Column("leads", Boolean, nullable=False, server_default=false()),  # and so holds nothing
+    Column("needs", JSON),  # of a cluster
+    Column("node_pool", Text),
+    Column("is_placed", Boolean, nullable=False, server_default=true()),  # until then, no time counts
+    Column("waiting_for", Text),
     UniqueConstraint("job_id", "number"),
     _partial_index("one_live_attempt", "job_id", where=column("ended_at").is_(None), unique=True),
 )
@@ -210,6 +217,7 @@ deployments = _owned(
     Column("waiting_for", Text),
     Column("waiting_since", Double),
     Column("error", Text),
+    Column("max_replicas", Integer),
     UniqueConstraint("org_id", "name"),
 )
 
@@ -219,7 +227,7 @@ revisions = Table(
     Column("deployment_id", ForeignKey("deployments.id", ondelete="CASCADE"), primary_key=True),
     Column("number", Integer, primary_key=True),
     _required("model"),
-    Column("model_id", Text, nullable=False, index=True),  # a model's or a job's
+    Column("model_id", Text, nullable=False, index=True),  # a model's, a job's, or preset:NAME
     Column("task", Text),
     Column("device", Text),
     _required("wants_gpu", Boolean),
@@ -230,6 +238,27 @@ revisions = Table(
     Column("error", Text),
     _required("created_by"),
     _required("created_at", Double),
+    Column("runtime", Text),
+    Column("node_pool", Text),
+    Column("preset", Text),  # that its model is, or was made from
+    Column("stored_bytes", BigInteger),
+    Column("is_export", Boolean, nullable=False, server_default=false()),
+)
+
+# The replicas of a revision that a cluster is asked to keep running.
+fleets = _owned(
+    "fleets",
+    Column("deployment_id", ForeignKey("deployments.id", ondelete="CASCADE"), nullable=False),
+    _required("revision", Integer),
+    _required("pool"),
+    Column("digest", Text, nullable=False, unique=True),  # of its token
+    _required("runtime"),
+    _required("needs", JSON),
+    _required("goal", Integer),  # of its rollout
+    _required("size", Integer),
+    Column("most", Integer),  # with which the cluster scales it
+    _required("gpus", JSON),  # of all the replicas that it may have
+    UniqueConstraint("deployment_id", "revision"),
 )
 
 # A row lasts as long as its process, which may be longer than its deployment.
@@ -247,6 +276,16 @@ replicas = _owned(
     _required("changed_at", Double),  # of its status
     _required("ready_by", Double),
     _required("lease_until", Double),
+    Column("fleet_id", Text),  # then the row only reflects what the cluster does
+)
+
+# The one server that schedules for a pool that several share.
+leaders = Table(
+    "leaders",
+    metadata,
+    Column("pool", Text, primary_key=True),
+    _required("holder"),
+    _required("until", Double),
 )
 
 deployment_lines = Table(

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import os
 import secrets
 from pathlib import Path
@@ -19,6 +20,11 @@ class Vault:
 
     def __init__(self, key: str) -> None:
         self._cipher = AESGCM(hashlib.sha256(key.strip().encode()).digest())
+        self._token_key = hmac.digest(key.strip().encode(), b"tokens", "sha256")
+
+    def token_of(self, owner: str) -> str:
+        """Every server arrives at the same, so one can finish a launch that another began."""
+        return f"{owner.partition('_')[0]}_{hmac.digest(self._token_key, owner.encode(), 'sha256').hex()}"
 
     def seal(self, secret: str, owner: str) -> str:
         nonce = os.urandom(_NONCE_BYTES)

@@ -21,3 +21,9 @@ presets:
     config: {num_hidden_layers: 80, hidden_size: 8192, intermediate_size: 28672, num_attention_heads: 64}
     tuning:
       lora: {train.learning_rate: 1.0e-4}
+  llama-3.1-405b:
+    repository: meta-llama/Llama-3.1-405B-Instruct
+    licence: llama3.1
+    tasks: [chat]
+    methods: []
+    config: {num_hidden_layers: 126, hidden_size: 16384, intermediate_size: 53248, num_attention_heads: 128}

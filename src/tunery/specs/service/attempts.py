@@ -33,6 +33,17 @@ class Assignment(BaseModel):
     cache: str = Field(description="Jobs share downloaded models only if this is equal.")
     allowed_addresses: list[str] | None = Field(description="Null if the spec names no address.")
     heartbeat_seconds: float
+    first_sequence: int = Field(1, description="Higher if a cluster has started the attempt's pod anew.")
+    presets: dict[str, Any] = Field({}, description="The operator's own, for a worker on another machine.")
+
+
+class ModelToServe(BaseModel):
+    """For a replica in a cluster."""
+
+    files: list[StoredFile]
+    secrets: dict[str, str]
+    cache: str
+    presets: dict[str, Any]
 
 
 class ChildReport(BaseModel):
@@ -62,6 +73,7 @@ class Order(BaseModel):
 
 class Reservation(Request):
     memory_bytes: int = Field(ge=0, le=2**60)
+    disk_bytes: int = Field(0, ge=0, le=2**60)
 
 
 class Blob(BaseModel):

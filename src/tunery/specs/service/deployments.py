@@ -9,9 +9,11 @@ from tunery.specs.service.base import Name, Reference, Request
 
 DeploymentStatus = Literal["starting", "ready", "updating", "stopped", "failed"]
 Device = Literal["cpu", "cuda"]
+Runtime = Literal["tunery", "triton", "vllm"]
 MOST_REPLICAS = 100
 
-_MODEL = "A registered model's id, NAME or NAME:VERSION, or a job that made a model."
+_MODEL = "A registered model's id, NAME or NAME:VERSION, a job that made a model, or a preset that writes."
+_MOST = "On a cluster: scale by load, from `replicas` up to this. 0 turns that off."
 
 
 class _RevisionFields(Request):
@@ -21,19 +23,27 @@ class _RevisionFields(Request):
     ready_timeout_seconds: float | None = Field(
         None, ge=1, le=86_400, description="How long a replica may take to start. Unset: the preset's."
     )
+    runtime: Runtime | None = Field(
+        None, description="On a cluster. Unset: vLLM for a model that needs several GPUs; else tunery."
+    )
+    pool: Name | None = Field(
+        None, description="A pool of the server's cluster. Unset: the first that suits."
+    )
 
 
 class DeploymentRequest(_RevisionFields):
     name: Name = Field(description="What clients give as the model's name.")
     model: Reference = Field(description=_MODEL)
     replicas: int = Field(1, ge=0, le=MOST_REPLICAS)
+    max_replicas: int | None = Field(None, ge=0, le=MOST_REPLICAS, description=_MOST)
 
 
 class DeploymentChange(_RevisionFields):
-    """Whatever is left out stays. Anything but `replicas` makes a new revision."""
+    """Whatever is left out stays. Anything but the numbers of replicas makes a new revision."""
 
     model: Reference | None = Field(None, description=_MODEL)
     replicas: int | None = Field(None, ge=0, le=MOST_REPLICAS)
+    max_replicas: int | None = Field(None, ge=0, le=MOST_REPLICAS, description=_MOST)
 
 
 class Revision(BaseModel):
@@ -42,6 +52,8 @@ class Revision(BaseModel):
     model_id: str
     task: str | None
     device: Device | None = Field(description="As asked for.")
+    runtime: Runtime | None = Field(None, description="As asked for.")
+    pool: str | None = Field(None, description="As asked for.")
     memory_bytes: int = Field(description="What is set aside for each replica, at the least.")
     ready_timeout_seconds: float
     has_been_ready: bool
@@ -67,6 +79,7 @@ class Deployment(BaseModel):
     model: str = Field(description="NAME:VERSION, or a job's id.")
     task: str | None
     replicas: int = Field(description="As asked for.")
+    max_replicas: int | None = Field(None, description="If the cluster scales it by load.")
     ready_replicas: int = Field(description="Of any revision.")
     running: list[Replica]
     restarts: int

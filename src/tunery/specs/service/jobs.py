@@ -37,6 +37,9 @@ class JobRequest(Request):
     priority: int = Field(
         0, ge=-HIGHEST_PRIORITY, le=HIGHEST_PRIORITY, description="Higher goes first within the organisation."
     )
+    pool: Name | None = Field(
+        None, description="A pool of the server's cluster. Unset: the first that suits."
+    )
     timeout_seconds: float | None = Field(
         None, gt=0, le=1e9, description="The most time that it may run, over all its attempts."
     )
@@ -72,8 +75,9 @@ class Job(BaseModel):
     inputs: dict[str, str] = Field(description="The id of each thing that it reads or waits for.")
     spec: dict[str, Any] = Field(description="As submitted. The result has what was chosen.")
     priority: int
+    pool: str | None = Field(None, description="As asked for.")
     queue_position: int | None = Field(description="From 1, among the organisation's queued jobs.")
-    waiting_for: str | None = Field(description="Why a queued job has not started.")
+    waiting_for: str | None = Field(description="Why it has not started: in the queue, or in the cluster.")
     progress: Progress
     metrics: dict[str, float]
     warnings: list[str]
@@ -98,3 +102,11 @@ class JobEvent(Event):
 class ActionDescription(BaseModel):
     defaults: dict[str, Any]
     json_schema: dict[str, Any] = Field(alias="schema")
+
+
+class Pool(BaseModel):
+    """A kind of node in the server's cluster."""
+
+    name: str
+    gpus_per_node: int
+    max_memory_bytes: int | None

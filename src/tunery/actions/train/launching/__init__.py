@@ -11,7 +11,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError, count
 from tunery.specs.results import TrainResult
 from tunery.specs.train import TrainSpec
-from tunery.storage.confinement import is_confined
+from tunery.storage.confinement import is_confined, may_meet_at
 
 
 def checked(spec: TrainSpec) -> TrainSpec:
@@ -57,8 +57,8 @@ def train(assignment: Assignment, context: Context) -> TrainResult:
 
 def _require_a_way_to_meet(spec: TrainSpec) -> None:
     options = spec.parallel
-    if is_confined() and (options.nodes > 1 or options.rendezvous):
-        raise InputError("A job runs on one machine. Leave parallel.nodes and parallel.rendezvous unset.")
+    if not may_meet_at(options.rendezvous):
+        raise InputError("The server starts the nodes. Leave parallel.rendezvous unset.")
     if is_confined() and spec.train.processes > (most := max(machine.usable_cores(), 2)):
         raise InputError(f"This server allows at most train.processes={most}. Lower it.")
     if options.node >= options.nodes:

@@ -42,7 +42,7 @@ class _Supervisor:
             self._line.send((self._rank, kind, value))
 
     def ask(self, kind: str, *values: Any) -> Any:
-        self.tell(kind, values if len(values) > 1 else values[0])
+        self.tell(kind, values)
         return self._answers.get()
 
     def context(self, warnings: list[str]) -> Context:

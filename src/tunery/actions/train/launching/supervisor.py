@@ -163,11 +163,11 @@ class _Attempt:
     def _answer(self, kind: str, value: Any) -> Any:
         context = self._context
         if kind == handover.RESERVE:
-            return context.reserve(value)
+            return context.reserve(*value)
         if kind == handover.METRIC:
             assert self._assignment.metric
             return self._assignment.metric(*value)
-        event: Event = value
+        event: Event = value[0]
         self.is_training |= event.kind == "step" or event.message == "Training"
         if event.kind == "warning":
             context.warn(event.message or "")

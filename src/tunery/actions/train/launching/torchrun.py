@@ -14,6 +14,7 @@ from tunery.actions.train.launching.handover import FOLDER_VARIABLE
 from tunery.backends import processes
 from tunery.presets import machine
 from tunery.specs.train import TrainSpec
+from tunery.storage.confinement import is_confined
 
 _LOG_FILE, _LONGEST_COMPLAINT = "torchrun.log", 500
 _GLOO_ASIDES = re.compile(r"\[\S+\.(cc|h):\d+\] |\. This is typically caused by .*")
@@ -73,10 +74,15 @@ def why_none_started(spec: TrainSpec, folder: Path) -> str:
     if "EADDRINUSE" in log or "address already in use" in log.lower():
         return f"The port of {options.rendezvous} is in use. Choose another for parallel.rendezvous."
     if options.rendezvous and re.search(r"timed out|timeout", log, re.IGNORECASE):
+        advice = (
+            "Ask the operator whether the cluster lets a job's pods reach each other."
+            if is_confined()
+            else "Run the same command on each, with its own parallel.node. See that none has refused it, "
+            "and that all can reach node 0."
+        )
         return (
             f"The {options.nodes} nodes did not all meet at {options.rendezvous} within {options.timeout} s. "
-            "Run the same command on each, with its own parallel.node. See that none has refused it, and "
-            "that all can reach node 0."
+            + advice
         )
     return f"torchrun could not start: {(log.strip().splitlines() or ['it was killed'])[-1]}"
 
