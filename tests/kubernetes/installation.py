@@ -69,7 +69,7 @@ class Installation:
     def delete(self, kind, name, **options):
         self.cluster.http.delete(f"{self.path(kind)}/{name}", params=options).raise_for_status()
 
-    def made(self, kind, **labels):
+    def made(self, kind, /, **labels):
         """By the server, with these labels under tunery.dev."""
         selector = ",".join(
             f"tunery.dev/{name}={value}" for name, value in {"server": "tunery", **labels}.items()

@@ -103,6 +103,8 @@ class Kubelet:
 
 
 class Pod(threading.Thread):
+    was_told_to_stop = False
+
     def __init__(self, kubelet, manifest):
         super().__init__(daemon=True)
         self._kubelet, self.manifest, self.address = kubelet, manifest, kubelet.network.new_address()
@@ -219,6 +221,7 @@ class Pod(threading.Thread):
             sleep = container.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0)
             if self._is_running(min(sleep, _LONGEST_SLEEP)):
                 self._signal(signal.SIGTERM)
+                self.was_told_to_stop = True
             deadline = time.monotonic() + self.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
             while self._is_running(_TICK) and time.monotonic() < deadline and not self._is_cut_off:
                 pass

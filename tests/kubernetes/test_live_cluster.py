@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import time
 
 import httpx
 import numpy as np
@@ -61,27 +62,13 @@ def test_two_nodes_train_as_one_process_does_though_one_is_evicted(
         }
         path = f"{installation.path('pods')}/{second['metadata']['name']}/eviction"
         installation.cluster.http.post(path, json=eviction).raise_for_status()
-        eventually(lambda: client.jobs.get(job).attempts == 2)
+        eventually(lambda: kubernetes.kubelet.pods[second["metadata"]["uid"]].was_told_to_stop)
+        time.sleep(1)  # The signal is for the ranks' supervisor, and so does not lift their brake.
     assert client.jobs.result(job)["processes"] == 2
     assert reasons_of(client, job) == ["Its pod was evicted, as happens when a node is drained."]
     assert steps_of(client, job) == list(range(1, 31))
     weights = weights_in(client.jobs.download(job, tmp_path / "model"))
     assert largest_difference(weights, train(spec=STEPS, model=still).weights) < 1e-3
-
-
-def test_a_pod_that_is_too_small_for_the_plan_makes_way_for_a_larger_one(kubernetes, client):
-    job = submit(client, QUICK | {"hardware.memory": 1})
-    assert client.jobs.wait(job).status == "succeeded"
-    first, second = (
-        int(pod.manifest["spec"]["containers"][0]["resources"]["limits"]["memory"].removesuffix("Mi")) << 20
-        for pod in kubernetes.kubelet.pods.values()
-        if pod.labels.get("tunery.dev/job") == job
-    )
-    (planned,) = (event.memory_bytes for event in client.jobs.events(job) if event.kind == "plan")
-    assert (first, second) == pytest.approx((1e9, 1.25 * planned + 4e8), rel=0.01)
-    assert re.fullmatch(
-        r"The plan needs a pod with 1\.\d GB of memory and .* of disk\.", reasons_of(client, job)[0]
-    )
 
 
 def test_triton_serves_an_export_to_its_own_client_and_comes_back_after_a_crash(kubernetes, client, tmp_path):

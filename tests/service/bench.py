@@ -79,13 +79,13 @@ class PretendReplicas:
 
 
 class Bench:
-    def __init__(self, state, pool="here"):
-        self.state, self.backend = state, PretendBackend(pool)
+    def __init__(self, state, backend=None, supervisor=None):
+        self.state, self.backend = state, backend or PretendBackend()
         self.app = create_app(Service(state, self.backend))
         self.http = TestClient(self.app)
         self.scheduler, self._chores = Scheduler(state, self.backend), ChoreRunner(state)
         self.replicas = PretendReplicas()
-        self.supervisor = Supervisor(state, self.backend, self.replicas)
+        self.supervisor = supervisor or Supervisor(state, self.backend, self.replicas)
 
     def org(self, name, **quotas):
         return Tenant(self, organisations.create(self.state.database, name, quotas))

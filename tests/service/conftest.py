@@ -7,7 +7,7 @@ import pytest
 from tests import services
 from tests.conftest import skip_outside_ci
 from tests.live_server import LiveServer
-from tests.service.bench import Bench
+from tests.service.bench import Bench, PretendBackend
 from tests.service.web import Site
 from tunery.control.files import checking
 from tunery.control.settings import Settings
@@ -58,10 +58,9 @@ def make_bench(tmp_path, monkeypatch):
     monkeypatch.setattr(Egress, "serve_forever", lambda self, _: serve(self, 0.02))  # It stops sooner.
     with ExitStack() as stack:
 
-        def make(pool="here", **settings):
-            bench = Bench(
-                stack.enter_context(open_state(Settings(**{"home": tmp_path / "home"} | settings))), pool
-            )
+        def make(pool="here", kind=None, **settings):
+            state = stack.enter_context(open_state(Settings(**{"home": tmp_path / "home"} | settings)))
+            bench = kind(state) if kind else Bench(state, PretendBackend(pool))
             stack.enter_context(bench.http)
             return bench
 

@@ -5,6 +5,7 @@ it would hang for good on a connection that has died in silence.
 """
 
 import json
+import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +45,9 @@ class ApiError(TuneryError):
 class Api:
     def __init__(self, namespace: str | None) -> None:
         try:
-            config = KubeConfig.from_env().get()
+            # The library would prefer a pod's own account, which may be that of another cluster.
+            named = os.environ.get("KUBECONFIG", "").split(os.pathsep)[0]
+            config = (KubeConfig.from_file(named) if named else KubeConfig.from_env()).get()
             assert config
             # An outbound proxy is for the internet, and would not reach the cluster's own address.
             options = client_adapter.ConnectionParams(httpx2.Timeout(_CALL_SECONDS), trust_env=False)

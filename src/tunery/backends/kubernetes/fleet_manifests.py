@@ -178,6 +178,7 @@ class FleetManifests:
                 "--metrics-address=0.0.0.0",
                 f"--metrics-port={_TRITON_METRICS_PORT}",
             ]
+            words.append(f"--exit-timeout-secs={_SECONDS_TO_DRAIN}")
             words.append(f"--http-restricted-api={_TRITON_APIS}:authorization=Bearer $(TUNERY_SERVE_KEY)")
             return {"image": images.get("triton"), "command": ["tritonserver"], "args": words}
         if fleet.runtime == "vllm" and not needs.program.is_its_own:

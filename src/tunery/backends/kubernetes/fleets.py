@@ -89,11 +89,11 @@ class KubernetesFleets:
         plans = FleetManifests(
             namespace.config, namespace.pool(fleet.needs.node_pool), self._api.namespace, fleet
         )
-        if fleet.needs.nodes > 1:
-            self._keep_teams(fleet, plans)
-        else:
-            self._keep_deployment(fleet, plans)
-        self._completed.add(fleet.id)
+        kind = "StatefulSet" if fleet.needs.nodes > 1 else "Deployment"
+        was_there = bool(self._made[kind].group(fleet.id).present)
+        (self._keep_teams if fleet.needs.nodes > 1 else self._keep_deployment)(fleet, plans)
+        # After a deletion, the parts that seemed to be there may have been about to go.
+        (self._completed.add if was_there else self._completed.discard)(fleet.id)
 
     def _keep_teams(self, fleet: Fleet, plans: FleetManifests) -> None:
         present = {one["metadata"]["name"] for one in self._made["StatefulSet"].group(fleet.id).present}

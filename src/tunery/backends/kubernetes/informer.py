@@ -119,7 +119,7 @@ class Informer:
             self._gone = {key: entry for key, entry in self._gone.items() if entry[0] > oldest}
 
     def _note(self, failure: ApiError | None) -> None:
-        if bool(failure) != bool(self.failure):
+        if bool(failure) != bool(self.failure) and not self._closed.is_set():
             log, fields = logging.getLogger("tunery"), {"kind": self._kind}
             if failure:
                 log.error("watch failed", extra=fields | {"error": str(failure)})

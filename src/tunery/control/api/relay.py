@@ -4,8 +4,8 @@ import asyncio
 import json
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, aclosing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 import httpx
@@ -21,6 +21,7 @@ REQUEST_HEADERS = (*_TENSOR_HEADERS, "accept", "accept-encoding")
 _ANSWER_HEADERS = (*_TENSOR_HEADERS, "content-length", "retry-after", "cache-control")
 _TIMEOUTS = httpx.Timeout(None, connect=5, write=60).as_dict()
 _IDLE_SECONDS, _GATHER_SECONDS = 2, 10
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=_IDLE_SECONDS)
 _MOST_CUT_OFF = 2
 """A request that crashes replicas must not be taken to all of them."""
 _CLIENT_LEFT = 499
@@ -40,13 +41,12 @@ class Upstream:
     """The connections to replicas, and how busy this server keeps each."""
 
     def __init__(self) -> None:
-        limits = httpx.Limits(
-            max_connections=None, max_keepalive_connections=None, keepalive_expiry=_IDLE_SECONDS
-        )
-        self._transport = httpx.AsyncHTTPTransport(verify=False, limits=limits)
-        self.busy = Counter[str]()
+        self._transports: dict[str, httpx.AsyncHTTPTransport] = {}
+        self._recent, self.busy = set[str](), Counter[str]()
+        self._closing: asyncio.Task[None] | None = None
 
-    async def open(self, target: Target, call: Call) -> httpx.Response:
+    @asynccontextmanager
+    async def open(self, target: Target, call: Call) -> AsyncIterator[httpx.Response]:
         headers = {name: value.encode("latin-1") for name, value in call.headers.items()}
         request = httpx.Request(
             call.method,
@@ -55,17 +55,33 @@ class Upstream:
             content=call.body,
             extensions={"timeout": _TIMEOUTS},
         )
-        return await self._transport.handle_async_request(request)
+        if (replica_id := target.replica_id) not in self._transports:
+            self._transports[replica_id] = httpx.AsyncHTTPTransport(verify=False, limits=_LIMITS)
+        if self._closing is None or self._closing.done():
+            self._closing = asyncio.create_task(self._close_idle())
+        self.busy[replica_id] += 1
+        try:
+            async with aclosing(await self._transports[replica_id].handle_async_request(request)) as answer:
+                yield answer
+        finally:
+            self._recent.add(replica_id)
+            self.busy -= Counter([replica_id])
+
+    async def _close_idle(self) -> None:
+        """httpx would wait for the next request, and Triton does not stop while a connection is open."""
+        while self._transports:
+            self._recent.clear()
+            await asyncio.sleep(_IDLE_SECONDS)
+            idle = self._transports.keys() - self._recent - self.busy.keys()
+            for transport in [self._transports.pop(replica_id) for replica_id in idle]:
+                await transport.aclose()
 
     async def ask_each(self, targets: Sequence[Target], path: str) -> dict[str, httpx.Response]:
         """By replica. One that does not answer is left out."""
 
         async def ask(target: Target) -> httpx.Response | None:
             with suppress(httpx.TransportError, TimeoutError):
-                async with (
-                    asyncio.timeout(_GATHER_SECONDS),
-                    aclosing(await self.open(target, Call("GET", path))) as answer,
-                ):
+                async with asyncio.timeout(_GATHER_SECONDS), self.open(target, Call("GET", path)) as answer:
                     await answer.aread()
                     return None if answer.status_code in _STRANGER else answer
             return None
@@ -106,13 +122,12 @@ class Relay(Response):
             await Response(status_code=_CLIENT_LEFT)(scope, receive, send)
 
     async def _answer(self, send: Send) -> None:
-        busy, tried, cut_off = self._upstream.busy, set[str](), 0
+        tried, cut_off = set[str](), 0
         refusal: tuple[httpx.Response, bytes] | None = None
         while cut_off < _MOST_CUT_OFF and (target := await self._least_busy(tried)):
             tried.add(target.replica_id)
-            busy[target.replica_id] += 1
             try:
-                async with aclosing(await self._upstream.open(target, self._call)) as answer:
+                async with self._upstream.open(target, self._call) as answer:
                     if answer.is_success and "content-length" not in answer.headers:
                         return await self._stream(answer, send)
                     body = b"".join([chunk async for chunk in answer.aiter_raw()])
@@ -122,10 +137,6 @@ class Relay(Response):
                     return await self._send_whole(answer, body, send)
             except httpx.TransportError as error:
                 cut_off += not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            finally:
-                busy[target.replica_id] -= 1
-                if not busy[target.replica_id]:
-                    del busy[target.replica_id]
         if refusal is None:
             raise Unavailable(
                 "No replica answered. Try again; `tunery deployments logs` shows what became of them."

@@ -63,8 +63,8 @@ def needs_of(tx: Connection, job: Row, shape: Shape) -> Needs:
     if facts_of(job.action).leads:
         memory, cores = job.memory_bytes or _LEADER_MEMORY, 1
     else:
-        forecast = job.memory_bytes or int((hardware.get("memory") or 0) * _GB)
-        memory = forecast or _first_memory(shape, weights)
+        given = hardware.get("memory")
+        memory = job.memory_bytes or (pod_memory(given * _GB) if given else _first_memory(shape, weights))
         cores = hardware.get("cores") or shape.pool.cores * shape.processes
     disk = _LEAST_DISK + _COPIES_OF_INPUTS * sum(sizes.values()) + _DISK_MARGIN * _first_disk(job, preset)
     program = node_pools.program_of(preset)
