@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
 
 setup: $(STAMP)
 
@@ -30,6 +30,9 @@ bench: setup
 
 bench-automl: setup
 	$(BIN)/python -m benchmarks.automl $(ARGS)
+
+bench-cluster: setup
+	$(BIN)/python -m benchmarks.cluster $(ARGS)
 
 # datatrove gets an environment of its own, since it brings spaCy and much else.
 PEER := out/bench/datatrove

@@ -94,7 +94,7 @@ ingress:
   enabled: false
   className: ""
   host: ""
-  paths: [/]  # [/api] keeps /metrics and the API's reference pages inside the cluster.
+  paths: [/]  # [/api, /v1, /v2, /models] keeps /metrics inside the cluster.
   tls:
     enabled: true
     secretName: ""  # Unset: the controller chooses the certificate.

@@ -94,6 +94,19 @@ def submit(
     show_one(job, as_json, job.id)
 
 
+@app.command()
+def pools(as_json: AsJson = False) -> None:
+    """List the kinds of node in the server's cluster, for --pool."""
+    found = client().pools()
+    show_many(
+        found,
+        len(found),
+        as_json,
+        *("name", "gpus_per_node"),
+        max_memory=lambda one: size(one.max_memory_bytes) if one.max_memory_bytes else "",
+    )
+
+
 @app.command("list")
 def list_jobs(
     status: Annotated[str | None, typer.Option(help="Such as queued, running or failed.")] = None,

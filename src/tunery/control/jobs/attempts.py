@@ -85,11 +85,12 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
         news = beat.events[max(attempt.sequence + 1 - beat.first_sequence, 0) :]
         sequence = max(attempt.sequence, beat.first_sequence + len(beat.events) - 1)
         lease_until = time.time() + state.settings.lease_seconds
-        tx.execute(
-            update(attempts)
-            .where(attempts.c.id == attempt.id)
-            .values(sequence=sequence, lease_until=lease_until)
-        )
+        changes = {"sequence": sequence, "lease_until": lease_until}
+        if (
+            not attempt.is_placed and Needs(**attempt.needs).nodes == 1
+        ):  # It can end before the scheduler looks.
+            changes |= {"is_placed": True, "started_at": time.time()}
+        tx.execute(update(attempts).where(attempts.c.id == attempt.id).values(changes))
         job = lifecycle.get(tx, attempt.job_id)
         if job.status == "starting":
             job = lifecycle.move(tx, job, "running")

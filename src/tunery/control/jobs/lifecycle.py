@@ -120,7 +120,7 @@ def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":
     live = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
     if (ended := tx.execute(live.values(ended_at=now, outcome=outcome).returning(attempts)).first()) is None:
         return None
-    seconds = now - ended.started_at if ended.is_placed or ended.sequence else 0
+    seconds = now - ended.started_at if ended.is_placed else 0
     metrics.attempts_ended.labels(outcome).inc()
     sets.release(tx, attempt.id)
     fair_share.charge(tx, attempt, seconds, now)
