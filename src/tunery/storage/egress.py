@@ -6,7 +6,7 @@ import socketserver
 import threading
 import time
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from tunery.specs.errors import InputError
@@ -20,11 +20,31 @@ class Egress(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, guard: AddressGuard, least_bytes_a_second: float = 1e-9) -> None:
+    def __init__(
+        self,
+        guard: AddressGuard,
+        least_bytes_a_second: float = 1e-9,
+        *,
+        listener: socket.socket | None = None,
+        most_connections: int = 1 << 20,
+    ) -> None:
         """After its first minutes, a slower connection is cut: it would hold its caller for good."""
-        super().__init__(("127.0.0.1", 0), _Relay)
+        super().__init__(("127.0.0.1", 0), _Relay, bind_and_activate=listener is None)
+        if listener:
+            self.socket.close()
+            self.socket, self.server_address = listener, listener.getsockname()
+        self._room = threading.Semaphore(most_connections)
         self.guard, self.least_bytes_a_second = guard, least_bytes_a_second
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
+
+    def verify_request(self, request: object, client_address: object) -> bool:
+        return self._room.acquire(blocking=False)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        finally:
+            self._room.release()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=[0.2], daemon=True, name="egress").start()
