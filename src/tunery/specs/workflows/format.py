@@ -3,28 +3,54 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
+
+from tunery.specs.workflows import fields, paths
+from tunery.specs.workflows.bounds import Fault, require_bounded
+from tunery.specs.workflows.fields import Label
+from tunery.specs.workflows.fields import Name as Name
+from tunery.specs.workflows.fields import Regex as Regex
+from tunery.specs.workflows.paths import INPUT_FOLDER as INPUT_FOLDER
+from tunery.specs.workflows.paths import OUTPUT_FOLDER as OUTPUT_FOLDER
 
 FORMAT_VERSION = 1
 MOST_TASKS = 1000
+MOST_INPUTS = 10_000
+"""Of all the tasks together."""
 COMMAND, DEPLOY = "command", "deploy"
-OUTPUT_FOLDER, INPUT_FOLDER = "/osmo/data/output", "/osmo/data/input"
 TOKEN = re.compile(r"\{\{(uuid|workflow_id|output|input:[^{}\s]+|host:[^{}\s]+)\}\}")
 REQUIREMENT = re.compile(r"([\w-]+)\.(\w+) *(>=|<=|>|<) *(-?\d+(?:\.\d+)?(?:e-?\d+)?)")
 """TASK.METRIC >= NUMBER"""
 
 
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"it is no regular expression: {error}") from None
-    return pattern
+def _requirement(text: str) -> str:
+    if not REQUIREMENT.fullmatch(text):
+        raise ValueError("it should be TASK.METRIC, one of >= <= > <, and a number, such as train.f1 >= 0.8")
+    return text
 
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?$")]
-Regex = Annotated[str, Field(max_length=1000), AfterValidator(_compiles)]
-"""Matched at the start of a file's relative path. An empty one takes every file."""
+def _kind_of_use(use: object) -> str:
+    return "<variables>" if isinstance(use, dict) else "<folder>"
+
+
+Requirement = Annotated[str, Field(max_length=200), AfterValidator(_requirement)]
+CredentialUse = Annotated[
+    Annotated[paths.CredentialFolder, Tag("<folder>")]
+    | Annotated[dict[fields.Variable, fields.SecretKey], Tag("<variables>")],
+    Discriminator(_kind_of_use),
+]
+_JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 Role = Literal["data", "eval", "model"]
 ExitAction = Literal["COMPLETE", "FAIL", "RESCHEDULE"]
 
@@ -36,13 +62,15 @@ class Part(BaseModel):
 
 
 class Dataset(Part):
-    name: str
+    name: fields.DatasetName
     """[BUCKET/]NAME[:VERSION]. An output has no version."""
-    path: str = ""
+    path: paths.PartOfOutput = ""
     """Of an output: the file or the folder below {{output}}."""
     regex: Regex = ""
-    localpath: str | None = None
+    localpath: str | None = Field(None, min_length=1, max_length=4096)
     """Of an input: an absolute path. Before a server sees it, it has been uploaded and this is None."""
+    subfolder: paths.FolderName = ""
+    """Of an input: where below its name the files appear. A local folder keeps its own name in this way."""
 
     @property
     def short_name(self) -> str:
@@ -57,49 +85,88 @@ class Input(Part):
     """Exactly one of `task`, `url` and `dataset`."""
 
     task: Name | None = None
-    url: str | None = None
+    url: fields.InputUrl | None = None
     dataset: Dataset | None = None
     regex: Regex = ""
-    credential: str | None = None
+    credential: Label | None = None
     """For a url, on a server. Unset: the organisation's only one of that kind."""
     role: Role | None = Field(None, alias="as")
     """For an action."""
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _is_of_this_workflow(cls, task: object) -> object:
+        if isinstance(task, str) and ":" in task:
+            raise ValueError(
+                "tunery has no inputs from an earlier workflow. Have that one output a dataset, and read it"
+            )
+        return task
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        _require_one(self, "task", "url", "dataset")
+        if self.dataset and self.dataset.path:
+            raise Fault("only an output has a path. Choose an input's files with regex", "dataset", "path")
+        return self
 
 
 class Output(Part):
     """Exactly one of `url` and `dataset`."""
 
-    url: str | None = None
+    url: fields.BucketUrl | None = None
     dataset: Dataset | None = None
     regex: Regex = ""
-    credential: str | None = None
+    credential: Label | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        _require_one(self, "url", "dataset")
+        if self.dataset and self.dataset.version:
+            raise Fault("tunery numbers the versions, and has no tags. Give only the name", "dataset", "name")
+        for key in ("localpath", "subfolder"):
+            if self.dataset and getattr(self.dataset, key):
+                raise Fault("it is only for an input. An output has a path, below {{output}}", "dataset", key)
+        return self
+
+
+def _require_one(part: Input | Output, *keys: str) -> None:
+    if sum(getattr(part, key) is not None for key in keys) != 1:
+        raise Fault(f"give exactly one of {', '.join(keys[:-1])} and {keys[-1]}. Each needs its own dash")
+    if part.credential and not part.url:
+        raise Fault("only a url takes a credential. Leave it out", "credential")
 
 
 class Checkpoint(Part):
-    path: str
-    """A folder: absolute, or below {{output}}."""
-    url: str
-    frequency: float
+    path: paths.CheckpointFolder
+    """A folder. One that was given as relative is below {{output}}, and has been made absolute."""
+    url: fields.BucketUrl
+    frequency: fields.Interval
     """In seconds."""
     regex: Regex = ""
-    credential: str | None = None
+    credential: Label | None = None
 
 
 class File(Part):
     """One that had a `localpath` has been read."""
 
-    path: str
+    path: paths.FilePath
     contents: str
     base64: bool = False
 
+    @model_validator(mode="after")
+    def _decodes(self) -> Self:
+        if self.base64:
+            self.contents = fields.checked_base64(self.contents)
+        return self
+
 
 class Resources(Part):
-    cpu: float | None = None
-    gpu: int = 0
-    memory: int | None = None
-    storage: int | None = None
+    cpu: fields.Cores = None
+    gpu: int = Field(0, ge=0, le=1024)
+    memory: fields.Size = None
+    storage: fields.Size = None
     """Both in bytes."""
-    platform: str | None = None
+    platform: Label | None = None
 
 
 class Task(Part):
@@ -107,27 +174,65 @@ class Task(Part):
 
     name: Name
     lead: bool = False
-    resource: str = "default"
-    inputs: list[Input] = []
-    outputs: list[Output] = []
-    require: list[str] = []
+    resource: Label = "default"
+    inputs: list[Input] = Field([], max_length=MOST_TASKS)
+    outputs: list[Output] = Field([], max_length=100)
+    require: list[Requirement] = Field([], max_length=100)
     """Each matches `REQUIREMENT`."""
 
-    image: str | None = None
-    command: list[str] = []
-    args: list[str] = []
-    environment: dict[str, str] = {}
-    files: list[File] = []
-    credentials: dict[str, str | dict[str, str]] = {}
+    image: fields.Image | None = None
+    command: list[fields.Word] = Field([], max_length=1000)
+    args: list[fields.Word] = Field([], max_length=1000)
+    environment: dict[fields.Variable, fields.Word] = {}
+    files: list[File] = Field([], max_length=200)
+    credentials: dict[Label, CredentialUse] = Field({}, max_length=50)
     """For each, a folder that gets a file for every key; or the key that each variable takes."""
-    checkpoint: list[Checkpoint] = []
-    exit_actions: dict[ExitAction, str] = Field({}, alias="exitActions")
+    checkpoint: list[Checkpoint] = Field([], max_length=20)
+    exit_actions: dict[ExitAction, Annotated[str, Field(max_length=1000)]] = Field({}, alias="exitActions")
 
-    action: str | None = None
+    action: str | None = Field(None, min_length=1, max_length=100)
     """One of the registry's ACTIONS, or DEPLOY."""
     spec: dict[str, Any] = {}
-    output: str | None = None
+    output: Label | None = None
     """The name of the one file that its action writes."""
+
+    @field_validator("exit_actions", mode="before")
+    @classmethod
+    def _in_capitals(cls, actions: object) -> object:
+        if not isinstance(actions, dict):
+            return actions
+        capitals = {str(action).upper(): codes for action, codes in actions.items()}
+        if len(capitals) < len(actions):
+            raise ValueError("it has an action twice. Join their codes with a comma")
+        return capitals
+
+    @field_validator("exit_actions")
+    @classmethod
+    def _has_exit_codes(cls, actions: dict[str, str]) -> dict[str, str]:
+        return fields.checked_exit_codes(actions)
+
+    @field_validator("spec")
+    @classmethod
+    def _is_json(cls, spec: dict[str, Any]) -> JsonValue:
+        return _JSON.validate_python(spec)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.action and not (self.command and self.command[0]):
+            raise Fault("give it a command, such as [bash, /tmp/run.sh], or an action, such as train")
+        uses = self.credentials.items()
+        paths.require_apart(
+            {("files", index, "path"): file.path for index, file in enumerate(self.files)},
+            {("credentials", name): use for name, use in uses if isinstance(use, str)},
+            {("checkpoint", index, "path"): one.path for index, one in enumerate(self.checkpoint)},
+        )
+        taken = set(self.environment)
+        for name, use in uses:
+            for variable in use if isinstance(use, dict) else ():
+                if variable in taken:
+                    raise Fault("the task sets this variable twice. Keep one", "credentials", name, variable)
+                taken.add(variable)
+        return self
 
     def after_exit(self, status: int) -> ExitAction:
         for action, codes in self.exit_actions.items():
@@ -139,7 +244,7 @@ class Task(Part):
 
 class Group(Part):
     name: Name
-    tasks: list[Task]
+    tasks: list[Task] = Field(min_length=1, max_length=MOST_TASKS)
     barrier: bool = True
     ignore_nonlead_status: bool = Field(True, alias="ignoreNonleadStatus")
 
@@ -151,24 +256,35 @@ class Group(Part):
 class Timeouts(Part):
     """In seconds, for each group."""
 
-    exec_timeout: float | None = None
-    queue_timeout: float | None = None
+    exec_timeout: fields.Timeout = None
+    queue_timeout: fields.Timeout = None
 
 
 class Workflow(Part):
     """It has `tasks` or `groups`."""
 
     name: Name
-    pool: str | None = None
+    pool: Label | None = None
     timeout: Timeouts = Timeouts()
-    resources: dict[str, Resources] = {}
-    tasks: list[Task] = []
-    groups: list[Group] = []
+    resources: dict[Label, Resources] = {}
+    tasks: list[Task] = Field([], max_length=MOST_TASKS)
+    groups: list[Group] = Field([], max_length=MOST_TASKS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_bounded(cls, given: object) -> object:
+        require_bounded(given)
+        return given
 
     @model_validator(mode="after")
     def _has_tasks_or_groups(self) -> Self:
         if bool(self.tasks) == bool(self.groups):
             raise ValueError("give either tasks or groups")
+        tasks = self.tasks or [task for group in self.groups for task in group.tasks]
+        if len(tasks) > MOST_TASKS or sum(len(task.inputs) for task in tasks) > MOST_INPUTS:
+            raise ValueError(f"it may have {MOST_TASKS:,} tasks and {MOST_INPUTS:,} inputs. Split it")
+        # The defaults make it larger, and a server must accept what a client has accepted.
+        require_bounded(self.model_dump(mode="json"))
         return self
 
     @property
