@@ -44,7 +44,8 @@ def setting(word: str) -> object:
         return TRUTHS.get(word)
     if len(word) > 40 or not (parts := _JSON_NUMBER.fullmatch(word)):
         return word
-    return float(word) if parts[2] or parts[3] else int(word)
+    number = float(word) if parts[2] or parts[3] else int(word)
+    return number if parts[3] or str(number) == word else word
 
 
 def _number_or_text(text: str) -> object:

@@ -47,7 +47,7 @@ def _split(file: Text) -> tuple[str, dict[str, Any]]:
     template, defaults = [], []
     in_defaults = in_workflow = False
     for line in file.lines:
-        if line[:1] not in " \t#":
+        if line[:1] not in " \t#]}":
             in_defaults = bool(_DEFAULTS_KEY.match(line))
             in_workflow = not in_defaults and (in_workflow or bool(_WORKFLOW_KEY.match(line)))
         # OSMO renders only the workflow, so a comment above it may hold anything.

@@ -1,5 +1,6 @@
 """Turns the file's tree into what `Workflow` takes, and answers for the keys of OSMO that it lacks."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,6 +43,7 @@ def translate(document: Document, local: LocalFiles) -> Any:
         for place, task in _parts(holder, "tasks", above):
             _drop_idle_keys(document, task, "task", place)
             _refuse_host_access(document, task, place)
+            _warn_of_azure_accounts(document, task, place)
             for inner, file in _parts(task, "files", place):
                 local.read_into(file, inner)
             for inner, output in _parts(task, "outputs", place):
@@ -89,6 +91,8 @@ def _parts(holder: dict[str, Any], key: str, place: Place) -> Iterator[tuple[Pla
 
 
 def _dataset(document: Document, part: dict[str, Any], place: Place) -> dict[str, Any] | None:
+    if isinstance(part.get("dataset"), str):
+        part["dataset"] = {"name": part["dataset"]}
     if not isinstance(dataset := part.get("dataset"), dict):
         return None
     if not dataset:
@@ -101,6 +105,14 @@ def _drop_idle_keys(document: Document, part: dict[str, Any], kind: str, place: 
     for key, reason in _NO_EFFECT[kind].items():
         if part.pop(key, None):
             document.warn((*place, key), f"{key} has no effect in tunery. {reason}")
+
+
+def _warn_of_azure_accounts(document: Document, task: dict[str, Any], place: Place) -> None:
+    for key in ("inputs", "outputs", "checkpoint"):
+        for inner, part in _parts(task, key, place):
+            if found := re.match(r"azure://(\w+)/", str(part.get("url"))):
+                message = f"The account is the one that the credential names. Check that it is {found[1]}."
+                document.warn((*inner, "url"), message)
 
 
 def _refuse_host_access(document: Document, task: dict[str, Any], place: Place) -> None:

@@ -170,7 +170,7 @@ class _Composer:
                 merged += others
                 if not all(isinstance(other.value, dict) for other in others):
                     raise self._text.error(key.line, "<< should be given an alias of keys, such as *common.")
-            elif key.value in entries:
+            elif key.value in entries and not _is_same_word(entries[key.value], value):
                 raise self._text.error(
                     key.line, f"'{key.value[:100]}' is here twice, and only one could count. Join them."
                 )
@@ -191,6 +191,10 @@ class _Composer:
                 f"With its aliases written out, the file has more than {MOST_VALUES:,} values or "
                 f"{MOST_CHARACTERS >> 20} MB of text. Make it smaller.",
             )
+
+
+def _is_same_word(one: Node, other: Node) -> bool:
+    return isinstance(one.value, str) and (one.value, one.is_plain) == (other.value, other.is_plain)
 
 
 def _last_line(event: Any) -> int:

@@ -1,5 +1,6 @@
 """Checks a task that gives an action, and settles what each of its inputs is for."""
 
+import functools
 import json
 import pkgutil
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import ACTIONS, ActionFacts, action_name
-from tunery.specs.workflows.fields import RUN_TOKEN
+from tunery.specs.workflows.fields import with_stand_ins
 from tunery.specs.workflows.format import DEPLOY, DeploySpec, Role, Task
 from tunery.specs.workflows.outline import Entry, Outline
 from tunery.specs.workflows.steps import Source, Step
@@ -57,10 +58,11 @@ def checked_task(entry: Entry, outline: Outline) -> Task:
     return task.model_copy(update={"action": action})
 
 
-def has_metrics(task: Task) -> bool:
-    if task.action is None or task.action == DEPLOY:
+@functools.cache
+def has_metrics(action: str | None) -> bool:
+    if action is None or action == DEPLOY:
         return False
-    return "metrics" in pkgutil.resolve_name(f"tunery.specs.{ACTIONS[task.action].result}").model_fields
+    return "metrics" in pkgutil.resolve_name(f"tunery.specs.{ACTIONS[action].result}").model_fields
 
 
 def roles_of(
@@ -110,7 +112,7 @@ def _spec(entry: Entry, action: str) -> BaseModel:
     text = json.dumps(entry.task.spec, ensure_ascii=False)
     if len(text.encode()) > _LARGEST_SPEC_BYTES:
         raise entry.fault(f"A spec may have {_LARGEST_SPEC_BYTES >> 10} kB. Shorten it.", "spec")
-    settings = json.loads(RUN_TOKEN.sub("run", text))
+    settings = json.loads(with_stand_ins(text))
     try:
         return parsing.build(kind, settings)
     except InputError as error:

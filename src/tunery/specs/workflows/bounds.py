@@ -13,6 +13,8 @@ MOST_CHARACTERS = 8 << 20
 MOST_KEYS = 1000
 DEEPEST = 32
 MOST_REGEX_CHARACTERS = 50_000
+MOST_SPEC_VALUES = 20_000
+"""Regexes and specs cost far more to check than the rest."""
 
 
 class Fault(ValueError):
@@ -34,8 +36,13 @@ def walk(value: object, place: Place = ()) -> Iterator[tuple[Place, object]]:
             waiting += reversed([((*place, key), one) for key, one in inner])
 
 
+def _is_in_spec(place: Place) -> bool:
+    in_task = place[4:] if place[:1] == ("groups",) else place[2:]
+    return in_task[:1] == ("spec",)
+
+
 def require_bounded(workflow: object) -> None:
-    values = characters = 0
+    values = spec_values = characters = 0
     regexes: set[str] = set()
     for place, value in walk(workflow):
         key = place[-1] if place else ""
@@ -43,6 +50,9 @@ def require_bounded(workflow: object) -> None:
             values += len(value)
             if values > MOST_VALUES:
                 raise Fault(f"it has more than {MOST_VALUES:,} values. Split it into several workflows")
+            spec_values += len(value) if _is_in_spec(place) else 0
+            if spec_values > MOST_SPEC_VALUES:
+                raise Fault(f"the specs have more than {MOST_SPEC_VALUES:,} values in all. Use fewer", *place)
             if len(place) > DEEPEST:
                 raise Fault(f"it is nested more than {DEEPEST} deep", *place)
             if isinstance(value, dict) and len(value) > MOST_KEYS:

@@ -22,9 +22,14 @@ _UNIT_SECONDS = {"us": 1e-6, "ms": 1e-3, "min": 60, "s": 1, "m": 60, "h": 3600, 
 _TIME = re.compile(rf"({_NUMBER}) ?({'|'.join(_UNIT_SECONDS)}) ?")
 _ISO_TIME = re.compile(rf"P(?:{_NUMBER}[WD])*(?:T(?:{_NUMBER}[HMS])+)?")
 _SIZE = re.compile(rf"({_NUMBER}) ?(?:([KMGT])i?)?B?")
-_BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*(?:@[a-z0-9]+\.\w+\.core\.windows\.net)?", re.ASCII)
+_BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _DATASET = re.compile(r"(?:[\w.-]{1,100}/)?[A-Za-z0-9][\w.-]{0,99}(?::[\w.-]{1,100})?", re.ASCII)
 _EXIT_CODES = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
+
+
+def with_stand_ins(text: str) -> str:
+    """As long as it will be once a run has given its id."""
+    return RUN_TOKEN.sub("x" * 32, text)
 
 
 def _shaped(pattern: str, form: str) -> AfterValidator:
@@ -50,7 +55,7 @@ def _compiles(pattern: str) -> str:
 
 
 def _fits_a_process(word: str) -> str:
-    if len(word.encode()) > _LONGEST_WORD_BYTES:
+    if len(with_stand_ins(word).encode()) > _LONGEST_WORD_BYTES:
         raise ValueError(f"it is over {_LONGEST_WORD_BYTES // 1000} kB. Put it in one of the task's files")
     return word
 
@@ -85,7 +90,7 @@ def _unset_if_zero(number: float | None) -> float | None:
 
 
 def _dataset_name(name: str) -> str:
-    if not _DATASET.fullmatch(RUN_TOKEN.sub("x", name)):
+    if not _DATASET.fullmatch(with_stand_ins(name)):
         raise ValueError("it should be NAME or NAME:VERSION, of letters, digits, dots, - and _")
     return name.removesuffix(":latest")
 
@@ -97,18 +102,18 @@ def _bucket_url(url: str) -> str:
             f"tunery has no {scheme}:// storage. If the store also speaks S3, write s3://BUCKET/PATH, and "
             "give its endpoint in the credential"
         )
-    if scheme == "azure":
+    if scheme == "azure":  # The account is the credential's.
         account, container, path = [*rest.split("/", 2), "", ""][:3]
         if not re.fullmatch("[a-z0-9]+", account) or not container:
             raise ValueError("it should be azure://ACCOUNT/CONTAINER/PATH")
-        scheme, rest = "az", f"{container}@{account}.blob.core.windows.net/{path}"
-    bucket, _, path = RUN_TOKEN.sub("x", rest).partition("/")
+        scheme, rest = "az", f"{container}/{path}"
+    bucket, _, path = with_stand_ins(rest).partition("/")
     if scheme not in ("s3", "gs", "az") or not _BUCKET.fullmatch(bucket):
         raise ValueError(
             "it should be s3://BUCKET/PATH, gs://… or az://…, or https://… for an input. "
             "A local file is a dataset input with a localpath"
         )
-    if not path.isprintable() or {".", ".."} & set(path.split("/")) or len(rest) > 2000:
+    if not path.isprintable() or {".", ".."} & set(path.split("/")) or len(bucket + path) > 2000:
         raise ValueError("its path should be under 2,000 characters, all visible, with no . or .. in it")
     return f"{scheme}://{rest}"
 
@@ -119,7 +124,9 @@ def _input_url(url: str) -> str:
     host = re.split("[/?#]", url.removeprefix("https://"), maxsplit=1)[0]
     if "@" in host:
         raise ValueError("it holds a user's name or password. Put those in a credential")
-    if not re.fullmatch(r"[\w.:\[\]-]+", host) or not url.isprintable():
+    if len(with_stand_ins(url)) > 8000:
+        raise ValueError("it is over 8,000 characters. Shorten it")
+    if not re.fullmatch(r"[\w.:\[\]-]+", with_stand_ins(host)) or not url.isprintable():
         raise ValueError("it should be https://HOST/PATH")
     return url
 
@@ -171,7 +178,7 @@ Regex = Annotated[str, Field(max_length=1000), AfterValidator(_compiles)]
 """Matched at the start of a file's relative path. An empty one takes every file."""
 DatasetName = Annotated[str, Field(max_length=400), AfterValidator(_dataset_name)]
 BucketUrl = Annotated[str, AfterValidator(_bucket_url)]
-InputUrl = Annotated[str, Field(max_length=8000), AfterValidator(_input_url)]
+InputUrl = Annotated[str, AfterValidator(_input_url)]
 Interval = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(_in_seconds)]
 Timeout = Annotated[
     float | None, Field(ge=0, le=1e9), BeforeValidator(_in_seconds), AfterValidator(_unset_if_zero)

@@ -296,14 +296,17 @@ class Workflow(Part):
 class DeploySpec(Part):
     """The `spec` of the action deploy, whose model is that of its input."""
 
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")] | None = None
-    """Unset: the task's."""
-    model: str | None = None
-    """With no input: a registered model or a preset."""
-    replicas: int | None = Field(None, ge=1, le=100)
-    max_replicas: int | None = Field(None, ge=0, le=100)
-    device: Literal["cpu", "cuda"] | None = None
-    runtime: Literal["tunery", "triton", "vllm"] | None = None
-    ready_timeout_seconds: float | None = Field(None, ge=1, le=86_400)
-    ask: list[dict[str, Any]] = Field([], max_length=100)
-    """Records that it must answer. The answers are the task's output."""
+    name: Label | None = Field(None, description="The deployment's name. Unset: the task's.")
+    model: str | None = Field(
+        None, min_length=1, max_length=200, description="With no input: a registered model or a preset."
+    )
+    replicas: int | None = Field(None, ge=1, le=100, description="How many copies answer.")
+    max_replicas: int | None = Field(None, ge=0, le=100, description="On a cluster: scale up to this many.")
+    device: Literal["cpu", "cuda"] | None = Field(None, description="cpu or cuda.")
+    runtime: Literal["tunery", "triton", "vllm"] | None = Field(None, description="tunery, triton or vllm.")
+    ready_timeout_seconds: float | None = Field(
+        None, ge=1, le=86_400, description="How long a replica may take to start."
+    )
+    ask: list[dict[str, Any]] = Field(
+        [], max_length=100, description="Records that it must answer. The answers are the task's output."
+    )

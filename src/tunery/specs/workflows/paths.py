@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from tunery.specs.service.base import is_plain_path
 from tunery.specs.workflows.bounds import Fault, Place
+from tunery.specs.workflows.fields import with_stand_ins
 
 OUTPUT_FOLDER, INPUT_FOLDER = "/osmo/data/output", "/osmo/data/input"
 _RESERVED = ("proc", "dev", "sys", "osmo")
@@ -18,11 +19,11 @@ def _absolute(path: str, start: str) -> str:
         path = OUTPUT_FOLDER + path.removeprefix("{{output}}")
     if not path or path.startswith("~"):
         raise ValueError("it should be a full path, such as /tmp/run.sh or {{output}}/logs")
-    if "{{" in path:
-        raise ValueError("the only token that a path may have is {{output}}, at its start")
+    if "{{" in with_stand_ins(path):
+        raise ValueError("a path may begin with {{output}} and hold {{workflow_id}}, but no other token")
     whole = path if path.startswith("/") else f"{start}/{path}"
     parts = [part for part in whole.split("/") if part not in ("", ".")]
-    if parts and (len(parts) > _DEEPEST or not is_plain_path("/".join(parts))):
+    if parts and (len(parts) > _DEEPEST or not is_plain_path(with_stand_ins("/".join(parts)))):
         raise ValueError(
             "it should be a plain path, with no .. or backslash, and no more than 32 short names"
         )
