@@ -42,6 +42,7 @@ class Container:
         run = [self.program, "run", "--rm", "--user=0:0", "--security-opt=label=disable"]
         words = [*run, f"--name={name}", "--network=host", *self._options(command), *variable_options]
         words += [*map(_mount_option, command.mounts), f"--entrypoint={self._entrypoint(command.words[0])}"]
+        image = self._full_name(command.image)
         owner = "0:0" if self.is_rootless else f"{os.geteuid()}:{os.getegid()}"
         handed = [Mount(mount.source, f"/tunery/{number}") for number, mount in enumerate(writable)]
         hand_back = [
@@ -53,7 +54,7 @@ class Container:
         ]
         orders = Orders(
             "container",
-            [*words, command.image, *command.words[1:]],
+            [*words, image, *command.words[1:]],
             dict(os.environ) | passed_on,
             str(command.folder.resolve()),
             writable=[str(mount.source.resolve()) for mount in writable],
@@ -61,7 +62,7 @@ class Container:
             engine_calls={
                 "terminate": [self.program, "kill", "--signal=TERM", name],
                 "remove": [self.program, "rm", "--force", "--volumes", *["--time=0"] * self.is_podman, name],
-                "hand_back": [*hand_back, command.image, "-hR", owner, *(mount.target for mount in handed)],
+                "hand_back": [*hand_back, image, "-hR", owner, *(mount.target for mount in handed)],
             },
         )
         return running.KeptCommand(orders)
@@ -74,6 +75,13 @@ class Container:
         if self.is_podman:
             return options + [f"--device=nvidia.com/gpu={gpu}" for gpu in command.gpus]
         return options + [f'--gpus="device={",".join(command.gpus)}"'] * bool(command.gpus)
+
+    def _full_name(self, image: str) -> str:
+        """Podman does not take a name with no registry for Docker Hub's, as Kubernetes and Docker do."""
+        if not self.is_podman or re.match(r"(localhost|[^/]*[.:][^/]*)/", image):
+            return image
+        is_here = not subprocess.call([self.program, "image", "exists", image], stderr=subprocess.DEVNULL)
+        return image if is_here else f"docker.io/{image}"
 
     def _entrypoint(self, program: str) -> str:
         return json.dumps([program]) if self.is_podman else program

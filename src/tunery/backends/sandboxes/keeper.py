@@ -56,10 +56,8 @@ class _Keeper:
             watcher = Watcher(orders.limits, orders.writable) if orders.limits else None
             if orders.confinement:
                 stack.enter_context(confining.confined(orders, orders.confinement, self._sockets))
-            elif orders.kind == "bubblewrap":
-                stack.callback(trees.take_back, orders.writable[:1], None)
-            elif orders.kind == "direct":
-                stack.callback(trees.take_back, orders.writable if orders.limits else [orders.folder], None)
+            else:
+                stack.callback(trees.take_back, orders.writable, None)
             launch = LAUNCHES[orders.kind](orders, self._control.fileno())
             try:
                 launch.start()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-STAGE = "/sys"
-"""Bubblewrap finds `Confinement.staged[N]` at STAGE/N. No program lives in the folder that this covers."""
+STAGE = "/dev/shm"
+"""Bubblewrap finds `Confinement.staged[N]` at STAGE/N. No source may contain this folder."""
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Orders:
     variables: dict[str, str] = field(repr=False)
     folder: str
     writable: list[str]
-    """The files and folders of this machine that the command can change. The sandbox's own is first."""
+    """The files and folders of this machine that the command can change."""
     readable: list[str] = field(default_factory=list)
     mount_points: list[str] = field(default_factory=list)
     """Made in the caller's folders, and to be removed."""

@@ -16,7 +16,7 @@ from tunery.backends.sandboxes.launches import Launch
 from tunery.backends.sandboxes.orders import Limits
 
 _LOOK_SECONDS, _DISK_SECONDS, _SLICE_SECONDS = 0.1, 0.5, 0.01
-_LEAST_FILE_BYTES, _INODE_BYTES = 4096, 1024
+_LEAST_FILE_BYTES, _INODE_BYTES, _MOST_OPEN_FILES = 4096, 1024, 65_536
 
 
 class Watcher:
@@ -78,12 +78,15 @@ class Watcher:
 
     def _look_at_processes(self, launch: Launch) -> str | None:
         limits, members = self._limits, launch.members()
-        threads = 0
+        threads = open_files = 0
         for member in members:
             with suppress(psutil.Error):
                 threads += member.num_threads()
+                open_files += member.num_fds() if open_files <= _MOST_OPEN_FILES else 0
         if threads > limits.processes:
             return f"The task had more than its limit of {limits.processes:,} processes and threads."
+        if open_files > _MOST_OPEN_FILES:  # Looking at each would keep the watcher from its other work.
+            return f"The task had more than its limit of {_MOST_OPEN_FILES:,} open files."
         if self._memory_bytes(members, launch.shared_memory) > limits.memory_bytes:
             return f"The task used more than its limit of {_size(limits.memory_bytes)} of memory."
         return None
