@@ -14,6 +14,9 @@ FROM ${BASE} AS base
 # Group 0 may write the home, since OpenShift runs the image as any user of that group.
 RUN useradd --uid 10001 --gid 0 --home-dir /tmp --no-create-home --no-log-init tunery \
     && install --directory --owner 10001 --group 0 --mode 770 /var/lib/tunery
+# busybox starts a workflow's command in an image that may have no shell.
+RUN apt-get update && apt-get install --yes --no-install-recommends bubblewrap busybox-static \
+    && rm -rf /var/lib/apt/lists/*
 COPY constraints.txt /opt/constraints.txt
 # A user that /etc/passwd lacks needs HOME, and torch asks for its name.
 ENV HOME=/tmp USER=tunery PYTHONUNBUFFERED=1 PYTHONNOUSERSITE=1 \

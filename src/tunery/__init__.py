@@ -21,6 +21,7 @@ from tunery._api import (
     split,
     train,
 )
+from tunery._workflow_api import run_workflow, validate_workflow
 from tunery.specs.curation import CurateResult
 from tunery.specs.errors import GateFailed, InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
@@ -71,9 +72,11 @@ __all__ = [
     "predict",
     "prune",
     "retrain",
+    "run_workflow",
     "spec",
     "split",
     "train",
+    "validate_workflow",
 ]
 
 

@@ -18,11 +18,12 @@ from tunery.control.store.database import Database
 from tunery.control.store.schema import metadata
 
 LATER_COLUMNS = [
-    *(("jobs", name, "TEXT") for name in ("part_of", "part_key", "node_pool")),
+    *(("jobs", name, "TEXT") for name in ("part_of", "part_key", "node_pool", "workflow_id", "group_id")),
+    *(("jobs", name, "FLOAT") for name in ("queue_seconds", "queue_deadline")),
     ("jobs", "disk_bytes", "BIGINT"),
-    *(("attempts", name, "BOOLEAN") for name in ("leads", "is_placed")),
+    *(("attempts", name, "BOOLEAN") for name in ("leads", "is_placed", "has_arrived")),
     *(("attempts", name, "TEXT") for name in ("node_pool", "waiting_for")),
-    ("attempts", "needs", "JSON"),
+    *(("attempts", name, "JSON") for name in ("needs", "door")),
 ]
 
 

@@ -56,6 +56,8 @@ workloads:
   privatePullSecrets: []  # Added for a preset whose image is private.
   # Triton's and vLLM's images would run as root.
   securityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
+  # Of a workflow's command. To let it install packages, run it as root in a namespace that allows that.
+  taskSecurityContext: {}
   # A ReadWriteMany claim, so that a model is downloaded once. Give existingClaim, or enable the chart's own.
   modelCache:
     enabled: false

@@ -22,6 +22,8 @@ from tunery.storage.files import write_text
 
 _PID_FILE, _OUTPUT_FILE = "pid", "output"
 _EXIT_SECONDS = 3
+NETWORKS = "networks"
+"""In the home: where the commands of a group find the one that they share."""
 
 
 class LocalBackend:
@@ -39,7 +41,7 @@ class LocalBackend:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._failed_starts: dict[str, str] = {}
         self._spare: subprocess.Popen[bytes] | None = None
-        self._spare_folder = home / "spare"
+        self._spare_folder, self._networks = home / "spare", home / NETWORKS
 
     def keep_a_spare(self) -> None:
         """A worker that has loaded torch, and waits for an attempt that needs it. It ends with the server."""
@@ -86,6 +88,8 @@ class LocalBackend:
                     "worker failed", extra={"attempt": attempt_id, "output": output}
                 )
         shutil.rmtree(self._root / attempt_id, ignore_errors=True)
+        if not self.list():
+            shutil.rmtree(self._networks, ignore_errors=True)
         self.keep_a_spare()
 
     def list(self) -> Sequence[str]:

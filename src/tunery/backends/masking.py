@@ -27,3 +27,9 @@ class Mask:
                 if not isinstance(inner, float) or math.isfinite(inner)
             }
         return [self(inner, longest) for inner in value] if isinstance(value, list) else value
+
+
+def hiding(payloads: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """Replacements for credentials. What a command prints comes line by line."""
+    values = [value for payload in payloads.values() for value in payload.values()]
+    return dict.fromkeys((part.strip() for value in values for part in (value, *value.splitlines())), "***")

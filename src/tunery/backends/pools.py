@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from tunery.specs.base import Section
 from tunery.specs.hardware import Gigabytes
+from tunery.specs.workflows.layout import Place
 
 # A forecast is for the process that computes. Its worker, and the forecast's own error, come on top.
 _MARGIN, _WORKER_BYTES = 1.25, 400_000_000
@@ -43,6 +44,15 @@ class Program(BaseModel):
         return self.image is not None or self.command != ["tunery"]
 
 
+class Container(BaseModel):
+    """Of a workflow's command, beside the worker's."""
+
+    image: str
+    places: list[Place]
+    host: str | None = None
+    """The name by which the others of its group reach it."""
+
+
 class Needs(BaseModel):
     """The amounts are for each node."""
 
@@ -54,10 +64,15 @@ class Needs(BaseModel):
     memory_bytes: int
     disk_bytes: int
     program: Program = Program()
+    container: Container | None = None
     cache: str
     """Pods share downloaded models only if this is equal."""
     labels: dict[str, str] = {}
     """Ids by which an operator can find it."""
+
+    @property
+    def is_in_a_team(self) -> bool:
+        return self.nodes > 1 or bool(self.container and self.container.host)
 
     @property
     def all_gpus(self) -> int:

@@ -19,6 +19,7 @@ from tunery.cli import (
     summaries,
     terminal,
     worker_commands,
+    workflow_commands,
 )
 from tunery.cli.automl_command import automl
 from tunery.cli.options import (
@@ -60,6 +61,7 @@ app = command_group()
 app.add_typer(data_commands.app, name="data")
 app.add_typer(model_commands.presets, name="presets")
 app.add_typer(model_commands.models, name="models")
+app.add_typer(workflow_commands.app, name="workflow")
 app.add_typer(job_commands.app, name="jobs")
 app.add_typer(asset_commands.datasets, name="datasets")
 app.add_typer(deployment_commands.app, name="deployments")

@@ -52,6 +52,7 @@ def server(
     job_timeout: Annotated[float | None, _flag("job_timeout", "SECONDS")] = None,
     lease_seconds: Annotated[float | None, _flag("lease_seconds")] = None,
     replica_host: Annotated[str | None, _flag("replica_host", "HOST")] = None,
+    commands: Annotated[str | None, _flag("commands", "HOW")] = None,
     max_upload: Annotated[str | None, _flag("max_upload", "GB")] = None,
     rate_limit: Annotated[int | None, _flag("rate_limit")] = None,
     oidc_issuer: Annotated[str | None, _flag("oidc_issuer", "URL")] = None,

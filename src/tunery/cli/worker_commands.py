@@ -43,3 +43,15 @@ def fetch(
     from tunery.worker import fetching
 
     fetching.fetch(server, token_file, cache, runtime, name, model, port)
+
+
+@app.command()
+def prepare(
+    root: Path,
+    file: Annotated[list[str] | None, typer.Option()] = None,
+    folder: Annotated[list[str] | None, typer.Option()] = None,
+) -> None:
+    """Lay out what the container of a workflow's command mounts."""
+    from tunery.backends.sandboxes import pod
+
+    pod.prepare(root, file or [], folder or [])

@@ -8,6 +8,7 @@ from tunery.client.assets import Datasets, Models
 from tunery.client.deployments import Deployments
 from tunery.client.jobs import Jobs
 from tunery.client.transport import Transport
+from tunery.client.workflows import Workflows
 from tunery.specs.service.accounts import Identity
 from tunery.specs.service.jobs import ActionDescription, Pool
 
@@ -33,7 +34,7 @@ class Client:
         self.jobs, self.datasets, self.models = Jobs(transport), Datasets(transport), Models(transport)
         self.org, self.members, self.keys = Org(transport), Members(transport), Keys(transport)
         self.credentials, self.webhooks = Credentials(transport), Webhooks(transport)
-        self.deployments = Deployments(transport)
+        self.deployments, self.workflows = Deployments(transport), Workflows(transport)
 
     def me(self) -> Identity:
         return Identity(**self._transport.call("GET", "me"))

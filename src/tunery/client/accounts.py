@@ -1,6 +1,6 @@
 """`client.org`, `.members`, `.keys`, `.credentials` and `.webhooks`"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tunery.client.transport import Transport, given
 from tunery.specs.service.accounts import (
@@ -73,8 +73,8 @@ class Credentials(_Part):
     def list(self) -> Iterator[Credential]:
         return self._transport.every(Credential, "credentials")
 
-    def save(self, name: str, kind: str, **fields: str) -> Credential:
-        """One of the same name is replaced."""
+    def save(self, name: str, kind: str, **fields: str | Mapping[str, str]) -> Credential:
+        """One of the same name is replaced. The kind `generic`, for workflows, has the dict `payload`."""
         body = {**fields, "name": name, "kind": kind}
         return Credential(**self._transport.call("POST", "credentials", json=body, repeatable=True))
 

@@ -60,6 +60,7 @@ class _Catalogue(Generic[Kind]):
                 old.id < new.id
                 and old.status == "ready"
                 and getattr(old, "spec", {}) == fields.get("spec", {})
+                and getattr(old, "as_is", False) == bool(fields.get("as_is"))
             ):
                 self.delete(new.id)
                 return old
@@ -69,7 +70,8 @@ class _Catalogue(Generic[Kind]):
         with ExitStack() as stack:
             try:
                 parts = [
-                    ("file", (name, stack.enter_context(path.open("rb")))) for name, path in files.items()
+                    ("file", (name, stack.enter_context(packing.FileWhileRead(path))))
+                    for name, path in files.items()
                 ]
             except OSError as error:
                 raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
@@ -105,25 +107,38 @@ class Datasets(_Catalogue[Dataset]):
         spec: Mapping[str, Any] | None = None,
         credential: str | None = None,
         reuse: bool = False,
+        as_is: bool = False,
     ) -> Dataset:
         """Add a file, a folder, a list, a DataFrame or an address, and wait for its check.
 
         `spec` holds `task` and `data.*`. With `reuse`, an equal dataset on the server is given instead.
+        `as_is` keeps any files, unchecked, for the commands of workflows.
         """
         settings = parsing.given(parsing.build(DataSpec, spec or {}))
         if is_remote(source):
             name = name or _name_for(without_secrets(source), source.partition("?")[0] if reuse else None)
-            return self._from_address(reuse, url=source, name=name, spec=settings, credential=credential)
+            return self._from_address(
+                reuse, url=source, name=name, spec=settings, credential=credential, as_is=as_is or None
+            )
         if credential:
             raise InputError(
                 "A credential goes with an address, such as s3://BUCKET/PATH, and not with a file."
             )
         with tempfile.TemporaryDirectory() as scratch:
             split = None if isinstance(source, str | os.PathLike) else settings.pop("data.split", None)
-            files = packing.data_file(source, Path(scratch), split)
+            if is_folder := as_is and isinstance(source, str | os.PathLike) and packing.is_folder(source):
+                files = packing.files_in(source)
+            else:
+                files = packing.data_file(source, Path(scratch), split)
             digest = packing.digest_of(files) if reuse else None
-            equal = (one for one in self._equal_to(digest) if one.spec == settings)
-            fields = {"name": name or _name_for(next(iter(files)), digest), "spec": json.dumps(settings)}
+            equal = (
+                one
+                for one in self._equal_to(digest)
+                # A command finds a dataset under its name, so one of another name will not do.
+                if (one.spec, one.as_is) == (settings, as_is) and (not as_is or one.name == name)
+            )
+            name = name or _name_for(Path(source).resolve().name if is_folder else next(iter(files)), digest)
+            fields = {"name": name, "spec": json.dumps(settings)} | ({"as_is": "true"} if as_is else {})
             return next(equal, None) or self._from_files(files, fields)
 
 

@@ -30,6 +30,10 @@ def saved() -> Login | None:
         raise InputError(f"{path()} cannot be read. Run `tunery login` again.") from None
 
 
+def is_set_up() -> bool:
+    return bool(os.environ.get("TUNERY_URL") or saved())
+
+
 def save(login: Login) -> None:
     try:
         path().parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Turns data or a model into the files of an upload."""
 
+import io
 import json
 import os
 import shutil
@@ -8,9 +9,47 @@ from pathlib import Path
 from typing import Any
 
 from tunery.specs.errors import InputError
-from tunery.specs.service.base import fingerprint, is_plain_path
+from tunery.specs.service.base import MOST_FILES, fingerprint, is_plain_path
 from tunery.storage import model_files, screening
 from tunery.storage.files import sha256_of
+
+
+class FileWhileRead(io.RawIOBase):
+    """An upload may have more files than a process may have open."""
+
+    def __init__(self, path: Path) -> None:
+        path.open("rb").close()
+        self._path, self._place = path, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._place = offset + (0, self._place, self._path.stat().st_size)[whence]
+        return self._place
+
+    def read(self, size: int = -1) -> bytes:
+        with self._path.open("rb", buffering=0) as file:
+            file.seek(self._place)
+            chunk = file.read(size)
+        self._place += len(chunk)
+        return chunk
+
+
+def is_folder(source: str | os.PathLike[str]) -> bool:
+    return os.path.isdir(os.path.expanduser(source))  # noqa: PTH111, PTH112 - Path's can raise
+
+
+def files_in(source: str | os.PathLike[str]) -> dict[str, Path]:
+    folder = Path(source).expanduser()
+    files = {
+        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
+    }
+    if not 0 < len(files) <= MOST_FILES:
+        remedy = "Pack them in one archive." if files else "Name a folder that holds some."
+        raise InputError(
+            f"{folder} has {len(files):,} files, and a dataset has 1 to {MOST_FILES:,}. {remedy}"
+        )
+    if odd := next((name for name in files if not is_plain_path(name)), None):
+        raise InputError(f"{folder} has {odd!r}, whose name not every system allows. Rename it.")
+    return files
 
 
 def data_file(source: Any, scratch: Path, split: str | None) -> dict[str, Path]:

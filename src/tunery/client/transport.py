@@ -28,14 +28,16 @@ class _Busy(Exception):
 class Transport:
     def __init__(self, login: Login, patience: float) -> None:
         self.url, self._patience, self._has_answered = login.url, patience, False
+        self.headers = {"Authorization": f"Bearer {login.api_key}"}
+        self.headers |= {"Tunery-Organisation": login.org} if login.org else {}
+        self.may_use_a_proxy = urlsplit(login.url).hostname not in ("localhost", "127.0.0.1", "::1")
         self._http = httpx.Client(
             base_url=f"{login.url}/api/v1/",
-            headers={"Authorization": f"Bearer {login.api_key}"}
-            | ({"Tunery-Organisation": login.org} if login.org else {}),
+            headers=self.headers,
             # Storing a large upload in a bucket can take long before the answer begins.
             timeout=httpx.Timeout(3600, connect=10),
             verify=login.url.startswith("https"),  # Loading the certificates takes a tenth of a second.
-            trust_env=urlsplit(login.url).hostname not in ("localhost", "127.0.0.1", "::1"),
+            trust_env=self.may_use_a_proxy,
         )
 
     def call(

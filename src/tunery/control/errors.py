@@ -24,10 +24,8 @@ class NotFound(Refusal):
     status = 404
 
     def __init__(self, kind: str, reference: str, hint: str | None = None) -> None:
-        hint = (
-            hint
-            or f"Give {'an id' if kind in ('job', 'key', 'webhook') else 'one'} from the list of {kind}s."
-        )
+        has_only_an_id = kind in ("job", "key", "webhook", "workflow")
+        hint = hint or f"Give {'an id' if has_only_an_id else 'one'} from the list of {kind}s."
         super().__init__(f"There is no {kind} {reference[:200]!r}. {hint}")
 
 

@@ -65,7 +65,9 @@ class _Server(uvicorn.Server):
             http="h11",  # httptools sets no bound on headers.
             loop="asyncio",
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=1 << 20,
+            ws_per_message_deflate=False,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -48,6 +48,10 @@ class Settings(Section):
         None,
         pattern=r"^[\w.-]+$",
         description="This machine's address, for other servers to reach its models.",
+    )
+
+    commands: Literal["isolated", "unisolated", "off"] = Field(
+        "isolated", description="How workflows' commands run: isolated, unisolated or off."
     )
 
     max_upload: Gigabytes = Field(200, gt=0, le=1e6, description="The largest dataset or model.")

@@ -28,6 +28,10 @@ class Interrupted(TuneryError):
     """Training was stopped from outside. A checkpoint was saved, so the same call resumes it."""
 
 
+class Rescheduled(TuneryError):
+    """Internal. The exit status of a workflow's command asks for another try."""
+
+
 class StopTraining(Exception):
     """Raise this from a callback to end training now and keep the best model so far."""
 

@@ -113,9 +113,12 @@ PARTS = {
     "automl-verdict": ActionFacts("automl:VerdictSpec", "search_results:Verdict"),
 }
 
+# Only a workflow has these. Their settings are in its steps.
+STEPS = dict.fromkeys(("command", "deploy"), ActionFacts("", "", "data", needs_data=False))
+
 
 def facts_of(action: str) -> ActionFacts:
-    return PARTS.get(action) or ACTIONS[action]
+    return PARTS.get(action) or STEPS.get(action) or ACTIONS[action]
 
 
 def module_of(action: str) -> str:

@@ -29,4 +29,4 @@ class Document(BaseModel):
             raise InputError(f"{path} is damaged. Restore it from a copy, or train again.") from None
 
     def write(self, path: Path) -> None:
-        write_text(path, json.dumps(self.model_dump(), indent=1) + "\n")
+        write_text(path, json.dumps(self.model_dump(mode="json"), indent=1) + "\n")

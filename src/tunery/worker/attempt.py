@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tunery.backends.environment import CACHE_VARIABLE, hub_cache
-from tunery.backends.masking import Mask
+from tunery.backends.masking import Mask, hiding
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.registry import facts_of
 from tunery.specs.service.attempts import RESULT_FILE, Assignment, Ending, Order, Reservation
+from tunery.specs.workflows.format import COMMAND
 from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
 from tunery.worker.link import Link, ServerFault
 from tunery.worker.relay import Relay
 from tunery.worker.reporter import Reporter
-from tunery.worker.running import OUT
+from tunery.worker.running import OUT, task_folder
 from tunery.worker.transfers import CheckpointSender, Transfers
 
 _SECONDS_TO_SAVE = 600
@@ -41,6 +42,7 @@ class Attempt:
             for name, value in self._job.secrets.items()
             if not name.endswith(("URL", "USERNAME"))
         }
+        hidden |= hiding(self._job.workflow.payloads if self._job.workflow else {})
         self._mask = Mask(hidden | {f"{folder}{os.sep}": "", str(folder): ".", str(self._caches): "(cache)"})
         self._transfers = Transfers(self._link)
         self._relay = Relay(self._link, self._transfers, folder)
@@ -77,7 +79,8 @@ class Attempt:
         printing = threading.Thread(target=self._pass_output_on, daemon=True)
         printing.start()
         inputs = self._fetch_inputs() | (job.input_ids if facts_of(job.action).leads else {})
-        child.send({"spec": job.spec, "output": job.output, "inputs": inputs, "settings": self._settings})
+        told = job.model_dump(include={"spec", "output"}) | {"inputs": inputs, "settings": self._settings}
+        child.send(told | {"workflow": job.workflow and job.workflow.model_dump()})
         checkpoints = CheckpointSender(
             self._transfers, lambda message: self._tell(kind="warning", message=message)
         )
@@ -90,21 +93,33 @@ class Attempt:
                 if self._stopping
                 else {"outcome": "fault", "error": child.cause_of_death()}
             )
-        ending = Ending(**self._mask(report) | {"spec": self._mask(report.get("spec", {}), longest=None)})
+        whole = {
+            "spec": self._mask(report.pop("spec", {}), longest=None),
+            "datasets": report.pop("datasets", {}),
+        }
+        ending = Ending(**self._mask(report) | whole)
         checkpoints.close(send_last=ending.outcome != "succeeded")
         if ending.outcome == "succeeded":
             self._send_files(ending)
         return ending
 
     def _send_files(self, ending: Ending) -> None:
-        ending.files = self._transfers.send(self._folder / OUT)
+        ending.files = self._transfers.send(self._folder / OUT, with_hidden=self._job.action == COMMAND)
         ending.result = self._link.upload(self._folder / RESULT_FILE).id
 
     def _fetch_inputs(self) -> dict[str, str]:
         """Gives the path of each. It is the same in every attempt, because checkpoints record it."""
-        paths = {}
+        paths, workflow = {}, self._job.workflow
         for name, files in self._job.inputs.items():
             folder = f"./models/{self._job.model}" if name == "model" else f"./inputs/{name}"
+            if workflow and name != "model" and (source := workflow.step.inputs.get(name)):
+                chosen = source.chosen(file.path for file in files)
+                files = [
+                    file.model_copy(update={"path": chosen[file.path]})
+                    for file in files
+                    if file.path in chosen
+                ]
+                folder = f"{task_folder(workflow)}/{name}"
             self._transfers.fetch_input(files, self._folder / folder)
             paths[name] = f"{folder}/{files[0].path}" if len(files) == 1 else folder
         try:
@@ -123,8 +138,8 @@ class Attempt:
             elif "keep" in message:
                 self._transfers.send_checkpoint(message["keep"], self._folder / OUT)
                 self._child.send({})
-            elif "children" in message:
-                self._child.send(self._relay.answer(**message["children"]))
+            elif "question" in message:
+                self._child.send(self._relay.answer(**message["question"]))
             elif "reserve" in message:
                 self._reserve(Reservation(**message["reserve"]))
                 self._child.send({})

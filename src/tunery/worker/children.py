@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from tunery.specs.children import Child, Children, Outcome
-from tunery.specs.errors import InputError
 
 FOLDER = "children"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.0
@@ -15,8 +14,8 @@ _LONGEST_WAIT_SECONDS = 30
 
 
 class ServerChildren(Children):
-    def __init__(self, ask: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        self._ask = ask
+    def __init__(self, call: Callable[..., dict[str, Any]]) -> None:
+        self._call = call
 
     def start(self, child: Child) -> str | None:
         # One that is still stopping can be queued again only when it has stopped.
@@ -45,8 +44,3 @@ class ServerChildren(Children):
 
     def discard(self, key: str, sparing: str | None = None) -> None:
         self._call("discard", key=key, sparing=sparing)
-
-    def _call(self, name: str, **arguments: Any) -> dict[str, Any]:
-        if "refusal" in (reply := self._ask({"name": name, "arguments": arguments})):
-            raise InputError(reply["refusal"])
-        return reply

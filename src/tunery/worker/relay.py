@@ -1,4 +1,4 @@
-"""Puts a job's questions about its children to the server, since the job's own process has no token."""
+"""Puts a job's questions to the server, since the job's own process has no token."""
 
 import json
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from tunery.specs.children import Child, Outcome
 from tunery.specs.errors import InputError
-from tunery.specs.service.attempts import ChildReport, ChildReports, StoredFile
+from tunery.specs.service.attempts import ChildReport, ChildReports, Door, StoredFile
 from tunery.specs.service.jobs import ENDED
 from tunery.worker.children import FOLDER
 from tunery.worker.link import Link
@@ -25,6 +25,9 @@ class Relay:
             "look": self._look,
             "fetch": self._fetch,
             "discard": self._discard,
+            "group": lambda: self._link.call("POST", "/group"),
+            "door": lambda **door: self._link.call("PUT", "/door", Door(**door)),
+            "deploy": lambda method: self._link.call(method, "/deployment"),
         }
         try:
             return calls[name](**arguments) or {}

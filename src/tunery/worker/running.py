@@ -2,55 +2,39 @@
 
 import json
 import os
-import queue
 import sys
 import tempfile
-import threading
-import traceback
-from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any
 
 from tunery import actions
-from tunery.backends import processes
 from tunery.backends.environment import SPARE_VARIABLE
+from tunery.backends.exchange import Exchange, report_of
 from tunery.backends.interpreter import collect_less_garbage
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import InputError, Interrupted, TuneryError
+from tunery.specs.errors import InputError, Rescheduled
 from tunery.specs.events import Event
-from tunery.specs.registry import MODEL_KEYS, facts_of, module_of
-from tunery.specs.service.attempts import FULL_DISK, RESULT_FILE
+from tunery.specs.registry import MODEL_KEYS, STEPS, facts_of, module_of
+from tunery.specs.service.attempts import FULL_DISK, RESULT_FILE, StepAssignment
 from tunery.storage import files, model_files
 from tunery.worker.children import ServerChildren
 
 OUT = Path("out")
 
 
-class _Worker:
-    """Takes stdin and stdout for itself, so that nothing a library prints can get into the exchange."""
+def task_folder(workflow: StepAssignment) -> str:
+    """In a pod, a command's is where its container has mounted it."""
+    return "../task" if workflow.isolation == "pod" and not workflow.step.task.action else "./task"
 
+
+class _Worker(Exchange):
     def __init__(self) -> None:
-        orders, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._lock, self._reserved = threading.Lock(), (-1, 0)
-        self._snapshots = count()
-        threading.Thread(target=self._listen, args=[orders], daemon=True).start()
-
-    def receive(self) -> dict[str, Any]:
-        return self._orders.get()
-
-    def send(self, **message: Any) -> None:
-        try:
-            with self._lock:
-                self._replies.write(json.dumps(message).encode() + b"\n")
-                self._replies.flush()
-        except OSError:
-            _die()
+        super().__init__()
+        self._reserved, self._snapshots = (-1, 0), count()
 
     def reserve(self, memory_bytes: int, disk_bytes: int = 0) -> None:
         needed = max(memory_bytes, self._reserved[0]), max(disk_bytes, self._reserved[1])
@@ -63,28 +47,16 @@ class _Worker:
         self.send(keep=next(self._snapshots))
         self.receive()
 
-    def ask_about_children(self, question: dict[str, Any]) -> dict[str, Any]:
-        self.send(children=question)
-        return self.receive()
+    def ask_the_server(self, name: str, **arguments: Any) -> dict[str, Any]:
+        self.send(question={"name": name, "arguments": arguments})
+        if "refusal" in (reply := self.receive()):
+            raise InputError(reply["refusal"])
+        return reply
 
     def tell(self, event: Event) -> None:
         self.send(event=event.model_dump(exclude_none=True))
         if event.kind == "checkpoint":
             self.send(step=event.step, snapshot=str(_snapshot(Path(f"snapshot-{next(self._snapshots)}"))))
-
-    def _listen(self, orders: IO[bytes]) -> None:
-        with suppress(ValueError):
-            for line in orders:
-                self._orders.put(json.loads(line))
-        _die()
-
-
-def _die() -> NoReturn:
-    import psutil
-
-    processes.kill_descendants(psutil.Process())
-    processes.kill_group(0)
-    os._exit(1)
 
 
 def _snapshot(target: Path) -> Path:
@@ -114,9 +86,27 @@ def _run(worker: _Worker) -> dict[str, Any]:
     first = worker.receive()
     os.environ.update(first["variables"])
     actions.quieten_libraries()
-    action, facts = first["action"], facts_of(first["action"])
-    import_module(module_of(action))  # while the inputs arrive
+    if (action := first["action"]) not in STEPS:
+        import_module(module_of(action))  # while the inputs arrive
     job = worker.receive()
+    run_action, datasets = partial(_run_action, worker, action, job), dict[str, dict[str, str]]()
+    if job["workflow"]:
+        from tunery.worker.steps import run_step
+
+        workflow = StepAssignment(**job["workflow"])
+        context = Context(OUT, listeners=[worker.tell])
+        result, datasets = run_step(
+            workflow, Path(task_folder(workflow)), worker.ask_the_server, context, run_action
+        )
+    else:
+        result = run_action()
+    Path(RESULT_FILE).write_text(json.dumps(result))
+    told: dict[str, Any] = {name: result[name] for name in ("metrics", "warnings", "spec") if name in result}
+    return {"outcome": "succeeded", "datasets": datasets, **told}
+
+
+def _run_action(worker: _Worker, action: str, job: dict[str, Any]) -> dict[str, Any]:
+    facts = facts_of(action)
     paths, asked = job["inputs"], parsing.from_stored(parsing.spec_class(action), job["spec"])
     settings = {key: value for key, value in facts.job_defaults.items() if key not in parsing.given(asked)}
     # A leader has only the ids of its inputs, and keeps the name that the user gave.
@@ -125,7 +115,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
     }
     spec = parsing.changed(asked, settings | job["settings"])
     out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
-    children = ServerChildren(worker.ask_about_children)
+    children = ServerChildren(worker.ask_the_server)
     context = Context(
         out, listeners=[worker.tell], reserve=worker.reserve, children=children, keep=worker.keep
     )
@@ -136,22 +126,7 @@ def _run(worker: _Worker) -> dict[str, Any]:
     result = actions.run(action, spec, inputs, context).model_dump(mode="json")
     if facts.gives in ("model", "trial"):
         _bundle_base()
-    Path(RESULT_FILE).write_text(json.dumps(result))
-    return {"outcome": "succeeded"} | {
-        name: result[name] for name in ("metrics", "warnings", "spec") if name in result
-    }
-
-
-def _report_of(error: Exception) -> dict[str, Any]:
-    if files.tells_of_full_disk(error):
-        return {"outcome": "fault", "error": FULL_DISK}
-    if isinstance(error, Interrupted):
-        return {"outcome": "stopped"}
-    if isinstance(error, TuneryError):
-        return {"outcome": "refused" if isinstance(error, InputError) else "failed", "error": str(error)}
-    traceback.print_exc()
-    message = f"{type(error).__name__}: {error}. The job's log shows where."
-    return {"outcome": "fault" if isinstance(error, OSError | MemoryError) else "failed", "error": message}
+    return dict(result)
 
 
 def main() -> None:
@@ -160,7 +135,9 @@ def main() -> None:
     try:
         report = _run(worker)
     except Exception as error:  # noqa: BLE001 - the boundary of a job, where any failure is reported
-        report = _report_of(error)
+        report = report_of(error, FULL_DISK) | (
+            {"outcome": "fault"} if isinstance(error, Rescheduled) else {}
+        )
     sys.stdout.flush()
     worker.send(**report)
     worker.receive()  # The worker ends this process, which is quicker than unloading torch.

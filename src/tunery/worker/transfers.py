@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tunery.specs.errors import TuneryError
+from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.service.attempts import Blob, Checkpoint, StoredFile
 from tunery.storage.files import sha256_of, visible_files
+from tunery.storage.remote import MOST_FILES
 from tunery.worker.link import Link
 
 # Sending 100 MB takes a core about a second, so this keeps it to a twentieth of the time.
@@ -29,21 +30,26 @@ class Transfers:
         self._in_checkpoint = self._fetch(files, folder)
 
     def send_checkpoint(self, step: int, folder: Path) -> None:
-        manifest, blobs = self._send(folder)
+        manifest, blobs = self._send(visible_files(folder))
         self._link.call("PUT", "/checkpoint", Checkpoint(step=step, files=manifest))
         self._in_checkpoint = blobs
 
-    def send(self, folder: Path) -> dict[str, str]:
-        return self._send(folder)[0]
+    def send(self, folder: Path, *, with_hidden: bool = False) -> dict[str, str]:
+        every = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+        if len(files := every if with_hidden else visible_files(folder)) > MOST_FILES:
+            raise InputError(
+                f"It wrote {len(files):,} files, and a job keeps {MOST_FILES:,}. Pack them in an archive."
+            )
+        return self._send(files)[0]
 
     def _fetch(self, files: Iterable[StoredFile], folder: Path) -> dict[str, Blob]:
         for file in files:
             self._link.download(file, folder / file.path)
         return {file.sha256: Blob(id=file.blob, bytes=file.bytes, sha256=file.sha256) for file in files}
 
-    def _send(self, folder: Path) -> tuple[dict[str, str], dict[str, Blob]]:
+    def _send(self, files: dict[str, Path]) -> tuple[dict[str, str], dict[str, Blob]]:
         known, manifest, used = self._in_inputs | self._in_checkpoint, {}, {}
-        for name, path in visible_files(folder).items():
+        for name, path in files.items():
             may_be_known = path.stat().st_size in {blob.bytes for blob in known.values()}
             blob = (known.get(sha256_of(path)) if may_be_known else None) or self._link.upload(path)
             manifest[name], known[blob.sha256], used[blob.sha256] = blob.id, blob, blob

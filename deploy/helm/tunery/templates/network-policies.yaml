@@ -25,6 +25,9 @@ metadata:
 spec:
   {{- toYaml $workloads | nindent 2 }}
   policyTypes: [Ingress, Egress]
+  ingress:  # for `tunery workflow port-forward`
+    - from: [{{ toJson $server }}]
+      ports: [{port: 7811, protocol: TCP}]
   egress:
     - to: [{{ toJson $server }}]
       ports: [{port: 8080, protocol: TCP}]

@@ -33,8 +33,11 @@ rules:
     verbs: [list, watch]
   # They are deleted with their owners.
   - apiGroups: [""]
-    resources: [secrets, services]
+    resources: [secrets]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create, get]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ $name }}]

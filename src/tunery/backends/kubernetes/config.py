@@ -50,6 +50,7 @@ class ClusterConfig(Section):
 
     service_account: str | None = None
     security_context: Manifest = Field({}, description="Of each pod, over what 'restricted' needs.")
+    task_security_context: Manifest = Field({}, description="Of the container of a workflow's command.")
     model_cache_claim: str | None = None
     env: list[Manifest] = []
     volumes: list[Manifest] = []

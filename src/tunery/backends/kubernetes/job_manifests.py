@@ -1,9 +1,10 @@
 """The objects of an attempt."""
 
 from tunery.backends.interface import Launch
-from tunery.backends.kubernetes import manifests
+from tunery.backends.kubernetes import command_manifests, manifests
 from tunery.backends.kubernetes.config import ClusterConfig, KubernetesPool, Manifest
 from tunery.backends.pools import memory_to_plan_for
+from tunery.backends.sandboxes.pod import DOOR_PORT
 
 INDEX = "batch.kubernetes.io/job-completion-index"
 QUEUE, MEETING_SECONDS = "kueue.x-k8s.io/queue-name", "tunery.dev/rendezvous-seconds"
@@ -32,15 +33,23 @@ def objects_of(config: ClusterConfig, pool: KubernetesPool, namespace: str, laun
         words += ["--timeout", str(program.rendezvous_seconds)]
         selector = {manifests.PURPOSE: launch.attempt_id}
         parts.append(manifests.meeting_place(name, labels, selector, program.rendezvous_port))
-    main = manifests.container(
-        config, pool, needs, variables, command=program.command, args=words, calls_the_server=True
-    )
+    if needs.container:
+        containers = command_manifests.containers(config, pool, needs, words)
+        if host := needs.container.host:
+            parts.append(
+                manifests.meeting_place(host, labels, {manifests.PURPOSE: launch.attempt_id}, DOOR_PORT)
+            )
+    else:
+        main = manifests.container(
+            config, pool, needs, variables, command=program.command, args=words, calls_the_server=True
+        )
+        containers = {"containers": [main]}
     template = manifests.pod(
         config,
         pool,
         needs,
         labels,
-        containers=[main],
+        **containers,
         restartPolicy="Never",
         terminationGracePeriodSeconds=_SECONDS_TO_SAVE,
         subdomain=name if is_team else None,

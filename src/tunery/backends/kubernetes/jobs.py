@@ -98,6 +98,8 @@ class KubernetesJobs:
         if any(_is_first(pod) and pods.phase(pod) == "Running" for pod in working):
             if any(map(pods.fault_of, ended)) or any(map(pods.is_leaving, working)):
                 return Report()  # It is told to stop, and saves a checkpoint first.
+            if fault := next(filter(None, map(pods.fault_of_a_neighbour, working)), None):
+                return Report(fault)
         elif fault := self._fault_of(job, [*ended, *filter(pods.is_leaving, working)]):
             return Report(fault)
         waiting = [pod for pod in working if pods.phase(pod) == "Pending"]

@@ -33,7 +33,9 @@ def purpose_of(found: Manifest) -> str | None:
 
 def labels_of(config: ClusterConfig, purpose: str, kind: str, needs: Needs) -> dict[str, str]:
     own = (
-        needs.labels | {"kind": kind, "pool": needs.node_pool} | ({"team": "true"} if needs.nodes > 1 else {})
+        needs.labels
+        | {"kind": kind, "pool": needs.node_pool}
+        | ({"team": "true"} if needs.is_in_a_team else {})
     )
     fixed = {"app.kubernetes.io/managed-by": "tunery", SERVER: config.name, PURPOSE: purpose}
     return {f"{_DOMAIN}/{name}": value for name, value in own.items()} | fixed
@@ -124,7 +126,7 @@ def container(
 def pod(
     config: ClusterConfig, pool: KubernetesPool, needs: Needs, labels: dict[str, str], **own: Any
 ) -> Manifest:
-    is_alone = needs.processes * needs.nodes == 1
+    is_alone = needs.processes * needs.nodes == 1 and not needs.container
     shared = _SHARED_BYTES_ALONE if is_alone else _SHARED_BYTES_OF_A_PROCESS * needs.processes
     token = {"secretName": name_of(labels[PURPOSE]), "items": [{"key": "token", "path": "token"}]}
     volumes: list[Manifest] = [

@@ -74,7 +74,8 @@ class Namespace:
             raise ApiError(409, f"{name} was deleted as it was made")
         for part in parts:
             part["metadata"]["ownerReferences"] = owned_by(kind, made)
-            self.api.create(part)
+            if self.api.create(part) is None and part["kind"] == "Service":
+                self._require_own(part)
         return made
 
     @contextmanager
@@ -104,6 +105,12 @@ class Namespace:
     ) -> Informer:
         self._watched.append(Informer(self.api, kind, selector, key_of, self._on_change, self._closed))
         return self._watched[-1]
+
+    def _require_own(self, service: Manifest) -> None:
+        """A task's has one name in all its attempts, and that of the last may be about to be deleted."""
+        found = self.api.get("Service", name := service["metadata"]["name"])
+        if not found or found["metadata"].get("ownerReferences") != service["metadata"]["ownerReferences"]:
+            raise ApiError(409, f"the earlier Service {name} has not gone yet")
 
     def _installation(self) -> list[Manifest]:
         if self._owners is None:

@@ -132,6 +132,13 @@ def fault_of(pod: Manifest) -> Fault | None:
     return None
 
 
+def fault_of_a_neighbour(pod: Manifest) -> Fault | None:
+    """A command and its worker have a container each. If one dies, the other would wait for ever."""
+    return (
+        fault_of(pod) if len(pod["spec"]["containers"]) > 1 and not holds(pod, "DisruptionTarget") else None
+    )
+
+
 def _why_unplaced(pod: Manifest) -> str | None:
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("reason") == "SchedulingGated":

@@ -29,15 +29,17 @@ def upload_dataset(
     task: Annotated[str | None, typer.Option(help="Usually recognised.")] = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
+    as_is: Annotated[
+        bool, typer.Option("--as-is", help="Keep any files, unchecked, for the commands of workflows.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add a dataset, and have it checked. Jobs read it with the data.* settings given here."""
     settings = settings_from("convert", spec, assignments) | ({"task": task} if task else {})
     with ProgressView("Uploading and checking"):
-        added = client().datasets.upload(source, name=name, spec=settings, credential=credential)
-    _show_added(
-        added, as_json, f"{count(added.examples or 0, 'example')}{f' for {added.task}' if added.task else ''}"
-    )
+        added = client().datasets.upload(source, name=name, spec=settings, credential=credential, as_is=as_is)
+    examples = f"{count(added.examples or 0, 'example')}{f' for {added.task}' if added.task else ''}"
+    _show_added(added, as_json, size(added.bytes) if as_is else examples)
 
 
 @models.command("upload")

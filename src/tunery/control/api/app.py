@@ -13,11 +13,13 @@ from tunery.control.api import (
     account_routes,
     asset_routes,
     deployment_routes,
+    forwarding,
     inference_routes,
     job_routes,
     open_routes,
     problems,
     worker_routes,
+    workflow_routes,
 )
 from tunery.control.api.guard import Service
 from tunery.control.api.observing import Observer
@@ -25,6 +27,7 @@ from tunery.specs.service.base import Problem
 
 _ROUTERS = (
     *(job_routes.specs, job_routes.pools, job_routes.jobs, asset_routes.datasets, asset_routes.models),
+    *(workflow_routes.routes, forwarding.routes),
     *(deployment_routes.routes, inference_routes.routes),
     *(account_routes.routes, open_routes.routes, worker_routes.routes, worker_routes.for_replicas),
 )

@@ -64,11 +64,11 @@ async def create_dataset(
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             spec = {"spec": parse_json(fields["spec"], "spec")} if fields.get("spec") else {}
             form = _parsed(DatasetFields, {name: value for name, value in fields.items() if value} | spec)
-            added = await run_in_threadpool(intake.upload_dataset, state, caller, files, form.name, form.spec)
+            added = await run_in_threadpool(intake.upload_dataset, state, caller, files, form)
     else:
         asked = _parsed(DatasetRequest, await read_json(request))
         added = await run_in_threadpool(
-            intake.add_address, state, caller, "dataset", asked.url, asked.credential, asked.name, asked.spec
+            intake.add_address, state, caller, "dataset", asked.url, asked.credential, asked
         )
     return assets.shown(await _checked(state, added, response, wait), Dataset)
 
@@ -161,7 +161,9 @@ _add_shared_routes(models, "model", Model)
 
 def _add_model(state: State, caller: Caller, asked: ModelRequest) -> Row:
     if asked.url and not asked.job:
-        return intake.add_address(state, caller, "model", asked.url, asked.credential, asked.name, {})
+        return intake.add_address(
+            state, caller, "model", asked.url, asked.credential, DatasetFields(name=asked.name)
+        )
     if not asked.job or asked.url or asked.credential:
         raise InputError("Give either the job whose model it is, or its url.")
     with state.database.writing(caller.org_id) as tx:

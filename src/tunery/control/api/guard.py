@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import HTTPConnection
 
 from tunery.backends.interface import Backend, Capacity
 from tunery.control.accounts.authentication import ORG_HEADER, Gate
@@ -75,7 +76,7 @@ def _query_names(dependant: Any) -> set[str]:
     return {one.alias for one in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
 
 
-def admit(request: Request, role: _Audience) -> "Caller | Row":
+def admit(request: HTTPConnection, role: _Audience) -> "Caller | Row":
     service: Service = request.app.state.service
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():

@@ -13,7 +13,7 @@ from tunery.control.logs import request_id
 from tunery.control.state import log
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
-_ROUTINE = ("/healthz", "/readyz", "/metrics", "/api/v1/attempt/heartbeat")
+_ROUTINE = ("/healthz", "/readyz", "/metrics", "/api/v1/attempt/heartbeat", "/api/v1/attempt/group")
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     # The docs' pages have inline scripts and styles. Nothing is loaded from another host.

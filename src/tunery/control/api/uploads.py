@@ -15,9 +15,9 @@ from tunery.control.api.guard import MOST_JSON_BYTES, require_storable
 from tunery.control.errors import Malformed, TooLarge
 from tunery.control.files.sets import Arrival, no_room, require_plain_paths
 from tunery.specs.errors import InputError
+from tunery.specs.service.base import MOST_FILES
 
-MOST_UPLOADED_FILES = 1000
-_BATCH_BYTES, _MOST_HEADER_BYTES = 1 << 20, 1 << 14
+_BATCH_BYTES, _MOST_HEADER_BYTES, _MOST_FIELDS = 1 << 20, 1 << 14, 10
 
 
 def is_form(request: Request) -> bool:
@@ -122,8 +122,8 @@ class _Form:
     def _begin_part(self) -> None:
         options = parse_options_header(self._disposition)[1]
         self._name, self._disposition, self._parts = options.get(b"name", b"").decode(), b"", self._parts + 1
-        if self._parts > MOST_UPLOADED_FILES:
-            raise TooLarge(f"An upload may have {MOST_UPLOADED_FILES:,} parts. Pack the files in a zip file.")
+        if self._parts > MOST_FILES + _MOST_FIELDS:
+            raise TooLarge(f"An upload may have {MOST_FILES:,} files. Pack the files in a zip file.")
         if self._name == "file":
             if not (file_name := options.get(b"filename")):
                 raise InputError(

@@ -12,6 +12,7 @@ from tunery.control.deployments import supplying
 from tunery.control.errors import TooLarge
 from tunery.control.files import sets
 from tunery.control.jobs import attempts, children
+from tunery.control.workflows import deploying, meeting
 from tunery.specs.children import Child
 from tunery.specs.service.attempts import (
     Assignment,
@@ -19,7 +20,10 @@ from tunery.specs.service.attempts import (
     Checkpoint,
     ChildReport,
     ChildReports,
+    DeploymentNews,
+    Door,
     Ending,
+    GroupNews,
     Heartbeat,
     ModelToServe,
     Order,
@@ -100,6 +104,26 @@ def discard_child(
     key: _Key, state: ServerState, attempt: LiveAttempt, sparing: Annotated[str, Query(max_length=200)] = ""
 ) -> None:
     children.discard(state, attempt, key, sparing)
+
+
+@routes.post("/group", openapi_extra=_WORKER)
+def meet_group(state: ServerState, attempt: LiveAttempt) -> GroupNews:
+    return meeting.meet_group(state, attempt)
+
+
+@routes.put("/door", status_code=204, openapi_extra=_WORKER)
+def register_door(door: Door, state: ServerState, attempt: LiveAttempt) -> None:
+    meeting.register_door(state, attempt, door)
+
+
+@routes.put("/deployment", openapi_extra=_WORKER)
+def deploy_for_workflow(room: Room, state: ServerState, attempt: LiveAttempt) -> DeploymentNews:
+    return deploying.begin(state, attempt, room)
+
+
+@routes.get("/deployment", openapi_extra=_WORKER)
+def look_at_deployment(state: ServerState, attempt: LiveAttempt) -> DeploymentNews:
+    return deploying.look(state, attempt)
 
 
 @routes.post("/end", status_code=204, openapi_extra=_WORKER)

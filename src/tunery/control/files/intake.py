@@ -18,23 +18,27 @@ from tunery.control.store import schema
 from tunery.control.store.rows import Row
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
+from tunery.specs.service.assets import DatasetFields
 from tunery.specs.service.base import name_from
 from tunery.storage import remote
 from tunery.storage.addresses import without_secrets
 from tunery.storage.model_files import model_among
 
+AS_IS = {"as_is": True}
+
 
 def upload_dataset(
-    state: State, caller: Caller, arrivals: Mapping[str, Arrival], name: str | None, spec: Mapping[str, Any]
+    state: State, caller: Caller, arrivals: Mapping[str, Arrival], asked: DatasetFields
 ) -> Row:
-    facts = _reading_settings(spec)
-    name = name or name_from(next(iter(arrivals)).partition("/")[0])
+    facts, name = _first_facts(asked), asked.name or name_from(next(iter(arrivals)).partition("/")[0])
     with (
         sets.stored(state, caller.org_id, arrivals, new_id("upload")) as manifest,
         state.database.writing(caller.org_id) as tx,
     ):
-        dataset = assets.add(tx, caller, "dataset", name, status="checking", facts=facts)
-        outbox.add(tx, caller.org_id, "check", {"asset": dataset.id})
+        status = "ready" if asked.as_is else "checking"
+        dataset = assets.add(tx, caller, "dataset", name, status=status, facts=facts)
+        if not asked.as_is:
+            outbox.add(tx, caller.org_id, "check", {"asset": dataset.id})
         return assets.fill(tx, dataset, manifest)
 
 
@@ -56,18 +60,29 @@ def add_address(
     kind: assets.Kind,
     url: str,
     credential: str | None,
-    name: str | None,
-    spec: Mapping[str, Any],
+    asked: DatasetFields,
 ) -> Row:
-    facts, source = _reading_settings(spec), without_secrets(url)
     with state.database.reading() as tx:
         secret = credentials.reveal(state, tx, caller.org_id, credential) if credential else None
     credentials.check_use(state, url, secret)
     with state.database.writing(caller.org_id) as tx:
-        name = name or name_from(source.rstrip("/").rpartition("/")[2])
-        asset = assets.add(tx, caller, kind, name, status="checking", source=source, facts=facts)
-        payload = {"asset": asset.id, "url": state.vault.seal(url, asset.id), "credential": credential}
-        outbox.add(tx, caller.org_id, "import", payload)
+        return begin_import(state, tx, caller, kind, url, credential, asked)
+
+
+def begin_import(
+    state: State,
+    tx: Connection,
+    caller: Caller,
+    kind: assets.Kind,
+    url: str,
+    credential: str | None,
+    asked: DatasetFields,
+) -> Row:
+    source = without_secrets(url)
+    name = asked.name or name_from(source.rstrip("/").rpartition("/")[2])
+    asset = assets.add(tx, caller, kind, name, status="checking", source=source, facts=_first_facts(asked))
+    payload = {"asset": asset.id, "url": state.vault.seal(url, asset.id), "credential": credential}
+    outbox.add(tx, caller.org_id, "import", payload)
     return asset
 
 
@@ -119,8 +134,8 @@ def _unchecked(tx: Connection, chore: Row) -> "Row | None":
     ).first()
 
 
-def _reading_settings(spec: Mapping[str, Any]) -> dict[str, Any]:
-    return {"spec": parsing.given(parsing.build(DataSpec, spec))}
+def _first_facts(asked: DatasetFields) -> dict[str, Any]:
+    return {"spec": parsing.given(parsing.build(DataSpec, asked.spec))} | (AS_IS if asked.as_is else {})
 
 
 def _worth_fetching(names: list[str]) -> list[str]:
@@ -128,6 +143,8 @@ def _worth_fetching(names: list[str]) -> list[str]:
 
 
 def _data_facts(state: State, asset: Row, folder: Path, names: list[str]) -> dict[str, Any]:
+    if asset.facts.get("as_is"):
+        return {}
     return checking.dataset(state, folder / names[0] if len(names) == 1 else folder, asset.facts["spec"])
 
 

@@ -1,6 +1,7 @@
 """Finds the organisation whose turn it is, and commits an attempt of its next job."""
 
 import time
+from dataclasses import replace
 
 from sqlalchemy import Connection, exists, insert, select, update
 
@@ -16,7 +17,8 @@ from tunery.control.store.schema import attempts, jobs, orgs
 from tunery.specs.registry import facts_of
 
 
-def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
+def admit_next(state: State, pool: str, capacity: Capacity) -> list[Launch]:
+    """One job; or a group of them."""
     now = time.time()
     with state.database.reading() as tx:
         has_work = exists().where(jobs.c.org_id == orgs.c.id, jobs.c.status == "queued")
@@ -24,8 +26,12 @@ def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
         live = choosing.live_attempts(tx) if contenders else ()
     blocked: Wait | None = None
     for org in fair_share.in_turn(contenders, live, now):
+        # With no slot, only a job that belongs to a running group can start.
+        may_rejoin = blocked and any(one.group_id and one.org_id == org.id for one in live)
+        if may_rejoin and isinstance(rejoined := _try(state, org.id, pool, replace(capacity, jobs=0)), list):
+            return rejoined
         outcome = blocked or _try(state, org.id, pool, capacity)
-        if isinstance(outcome, Launch):
+        if isinstance(outcome, list):
             return outcome
         reason = outcome and outcome.reason
         if reason != org.waiting_for:
@@ -33,7 +39,7 @@ def admit_next(state: State, pool: str, capacity: Capacity) -> Launch | None:
                 tx.execute(update(orgs).where(orgs.c.id == org.id).values(waiting_for=reason))
         if outcome and outcome.keeps_the_machine:
             blocked = Wait("Another organisation's job is next.", True) if outcome.is_private else outcome
-    return None
+    return []
 
 
 def launch_again(state: State, attempt: Row) -> Launch:
@@ -41,7 +47,7 @@ def launch_again(state: State, attempt: Row) -> Launch:
     return Launch(attempt.id, state.vault.token_of(attempt.id), needs=Needs(**attempt.needs))
 
 
-def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | Wait | None:
+def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> list[Launch] | Wait | None:
     """Looks without the lock first, so that a long queue costs no writes while it waits."""
     with state.database.reading() as tx:
         if not isinstance(choice := choosing.choose(tx, org_id, pool, capacity), Start | Refusal):
@@ -50,7 +56,7 @@ def _try(state: State, org_id: str, pool: str, capacity: Capacity) -> Launch | W
         if isinstance(choice := choosing.choose(tx, org_id, pool, capacity), Refusal):
             lifecycle.fail(tx, choice.job, choice.reason, "input")
             return None
-        return _begin(state, tx, choice, pool) if isinstance(choice, Start) else choice
+        return [_begin(state, tx, one, pool) for one in choice.all] if isinstance(choice, Start) else choice
 
 
 def _begin(state: State, tx: Connection, start: Start, pool: str) -> Launch:

@@ -18,11 +18,14 @@ from tunery.control.jobs import journal, lifecycle, sizing
 from tunery.control.state import State
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import assets, attempts, files, jobs
+from tunery.control.workflows import assigning
 from tunery.presets.catalogue import added_presets
 from tunery.presets.hardware import gigabytes
 from tunery.specs import parsing
+from tunery.specs.common import DataSpec
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
+from tunery.specs.registry import STEPS
 from tunery.specs.service.attempts import (
     RESULT_FILE,
     Assignment,
@@ -51,14 +54,18 @@ def holder_of(state: State, token: str) -> Row:
 def assignment(state: State, attempt: Row) -> Assignment:
     with state.database.reading() as tx:
         job = lifecycle.get(tx, attempt.job_id)
-        needed = {} if attempt.leads else job.inputs
-        inputs = {name: sets.listed(tx, one) for name, one in needed.items() if name != "parent"}
+        needed = {} if attempt.leads else sizing.fetched_inputs(job)
+        inputs = {name: sets.listed(tx, one) for name, one in needed.items()}
         model = job.inputs.get("model")
         if named := tx.execute(select(assets.c.name, assets.c.version).where(assets.c.id == model)).first():
             model = f"{named.name}-v{named.version}"
         checkpoint = sets.listed(tx, sets.checkpoint_of(job.id))
-        spec = parsing.from_stored(parsing.spec_class(job.action), job.spec)
-        secrets = {} if attempt.leads else _secrets(state, tx, job.org_id, parsing.flatten(spec))
+        is_action = job.action not in STEPS
+        spec = parsing.from_stored(parsing.spec_class(job.action), job.spec) if is_action else DataSpec()
+        secrets = (
+            _secrets(state, tx, job.org_id, parsing.flatten(spec)) if is_action and not attempt.leads else {}
+        )
+        workflow = assigning.step_for(state, tx, job, attempt) if job.workflow_id else None
     calls_out = addresses_in(spec) or "WANDB_API_KEY" in secrets
     return Assignment(
         job=job.id,
@@ -75,6 +82,7 @@ def assignment(state: State, attempt: Row) -> Assignment:
         heartbeat_seconds=min(
             state.settings.lease_seconds / 4, _CLUSTER_BEAT_SECONDS if attempt.needs else 1
         ),
+        workflow=workflow,
         first_sequence=attempt.sequence + 1,
         presets=added_presets() if attempt.needs else {},
     )
@@ -174,6 +182,7 @@ def end(state: State, attempt: Row, ending: Ending) -> None:
             sets.replace(tx, job.org_id, job.id, ending.files)
             sets.replace(tx, job.org_id, sets.result_of(job.id), {RESULT_FILE: ending.result or ""})
             sets.remove(tx, sets.checkpoint_of(job.id))
+            assigning.keep_datasets(tx, job, ending)
             found: dict[str, Any] = {"metrics": ending.metrics, "warnings": ending.warnings[:_MOST_WARNINGS]}
             progress = job.progress | {"checkpoint_step": None}
             lifecycle.move(tx, job, "succeeded", chosen_spec=ending.spec, progress=progress, **found)

@@ -2,25 +2,32 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from sqlalchemy import ColumnElement, Connection, and_, not_, select
+from sqlalchemy import ColumnElement, Connection, and_, false, func, not_, select
 
 from tunery.backends.interface import Capacity, Cluster
 from tunery.control import holdings
 from tunery.control.accounts import organisations
 from tunery.control.jobs import sizing
 from tunery.control.store.rows import Query, Row
-from tunery.control.store.schema import attempts, jobs
+from tunery.control.store.schema import attempts, jobs, steps
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import InputError, count
 from tunery.specs.registry import ACTIONS
+from tunery.specs.workflows.format import COMMAND
+from tunery.specs.workflows.steps import unmet_requirement
 
 _PLANNING_BYTES = 700_000_000
 _LEADERS = [name for name, facts in ACTIONS.items() if facts.leads]
 _MOST_LEADERS_OF_AN_ORG, _MOST_LEADERS_ON_A_MACHINE = 4, 16
-_LIVE = select(*attempts.c["org_id", "pool", "gpus", "leads", "node_pool", "is_placed"]).where(
-    attempts.c.ended_at.is_(None)
+_LIVE = (
+    select(
+        *attempts.c["job_id", "org_id", "pool", "gpus", "leads", "node_pool", "is_placed"], jobs.c.group_id
+    )
+    .join(jobs)
+    .where(attempts.c.ended_at.is_(None))
 )
 
 
@@ -38,11 +45,17 @@ class Start:
     gpus: list[str]
     memory_bytes: int = 0
     shape: sizing.Shape | None = None
+    others: Sequence["Start"] = ()
+    """Of its group, which starts together."""
+
+    @property
+    def all(self) -> list["Start"]:
+        return [self, *self.others]
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """The pools or the quota have changed since it was submitted, and it could never run."""
+    """It could never run: it requires what has not come true, or the pools or the quota have changed."""
 
     job: Row
     reason: str
@@ -66,24 +79,73 @@ def choose(tx: Connection, org_id: str, pool: str, capacity: Capacity) -> Choice
     ready = ready.order_by(jobs.c.turn).limit(1)
     if (job := tx.execute(ready).first()) is None:
         return None
-    live, most = live_attempts(tx), organisations.quotas_of(org).running_jobs
+    live = live_attempts(tx)
+    if running_groups := {one.group_id: one.pool for one in live if one.group_id and one.org_id == org_id}:
+        # The rest of its group may wait for it, and so would never give their slot back.
+        own = [group for group, place in running_groups.items() if place == pool]
+        if rejoining := tx.execute(ready.where(jobs.c.group_id.in_(own))).first():
+            return _with_room(tx, org, rejoining, ready.where(false()), live, pool, capacity)
+        ready = ready.where(func.coalesce(jobs.c.group_id, "").not_in(running_groups))
+        if (job := tx.execute(ready).first()) is None:
+            return None
+    if reason := _unmet_requirement(tx, job):
+        return Refusal(job, reason)
     if job.action in _LEADERS:
         if (wait := _no_room_to_lead(org, live, pool, capacity)) is None:
-            return _shaped(capacity.cluster, org, job) if capacity.cluster else Start(job, [])
+            return _shaped(capacity.cluster, org, [job]) if capacity.cluster else Start(job, [])
         # It must not hold up the children of those that run.
-        ready = ready.where(jobs.c.action.not_in(_LEADERS))
-        if (job := tx.execute(ready).first()) is None:
+        if (job := tx.execute(ready.where(jobs.c.action.not_in(_LEADERS))).first()) is None:
             return wait
-    working = [one for one in live if not one.leads]
-    if most is not None and sum(one.org_id == org_id for one in working) >= most:
+    if wait := _no_slot(org, 1, live, pool, capacity):
+        return wait
+    choice = _with_room(tx, org, job, ready.where(jobs.c.action.not_in(_LEADERS)), live, pool, capacity)
+    if isinstance(choice, Start):
+        return _unready(tx, choice) or _no_slot(org, len(choice.all), live, pool, capacity) or choice
+    return choice
+
+
+def _no_slot(org: Row, together: int, live: Sequence[Row], pool: str, capacity: Capacity) -> Wait | None:
+    """A group takes one of the server's, or one of three tasks could never run on a small machine."""
+    working, most = [one for one in live if not one.leads], organisations.quotas_of(org).running_jobs
+    if most is not None and sum(one.org_id == org.id for one in working) + together > most:
         return Wait(f"The organisation's quota is {count(most, 'running job')}.")
     if capacity.trouble:
         return Wait(capacity.trouble, keeps_the_machine=True)
-    if sum(one.pool == pool for one in working) >= capacity.jobs:
+    if len({one.group_id or one.job_id for one in working if one.pool == pool}) >= capacity.jobs:
         return Wait(f"The server runs {count(capacity.jobs, 'job')} at a time.", keeps_the_machine=True)
-    ready = ready.where(jobs.c.action.not_in(_LEADERS))
+    return None
+
+
+def _unready(tx: Connection, start: Start) -> Wait | Refusal | None:
+    for one in start.all:
+        if one.job.waits_for or one.job.not_before > time.time():
+            return Wait("The rest of its group is not ready yet.")
+        if reason := _unmet_requirement(tx, one.job):
+            return Refusal(one.job, reason)
+    return None
+
+
+def _with_its_group(tx: Connection, job: Row) -> Sequence[Row]:
+    others = select(jobs).where(
+        jobs.c.group_id == job.group_id, jobs.c.status == "queued", jobs.c.id != job.id
+    )
+    return [job, *tx.execute(others)] if job.group_id else [job]
+
+
+def _unmet_requirement(tx: Connection, job: Row) -> str | None:
+    summary = job.workflow_id and tx.scalar(select(steps.c.summary).where(steps.c.job_id == job.id))
+    if not (summary and summary["require"]):
+        return None
+    before = select(steps.c.name, jobs.c.metrics).join(jobs).where(jobs.c.id.in_(job.inputs.values()))
+    return unmet_requirement(summary["require"], dict(tx.execute(before).all()))
+
+
+def _with_room(
+    tx: Connection, org: Row, job: Row, ready: Query, live: Sequence[Row], pool: str, capacity: Capacity
+) -> Choice:
+    """`ready` finds the jobs that may go by it."""
     if capacity.cluster:
-        return _for_a_cluster(tx, org, job, ready, working, capacity.cluster)
+        return _for_a_cluster(tx, org, job, ready, [one for one in live if not one.leads], capacity.cluster)
     return _for_a_machine(tx, org, job, ready, pool, capacity)
 
 
@@ -94,7 +156,7 @@ def _for_a_cluster(
     job: Row | None = first
     first_wait: Wait | None = None
     while job:
-        start = _shaped(cluster, org, job)
+        start = _shaped(cluster, org, _with_its_group(tx, job))
         if isinstance(start, Refusal) or (wait := _no_room_in_pool(tx, org, start, working, cluster)) is None:
             return start
         first_wait, ready = first_wait or wait, ready.where(not_(_is_like(job)))
@@ -106,12 +168,15 @@ def _is_like(job: Row) -> ColumnElement[bool]:
     return and_(jobs.c.node_pool.is_not_distinct_from(job.node_pool), jobs.c.wants_gpu == job.wants_gpu)
 
 
-def _shaped(cluster: Cluster, org: Row, job: Row) -> Start | Refusal:
-    try:
-        shape = sizing.shape_of(cluster, org, job)
-    except InputError as refusal:
-        return Refusal(job, str(refusal))
-    return Start(job, [shape.pool.name] * shape.nodes * shape.gpus, shape=shape)
+def _shaped(cluster: Cluster, org: Row, together: Sequence[Row]) -> Start | Refusal:
+    starts = []
+    for job in together:
+        try:
+            shape = sizing.shape_of(cluster, org, job)
+        except InputError as refusal:
+            return Refusal(job, str(refusal))
+        starts.append(Start(job, [shape.pool.name] * shape.nodes * shape.gpus, shape=shape))
+    return replace(starts[0], others=starts[1:])
 
 
 def _no_room_in_pool(
@@ -120,8 +185,11 @@ def _no_room_in_pool(
     assert start.shape
     pool, quota = start.shape.pool, organisations.quotas_of(org).gpus
     there = [one for one in working if one.node_pool == pool.name]
-    if start.gpus and (wait := _over_quota(quota, holdings.everything(tx), org.id, len(start.gpus))):
+    gpus = sum(len(one.gpus) for one in start.all)
+    if gpus and (wait := _over_quota(quota, holdings.everything(tx), org.id, gpus)):
         return wait
+    if start.job.group_id and any(one.group_id == start.job.group_id for one in working):
+        return None
     if pool.max_jobs is not None and len(there) >= pool.max_jobs:
         return Wait(f"The pool {pool.name} runs {count(pool.max_jobs, 'job')} at a time.")
     # The cluster's own queue knows no tenants, so none may fill it.
@@ -137,30 +205,36 @@ def _for_a_machine(tx: Connection, org: Row, job: Row, ready: Query, pool: str, 
     quota, held = organisations.quotas_of(org).gpus, holdings.everything(tx)
     here = holdings.on(held, pool)
     gpus: list[str] = []
-    if job.wants_gpu and capacity.gpus and quota != 0:
-        if not isinstance(found := _gpus_for(job, quota, held, pool, capacity), Wait):
+    together = _with_its_group(tx, job)
+    if (asked := sum(map(sizing.gpus_asked_by, together))) and capacity.gpus and quota != 0:
+        if not isinstance(found := _gpus_for(org.id, asked, quota, held, pool, capacity), Wait):
             gpus = found
-        elif (other := tx.execute(ready.where(~jobs.c.wants_gpu)).first()) is None:
+        elif (other := tx.execute(ready.where(~jobs.c.wants_gpu, jobs.c.group_id.is_(None))).first()) is None:
             return found
         else:
-            job = other
-    memory = holdings.BESIDE_A_GPU_BYTES * len(gpus) or job.memory_bytes or _PLANNING_BYTES
-    memory = min(memory, capacity.memory_bytes)
+            together = [other]
+    starts, offered = [], iter(gpus)
+    for one in together:
+        own = list(islice(offered, sizing.gpus_asked_by(one)))
+        beside_gpus = holdings.BESIDE_A_GPU_BYTES * len(own) * (one.action != COMMAND)
+        starts.append(
+            Start(one, own, min(beside_gpus or one.memory_bytes or _PLANNING_BYTES, capacity.memory_bytes))
+        )
+    memory = min(sum(start.memory_bytes for start in starts), capacity.memory_bytes)
     if holdings.memory_of([one for one in here if not one.is_job]) + memory > capacity.memory_bytes:
         # Replicas do not end by themselves, so keeping the machine for this job would stop all others.
         return Wait(f"The next job needs {gigabytes(memory)} of memory, which deployments hold.")
     if holdings.memory_of(here) + memory > capacity.memory_bytes:
         return Wait(f"The next job needs {gigabytes(memory)} of memory, which running jobs hold.", True, True)
-    return Start(job, gpus, memory)
+    return replace(starts[0], others=starts[1:])
 
 
 def _gpus_for(
-    job: Row, quota: int | None, held: Sequence[Row], pool: str, capacity: Capacity
+    org_id: str, asked: int, quota: int | None, held: Sequence[Row], pool: str, capacity: Capacity
 ) -> list[str] | Wait:
     """One for each process. A job that asks for more than it can ever have says so itself when it starts."""
-    asked = job.spec.get("train", {}).get("processes", 1)
     wanted, here = min(asked, len(capacity.gpus), quota or asked), holdings.on(held, pool)
-    if wait := _over_quota(quota, held, job.org_id, wanted):
+    if wait := _over_quota(quota, held, org_id, wanted):
         return wait
     if len(free := holdings.free_gpus(here, capacity)) >= wanted:
         return free[:wanted]

@@ -25,6 +25,8 @@ def apply(tx: Connection, caller: Caller, job_id: str, command: str) -> Row:
     job = rows.find(tx, jobs, caller.org_id, job_id)
     if job.part_of and command in ("retry", "push"):
         raise Conflict(f"{job.id} is a part of {job.part_of}. {command.capitalize()} that instead.")
+    if job.group_id and command in ("pause", "retry"):
+        raise Conflict(f"{job.id} is in a group, which runs together. Cancel or retry its workflow instead.")
     if command == "push":
         return _push(tx, caller, job)
     if (status := lifecycle.MOVES[command].get(job.status)) is None:
@@ -52,9 +54,11 @@ def _push(tx: Connection, caller: Caller, job: Row) -> Row:
     return lifecycle.get(tx, job.id)
 
 
-def remove(tx: Connection, caller: Caller, job_id: str) -> None:
+def remove(tx: Connection, caller: Caller, job_id: str, *, of_a_workflow: bool = False) -> None:
     """Its children go with it. A registered model keeps its files."""
     job = rows.find(tx, jobs, caller.org_id, job_id)
+    if job.workflow_id and not of_a_workflow:
+        raise Conflict(f"{job.id} is a task of {job.workflow_id}. Delete that instead.")
     if job.status not in ENDED:
         raise Conflict(f"{job.id} is {job.status}. Cancel it before you delete it.")
     if job.part_of and lifecycle.get(tx, job.part_of).status != "succeeded":

@@ -19,7 +19,8 @@ from tunery.specs.registry import facts_of
 from tunery.specs.service.jobs import ENDED, UNFINISHED, Status
 
 _LONGEST_BACKOFF_SECONDS, _JOBS_AT_ONCE = 60, 20
-AFRESH: dict[str, Any] = {"faults": 0, "run_seconds": 0, "not_before": 0, "error": None, "error_kind": None}
+AFRESH: dict[str, Any] = dict.fromkeys(("error", "error_kind", "queue_deadline"))
+AFRESH |= dict.fromkeys(("faults", "run_seconds", "not_before"), 0)
 # For each command, the status that each status goes to.
 MOVES: dict[str, dict[Status, Status]] = {
     "cancel": {
@@ -40,6 +41,12 @@ MOVES: dict[str, dict[Status, Status]] = {
 
 def get(tx: Connection, job_id: str) -> Row:
     return tx.execute(select(jobs).where(jobs.c.id == job_id)).one()
+
+
+def live_attempt(tx: Connection, job_id: str) -> "Row | None":
+    return tx.execute(
+        select(attempts).where(attempts.c.job_id == job_id, attempts.c.ended_at.is_(None))
+    ).first()
 
 
 def change(tx: Connection, job_id: str, **values: Any) -> None:
@@ -153,6 +160,8 @@ def _move(tx: Connection, job: Row, status: Status, why: str | None, values: dic
     journal.append(tx, job.id, [Event(kind="status", status=status, message=why)])
     if facts_of(job.action).leads:
         _take_children_along(tx, moved)
+    if job.group_id and job.status not in ENDED:
+        _take_group_along(tx, moved)
     if status in ENDED:
         webhooks.announce(tx, moved)
     if status == "succeeded" and not job.part_of:
@@ -172,3 +181,29 @@ def _take_children_along(tx: Connection, job: Row) -> None:
     if job.status == "succeeded":
         children = tx.scalars(select(jobs.c.id).where(jobs.c.part_of == job.id)).all()
         sets.remove(tx, *children, *map(sets.checkpoint_of, children))
+
+
+def _take_group_along(tx: Connection, job: Row) -> None:
+    """Those that run see for themselves that their lead has succeeded, and then keep their output."""
+    if job.status not in (*ENDED, "queued"):
+        return
+    is_lead, is_strict = job.id == job.group_id, job.spec["is_strict"]
+    others = select(jobs.c.id).where(jobs.c.group_id == job.group_id, jobs.c.id != job.id)
+    for other_id in tx.scalars(others).all():
+        if (other := get(tx, other_id)).status in ENDED:
+            continue
+        attempt = live_attempt(tx, other_id)
+        if job.status == "queued" and is_strict and attempt and other.status != "cancelling":
+            end_attempt(tx, attempt, "regrouped")
+            move(
+                tx, other, "queued", f"{job.name}, of its group, is started again.", not_before=job.not_before
+            )
+        elif job.status in ("failed", "cancelled") and (is_lead or is_strict):
+            if attempt:
+                end_attempt(tx, attempt, "regrouped")
+            if job.status == "cancelled" or other.status == "cancelling":
+                move(tx, other, "cancelled")
+            else:
+                fail(tx, other, f"{job.name}, of its group, has failed.")
+        elif job.status == "succeeded" and is_lead and not attempt:
+            fail(tx, other, "Its group's lead ended while it waited to be started again.")

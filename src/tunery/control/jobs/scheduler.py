@@ -6,12 +6,13 @@ from sqlalchemy import Connection, select, update
 
 from tunery.backends.interface import Backend, Fault, Report
 from tunery.control import metrics
-from tunery.control.jobs import admission, journal, lifecycle
+from tunery.control.jobs import admission, journal, lifecycle, queue_limits
 from tunery.control.state import State, log
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import attempts, jobs
 from tunery.presets.hardware import gigabytes
 from tunery.specs.events import Event
+from tunery.specs.workflows.format import COMMAND
 
 _LIVE = (
     select(attempts, jobs.c.status, (jobs.c.timeout_seconds - jobs.c.run_seconds).label("seconds_allowed"))
@@ -42,6 +43,7 @@ class Scheduler:
             self._backend.stop(orphan)
         for attempt in live:
             self._watch(attempt)
+        queue_limits.enforce(self._state)
         deadline = time.monotonic() + _LAUNCHING_SECONDS
         while not self._state.stopping.is_set() and self._launch_next() and time.monotonic() < deadline:
             pass
@@ -109,18 +111,20 @@ class Scheduler:
                 "A retry gets as long again, from any checkpoint; or submit it with a higher one.",
             )
             lifecycle.fail(tx, job, f"It ran for longer than its limit of {limit}. {advice}")
+        elif fault and fault.lacked and job.action == COMMAND and job.status != "cancelling":
+            lifecycle.fail(tx, job, f"{fault.words} Raise it in the task's resources.")
         else:
             fault = _with_more_next_time(tx, attempt, fault) if fault and fault.lacked else fault
             lifecycle.after_interruption(tx, job, fault, self._state.settings.max_retries)
         log.info("attempt ended", extra={"job": attempt.job_id, "attempt": attempt.id, "outcome": outcome})
 
     def _launch_next(self) -> bool:
-        launch = admission.admit_next(self._state, self._backend.pool, self._backend.capacity())
-        if launch:
+        launches = admission.admit_next(self._state, self._backend.pool, self._backend.capacity())
+        for launch in launches:
             # The attempt is committed. If this fails, the next pass finds that it has vanished.
             self._backend.launch(launch)
             log.info("attempt launched", extra={"attempt": launch.attempt_id})
-        return launch is not None
+        return bool(launches)
 
 
 def _gist(reason: str | None) -> str:

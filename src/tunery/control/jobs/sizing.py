@@ -1,12 +1,13 @@
 """What a job asks of a cluster. The first pod goes by the preset, and later ones by the planner."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from tunery.backends.interface import Cluster
-from tunery.backends.pools import Needs, NodePool, pod_memory
+from tunery.backends.pools import Container, Needs, NodePool, pod_memory
 from tunery.control import node_pools
 from tunery.control.accounts import credentials, organisations
 from tunery.control.files import sets
@@ -17,6 +18,8 @@ from tunery.presets.facts import facts_of as model_facts
 from tunery.specs.errors import InputError, count
 from tunery.specs.registry import facts_of
 from tunery.specs.service.attempts import Reservation
+from tunery.specs.service.workflows import CommandSpec
+from tunery.specs.workflows.format import COMMAND, DEPLOY
 
 _GB = 10**9
 _LEADER_MEMORY, _LEAST_MEMORY, _PROCESS_MEMORY, _MEMORY_BESIDE_A_GPU = _GB, 4 * _GB, 2 * _GB, 8 * _GB
@@ -40,8 +43,8 @@ def shape_of(cluster: Cluster, org: Row, job: Row) -> Shape:
     if facts_of(job.action).leads:
         return Shape(node_pools.choose(cluster, org, None, 0, must=False)[0], 1, 1, 0)
     processes, nodes = _asked(job).get("train", {}).get("processes", 1), nodes_of(job)
-    wanted, must = processes * job.wants_gpu, _asked(job).get("device") == "cuda"
-    pool, gpus = node_pools.choose(cluster, org, job.node_pool, wanted, must=must)
+    must = _asked(job).get("device") == "cuda" or job.action == COMMAND
+    pool, gpus = node_pools.choose(cluster, org, job.node_pool, gpus_asked_by(job), must=must)
     if (quota := organisations.quotas_of(org).gpus) is not None and nodes * gpus > quota:
         raise InputError(
             f"It needs {count(nodes * gpus, 'GPU')}, and the organisation's quota is {quota}. "
@@ -50,17 +53,32 @@ def shape_of(cluster: Cluster, org: Row, job: Row) -> Shape:
     return Shape(pool, nodes, processes, gpus)
 
 
+def gpus_asked_by(job: Row) -> int:
+    """On each node."""
+    if job.action == COMMAND:
+        return CommandSpec(**job.spec).resources.gpu
+    return int(_asked(job).get("train", {}).get("processes", 1) * job.wants_gpu)
+
+
+def host_of(job_id: str) -> str:
+    """Of a group's task in a cluster, the same in every attempt."""
+    return f"tunery-{job_id.replace('_', '-')}"
+
+
 def nodes_of(job: Row) -> int:
     return int(_asked(job).get("parallel", {}).get("nodes", 1))
 
 
 def needs_of(tx: Connection, job: Row, shape: Shape) -> Needs:
+    if job.action == COMMAND:
+        return _needs_of_a_command(job, shape)
     preset, hardware = preset_of(tx, job), _asked(job).get("hardware", {})
-    sizes = {name: sum(file.bytes for file in sets.listed(tx, one)) for name, one in job.inputs.items()}
-    sizes.pop("parent", None)
+    sizes = {
+        name: sum(file.bytes for file in sets.listed(tx, one)) for name, one in fetched_inputs(job).items()
+    }
     model = preset.architecture if preset else None
     weights = max(sizes.get("model", 0), model.stored_bytes if model else 0)
-    if facts_of(job.action).leads:
+    if facts_of(job.action).leads or job.action == DEPLOY:
         memory, cores = job.memory_bytes or _LEADER_MEMORY, 1
     else:
         given = hardware.get("memory")
@@ -80,6 +98,25 @@ def needs_of(tx: Connection, job: Row, shape: Shape) -> Needs:
         program=program,
         cache=credentials.hub_cache_of(tx, job.org_id),
         labels={"organisation": job.org_id, "job": job.id},
+    )
+
+
+def fetched_inputs(job: Row) -> dict[str, str]:
+    """It only waits for the others."""
+    return {name: one for name, one in job.inputs.items() if not name.startswith(("parent", "after"))}
+
+
+def _needs_of_a_command(job: Row, shape: Shape) -> Needs:
+    spec = CommandSpec(**job.spec)
+    return Needs(
+        node_pool=shape.pool.name,
+        gpus=shape.gpus,
+        cores=math.ceil(spec.resources.cpu or shape.pool.cores),
+        memory_bytes=job.memory_bytes,
+        disk_bytes=job.disk_bytes,
+        container=Container(image=spec.image, places=spec.places, host=job.group_id and host_of(job.id)),
+        cache="none",
+        labels={"organisation": job.org_id, "job": job.id, "workflow": job.workflow_id},
     )
 
 

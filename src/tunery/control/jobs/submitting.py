@@ -1,9 +1,11 @@
 """Checks a request for a job, and queues it."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from pydantic import BaseModel
+from sqlalchemy import Connection, Table, func, select
 
 from tunery.backends.interface import Cluster
 from tunery.control import ids, node_pools
@@ -39,57 +41,83 @@ def submit(
     state: State, caller: Caller, request: JobRequest, key: str | None, cluster: Cluster | None
 ) -> tuple[Row, bool]:
     """Also says whether the job is new, or the one that this idempotency key made before."""
-    action = action_name(request.action)
-    spec = parsing.build(parsing.spec_class(action), request.spec)
-    screen(state, spec)
-    if request.output and not ACTIONS[action].file:
-        raise InputError(
-            f"output names the one file that an action writes, and {action} has none. Leave it out."
-        )
-    gives_shards = isinstance(spec, CurateSpec) and spec.model is not None
+    spec = spec_of(state, request)
     digest = ids.digest(
         json.dumps(request.model_dump(exclude=None if request.pool else {"pool"}), sort_keys=True)
     )
     with state.database.writing(caller.org_id) as tx:
-        if key and (earlier := _made_with(tx, caller.org_id, key, digest)):
+        if key and (earlier := made_with(tx, jobs, caller.org_id, key, digest)):
             return earlier, False
-        inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
-        if inherited := _parents_named_model(tx, caller.org_id, inputs, spec):
-            reading = reading | {"model": inherited}
-        elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
-            raise InputError(
-                f"{action} needs a model. Name a parent job that has one, or give --model (spec.model)."
-            )
-        waits_for, reason = lifecycle.unready_input(tx, inputs)
-        if reason:
-            raise Conflict(f"This job could never run. {reason}")
-        require_room_in_queue(tx, caller.org_id)
-        job = enqueue(
-            tx,
-            caller.org_id,
-            action,
-            _with_defaults(spec, reading),
-            inputs,
-            priority=request.priority,
-            name=request.name,
-            output=request.output or (None if gives_shards else ACTIONS[action].file),
-            timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
-            created_by=caller.name,
-            idempotency_key=key,
-            request_digest=key and digest,
-            waits_for=waits_for,
-            node_pool=request.pool,
+        job = add(
+            state, tx, caller, request, spec, cluster, idempotency_key=key, request_digest=key and digest
         )
-        _require_a_place(tx, job, spec, cluster)
         caller.record(tx, "job.create", job.id)
     return job, True
+
+
+def spec_of(state: State, request: JobRequest) -> DataSpec:
+    """Before the lock is taken, since an address may have to be looked up."""
+    action = action_name(request.action)
+    screen(state, spec := parsing.build(parsing.spec_class(action), request.spec))
+    if request.output and not ACTIONS[action].file:
+        raise InputError(
+            f"output names the one file that an action writes, and {action} has none. Leave it out."
+        )
+    return spec
+
+
+def add(
+    state: State,
+    tx: Connection,
+    caller: Caller,
+    request: JobRequest,
+    spec: DataSpec,
+    cluster: Cluster | None,
+    also_after: Mapping[str, str] = {},
+    **values: Any,
+) -> Row:
+    action = action_name(request.action)
+    inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
+    if inherited := _parents_named_model(tx, caller.org_id, inputs, spec):
+        reading = reading | {"model": inherited}
+    elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
+        raise InputError(
+            f"{action} needs a model. Name a parent job that has one, or give --model (spec.model)."
+        )
+    gives_shards, inputs = isinstance(spec, CurateSpec) and spec.model is not None, {**inputs, **also_after}
+    job = enqueue(
+        tx,
+        caller.org_id,
+        action,
+        _with_defaults(spec, reading),
+        inputs,
+        priority=request.priority,
+        name=request.name,
+        output=request.output or (None if gives_shards else ACTIONS[action].file),
+        timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
+        created_by=caller.name,
+        waits_for=room_and_wait(tx, caller.org_id, inputs),
+        node_pool=request.pool,
+        **values,
+    )
+    _require_a_place(tx, job, spec, cluster)
+    return job
+
+
+def room_and_wait(tx: Connection, org_id: str, inputs: dict[str, str]) -> str | None:
+    """Makes sure that a job with these inputs can be queued. Gives the one that it has to wait for."""
+    waits_for, reason = lifecycle.unready_input(tx, inputs)
+    if reason:
+        raise Conflict(f"This job could never run. {reason}")
+    require_room_in_queue(tx, org_id)
+    return waits_for
 
 
 def enqueue(
     tx: Connection,
     org_id: str,
     action: str,
-    spec: DataSpec,
+    spec: BaseModel,
     inputs: dict[str, str],
     priority: int,
     **values: Any,
@@ -104,9 +132,8 @@ def enqueue(
         inputs=inputs,
         priority=priority,
         turn=(HIGHEST_PRIORITY - priority) << 53 | ids.microseconds(),
-        wants_gpu=isinstance(spec, ActionSpec) and spec.device != "cpu",
         status="queued",
-        **values,
+        **{"wants_gpu": isinstance(spec, ActionSpec) and spec.device != "cpu"} | values,
     )
     links.add(tx, job.id, inputs.values())
     journal.append(tx, job.id, [Event(kind="status", status="queued")])
@@ -157,8 +184,10 @@ def _require_a_place(tx: Connection, job: Row, spec: DataSpec, cluster: Cluster 
     sizing.shape_of(cluster, organisations.get(tx, job.org_id), job)
 
 
-def _made_with(tx: Connection, org_id: str, key: str, digest: str) -> "Row | None":
-    earlier = tx.execute(select(jobs).where(jobs.c.org_id == org_id, jobs.c.idempotency_key == key)).first()
+def made_with(tx: Connection, table: Table, org_id: str, key: str, digest: str) -> "Row | None":
+    earlier = tx.execute(
+        select(table).where(table.c.org_id == org_id, table.c.idempotency_key == key)
+    ).first()
     if earlier and earlier.request_digest != digest:
         raise Conflict(f"This Idempotency-Key made {earlier.id}, from another request. Use a new key.")
     return earlier

@@ -26,7 +26,7 @@ _SHOWN = select(*(column for column in jobs.c if column.name != "chosen_spec"))
 
 
 def one(tx: Connection, job: Row) -> Job:
-    return _shown(tx, [job])[0]
+    return shown(tx, [job])[0]
 
 
 def listed(
@@ -35,7 +35,7 @@ def listed(
     conditions = rows.equal_to(jobs, **filters)
     conditions += [jobs.c.id.in_(_users_and_parts_of(one)) for one in uses]
     found, following = rows.page(tx, jobs, org_id, paging, *conditions, query=_SHOWN)
-    return Page[Job](data=_shown(tx, found), next=following)
+    return Page[Job](data=shown(tx, found), next=following)
 
 
 def _users_and_parts_of(target_id: str) -> CompoundSelect[str]:
@@ -46,7 +46,7 @@ def _users_and_parts_of(target_id: str) -> CompoundSelect[str]:
     )
 
 
-def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
+def shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
     places, hold_up = {}, None
     if queued := [job.turn for job in found if job.status == "queued"]:
         queue = tx.execute(_QUEUE, {"org": found[0].org_id, "first": min(queued), "last": max(queued)}).all()
@@ -54,7 +54,7 @@ def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
         hold_up = queue[0][2] if queue else None
     started = [job.id for job in found if job.status in ("starting", "running")]
     in_cluster = dict(tx.execute(_IN_CLUSTER.where(attempts.c.job_id.in_(started))).all()) if started else {}
-    shown = []
+    made = []
     for job in found:
         fields, is_queued = job._asdict(), job.status == "queued"
         inputs = fields["inputs"]
@@ -65,9 +65,10 @@ def _shown(tx: Connection, found: Sequence[Row]) -> list[Job]:
             queue_position=places.get(job.turn, 1) if is_queued else None,
             waiting_for=_why_it_waits(job, hold_up) if is_queued else in_cluster.get(job.id),
             pool=job.node_pool,
+            workflow=job.workflow_id,
         )
-        shown.append(Job.model_validate(fields))
-    return shown
+        made.append(Job.model_validate(fields))
+    return made
 
 
 def _why_it_waits(job: Row, hold_up: str | None) -> str:

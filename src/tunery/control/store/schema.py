@@ -151,6 +151,10 @@ jobs = _owned(
     Column("part_key", Text),  # what that job calls it
     Column("node_pool", Text),  # as asked for
     Column("disk_bytes", BigInteger),
+    Column("workflow_id", Text, index=True),
+    Column("group_id", Text, index=True),  # the job that leads its group of several
+    Column("queue_seconds", Double),  # that it may wait for room
+    Column("queue_deadline", Double),
     Index(None, "part_of", "part_key", unique=True),
     CheckConstraint(column("status").in_(get_args(Status)), name="status"),
     UniqueConstraint("org_id", "idempotency_key"),
@@ -189,8 +193,30 @@ attempts = Table(
     Column("node_pool", Text),
     Column("is_placed", Boolean, nullable=False, server_default=true()),  # until then, no time counts
     Column("waiting_for", Text),
+    Column("has_arrived", Boolean, nullable=False, server_default=false()),  # at its group's barrier
+    Column("door", JSON),  # where the server can reach its command's ports
     UniqueConstraint("job_id", "number"),
     _partial_index("one_live_attempt", "job_id", where=column("ended_at").is_(None), unique=True),
+)
+
+workflows = _owned(
+    "workflows",
+    _required("name"),
+    _required("created_by"),
+    _required("warnings", JSON),
+    Column("idempotency_key", Text),
+    Column("request_digest", Text),
+    UniqueConstraint("org_id", "idempotency_key"),
+)
+
+# A workflow's task. Its definition may be large, so it is not in the job's own row.
+steps = Table(
+    "steps",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    _required("name"),
+    _required("summary", JSON),  # its group, whether it counts, what it comes after, and what it requires
+    _required("definition", JSON),
 )
 
 events = Table(

@@ -11,6 +11,7 @@ from tunery.specs.service.base import Address, Name, Reference, Request
 class DatasetFields(Request):
     name: Name | None = Field(None, description="Unset: from the file's name.")
     spec: dict[str, Any] = Field({}, description="`task` and `data.*`, for data that needs them.")
+    as_is: bool = Field(False, description="Keep any files, unchecked, for a workflow's commands.")
 
 
 class DatasetRequest(DatasetFields):
@@ -45,6 +46,7 @@ class Asset(BaseModel):
 
 class Dataset(Asset):
     spec: dict[str, Any] = Field({}, description="How to read it. Jobs take these settings by default.")
+    as_is: bool = Field(False, description="Its files have not been checked as examples.")
     format: str | None = None
     examples: int | None = None
     labels: dict[str, int] | None = None

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, IPvAnyAddress
 
 from tunery.specs.events import Event
-from tunery.specs.service.base import File, Reference, Request
+from tunery.specs.service.base import MOST_FILES, File, Name, Reference, Request
+from tunery.specs.service.credentials import CredentialRequest
 from tunery.specs.service.jobs import Status
+from tunery.specs.workflows.steps import Step
 
 MOST_EVENTS_AT_ONCE = 500
 RESULT_FILE = "result.json"
@@ -18,6 +20,37 @@ Outcome = Literal["succeeded", "refused", "failed", "stopped", "fault"]
 
 class StoredFile(File):
     blob: str
+
+
+class StepAssignment(BaseModel):
+    """For a job that is a workflow's task."""
+
+    step: Step
+    payloads: dict[str, dict[str, str]] = Field({}, description="Of the credentials that it names.")
+    stores: dict[str, CredentialRequest] = Field({}, description="The credential for each url that has one.")
+    hosts: dict[str, str] = Field({}, description="Of the tasks of its group.")
+    isolation: Literal["pod", "isolated", "unisolated"]
+    allowed_addresses: list[str] = []
+    hidden: list[str] = Field([], description="The server's own folders.")
+    network: str | None = Field(None, description="A folder for its group.")
+    door_host: str | None = Field(None, description="Where it listens for forwarded ports. Null: its pod's.")
+    door_key: str
+
+
+class GroupNews(BaseModel):
+    is_complete: bool = Field(description="All have their inputs, or have ended.")
+    has_lead_succeeded: bool
+
+
+class Door(Request):
+    host: IPvAnyAddress
+    port: int = Field(ge=1, le=65_535)
+
+
+class DeploymentNews(BaseModel):
+    stage: str
+    error: str | None = None
+    predictions: list[dict[str, Any]] | None = Field(None, description="Once it is ready.")
 
 
 class Assignment(BaseModel):
@@ -35,6 +68,7 @@ class Assignment(BaseModel):
     heartbeat_seconds: float
     first_sequence: int = Field(1, description="Higher if a cluster has started the attempt's pod anew.")
     presets: dict[str, Any] = Field({}, description="The operator's own, for a worker on another machine.")
+    workflow: StepAssignment | None = None
 
 
 class ModelToServe(BaseModel):
@@ -82,7 +116,7 @@ class Blob(BaseModel):
     sha256: str
 
 
-Manifest = Annotated[dict[str, Reference], Field(max_length=10_000, description="The blob at each path.")]
+Manifest = Annotated[dict[str, Reference], Field(max_length=MOST_FILES, description="The blob at each path.")]
 
 
 class Checkpoint(Request):
@@ -95,6 +129,9 @@ class Ending(Request):
     error: str | None = Field(None, max_length=10_000)
     files: Manifest = {}
     result: Reference | None = Field(None, description="The blob that holds all of the result.")
+    datasets: dict[Name, Annotated[dict[str, str], Field(max_length=MOST_FILES)]] = Field(
+        {}, max_length=100, description="Of a workflow's task: the path in each of some of its `files`."
+    )
     metrics: dict[str, float] = {}
     warnings: list[str] = []
     spec: dict[str, Any] = {}

@@ -12,6 +12,8 @@ Item = TypeVar("Item")
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+MOST_FILES = 10_000
+"""Of a dataset, a model or a job."""
 Name = Annotated[
     str, Field(pattern=NAME_PATTERN, description="Letters, digits, dots, hyphens and underscores.")
 ]

@@ -13,6 +13,7 @@ _Secret = Annotated[str, Field(pattern=r"^[ -~]+$", max_length=8000, json_schema
 _Url = Annotated[
     str, Field(pattern=r"^https?://[A-Za-z0-9_.:\[\]-]+(/[A-Za-z0-9_.~%/+=,:@-]*)?$", max_length=2000)
 ]
+_Key = Annotated[str, Field(pattern=r"^\.?[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
 _Word = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,63}$")]
 
 
@@ -82,8 +83,23 @@ class WandbCredential(_Credential):
     url: _Url | None = Field(None, description="For a server of your own.")
 
 
+class GenericCredential(_Credential):
+    """The only kind whose secrets a workflow's command is given."""
+
+    kind: Literal["generic"]
+    payload: dict[_Key, Annotated[str, Field(max_length=64_000)]] = Field(
+        min_length=1, max_length=100, json_schema_extra={"writeOnly": True}
+    )
+
+
 CredentialRequest = Annotated[
-    S3Credential | GcsCredential | AzureCredential | WebCredential | HubCredential | WandbCredential,
+    S3Credential
+    | GcsCredential
+    | AzureCredential
+    | WebCredential
+    | HubCredential
+    | WandbCredential
+    | GenericCredential,
     Field(discriminator="kind"),
 ]
 

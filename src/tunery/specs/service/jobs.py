@@ -72,6 +72,7 @@ class Job(BaseModel):
     eval_dataset: str | None
     parent: str | None
     part_of: str | None = Field(None, description="The search that started it, which is also its parent.")
+    workflow: str | None = Field(None, description="Of which it is a task.")
     inputs: dict[str, str] = Field(description="The id of each thing that it reads or waits for.")
     spec: dict[str, Any] = Field(description="As submitted. The result has what was chosen.")
     priority: int

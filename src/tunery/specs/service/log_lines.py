@@ -6,10 +6,10 @@ from tunery.specs.events import Event
 
 
 def log_line(event: Event) -> str:
-    return f"{datetime.fromtimestamp(event.time, UTC):%Y-%m-%dT%H:%M:%SZ} {_words(event)}\n"
+    return f"{datetime.fromtimestamp(event.time, UTC):%Y-%m-%dT%H:%M:%SZ} {words_for(event)}\n"
 
 
-def _words(event: Event) -> str:
+def words_for(event: Event) -> str:
     scores = ", ".join(f"{name} {value:.4f}" for name, value in (event.metrics or {}).items())
     match event.kind:
         case "status":

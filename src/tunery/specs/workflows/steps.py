@@ -1,13 +1,38 @@
 """A task with all that it needs to know of its workflow, so that it can run by itself."""
 
 import operator
-from collections.abc import Mapping
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from pydantic import BaseModel
 
-from tunery.specs.workflows.format import REQUIREMENT, Dataset, Resources, Role, Task, Timeouts
+from tunery.specs.errors import InputError, suggest
+from tunery.specs.workflows.format import (
+    COMMAND,
+    REQUIREMENT,
+    Checkpoint,
+    Dataset,
+    Output,
+    Resources,
+    Role,
+    Task,
+    Timeouts,
+)
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def part_of(paths: Iterable[str], below: str, *patterns: str) -> dict[str, str]:
+    """The file `below`, or those in that folder, which match. Each with its path from there."""
+    below = posixpath.normpath(f"/{below}").strip("/")
+    prefix, found = f"{below}/".lstrip("/"), {}
+    for path in paths:
+        inner = posixpath.basename(path) if path == below else path.removeprefix(prefix)
+        if (path == below or path.startswith(prefix)) and all(re.match(one, inner) for one in patterns):
+            found[path] = inner
+    return found
 
 
 class Source(BaseModel):
@@ -23,6 +48,14 @@ class Source(BaseModel):
     """A file must match each."""
     folder: str = ""
     """Below {{input:N}}: a dataset's name."""
+
+    def chosen(self, paths: Iterable[str]) -> dict[str, str]:
+        """The files that it takes, each with its path in the input."""
+        found = part_of(paths, self.path, *self.patterns)
+        return {path: f"{self.folder}/{inner}".lstrip("/") for path, inner in found.items()}
+
+    def wanted(self, paths: Iterable[str]) -> list[str]:
+        return list(self.chosen(paths))
 
 
 class Membership(BaseModel):
@@ -48,15 +81,71 @@ class Step(BaseModel):
     """The tasks that must have succeeded: those that any of its group reads or requires, and their leads."""
     group: Membership | None = None
 
-    def unmet_requirement(self, metrics: Mapping[str, Mapping[str, float]]) -> str | None:
-        """`metrics` has those of each task before it."""
-        for requirement in self.task.require:
-            parts = REQUIREMENT.fullmatch(requirement)
-            assert parts
-            task, name, comparison, bound = parts.groups()
-            if (value := metrics[task].get(name)) is None:
-                known = ", ".join(metrics[task]) or "none"
-                return f"It requires {requirement}, but {task} has no metric {name}. It has {known}."
-            if not _COMPARISONS[comparison](value, float(bound)):
-                return f"It requires {requirement}, but that is {value:.6g}."
-        return None
+    @property
+    def action(self) -> str:
+        return self.task.action or COMMAND
+
+    @property
+    def counts(self) -> bool:
+        """Whether its failure is the workflow's."""
+        return self.group is None or self.group.is_strict or self.group.lead == self.task.name
+
+    @property
+    def inputs(self) -> dict[str, Source]:
+        """By the names of its job's inputs."""
+        return {f"input-{place}": source for place, source in enumerate(self.sources)} | {**self.roles}
+
+    @property
+    def addresses(self) -> list[Source | Output | Checkpoint]:
+        """All that names a url."""
+        parts: list[Source | Output | Checkpoint] = [
+            *self.inputs.values(),
+            *self.task.outputs,
+            *self.task.checkpoint,
+        ]
+        return [one for one in parts if one.url]
+
+    def for_run(self, workflow_id: str) -> "Step":
+        """With the tokens that are the same for all its tasks."""
+        text, uuid = self.model_dump_json(), workflow_id.rpartition("_")[2]
+        return Step.model_validate_json(
+            text.replace("{{workflow_id}}", workflow_id).replace("{{uuid}}", uuid)
+        )
+
+
+def unmet_requirement(requirements: Iterable[str], metrics: Mapping[str, Mapping[str, float]]) -> str | None:
+    """`metrics` has those of each task before it."""
+    for requirement in requirements:
+        parts = REQUIREMENT.fullmatch(requirement)
+        assert parts
+        task, name, comparison, bound = parts.groups()
+        if (value := metrics[task].get(name)) is None:
+            known = ", ".join(metrics[task]) or "none"
+            return f"It requires {requirement}, but {task} has no metric {name}. It has {known}."
+        if not _COMPARISONS[comparison](value, float(bound)):
+            return f"It requires {requirement}, but that is {value:.6g}."
+    return None
+
+
+def require_credential(
+    name: str, use: str | dict[str, str], payload: Mapping[str, str] | None, flag: str = ""
+) -> None:
+    keys = [] if isinstance(use, str) else list(use.values())
+    if payload is None:
+        example = " ".join(f"--payload {key}=VALUE" for key in keys or ["KEY"])
+        raise InputError(
+            f"There is no credential {name}. Add it with: tunery credentials set {name} {example}{flag}"
+        )
+    for key in keys:
+        if key not in payload:
+            raise InputError(f"The credential {name} has no key {key}. {suggest(key, payload)}")
+
+
+@contextmanager
+def naming(step: Step) -> Iterator[None]:
+    """Has a refusal say which task it is about."""
+    try:
+        yield
+    except InputError as refusal:
+        refusal.args = (f"The task {step.task.name}: {refusal}",)
+        raise
