@@ -3,9 +3,11 @@
 import base64
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
@@ -159,6 +161,8 @@ def test_what_a_macro_writes_is_blamed_on_its_call(refusal):
         (HEAD + "version: 1", 6, "version 2"),
         (HEAD + "---\n" + HEAD, 7, "second YAML document"),
         (HEAD + "\timage: x", 6, "not tabs"),
+        (one_task("image: x\nlead:\xa0true\nargs: []"), 7, "no-break space"),
+        (f"```yaml\n{HEAD}```", 1, "Remove the ```"),
         (HEAD + "default-values: [a]", 6, "names with their values"),
         (HEAD + "default-values:\n  a: 1\n  a: 2", 8, "twice"),
         ("name: w", 1, "no `workflow:`"),
@@ -378,6 +382,12 @@ def test_a_file_with_only_tokens_starts_no_process(read, monkeypatch):
 def test_the_package_is_light():
     check = "import sys, tunery.workflow_files; print({'torch', 'jinja2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_the_manuals_examples_are_valid(read):
+    manual = (Path(__file__).parents[2] / "docs/workflow-format.md").read_text()
+    files = [read(text) for text in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)]
+    assert [(len(file.steps), file.warnings) for file in files] == [(3, []), (4, [])]
 
 
 def test_the_dry_run(read):

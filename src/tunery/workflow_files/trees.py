@@ -98,6 +98,10 @@ def _not_yaml(text: Text, error: yaml.MarkedYAMLError) -> InputError:
     hint = "Check its indentation, and quote any text that has ': ' or brackets."
     if "\t" in line[: len(line) - len(line.lstrip())]:
         hint = "Indent with spaces, not tabs."
+    elif "\xa0" in "".join(text.lines[max(number - 2, 0) : number]):
+        hint = "This line or the one above has a no-break space. Retype it as a plain one."
+    elif line.startswith("```"):
+        hint = "Remove the ``` lines around it."
     elif re.search(r"[:\[,-] *\{\{|\[[^\"']*\{\{", line[:1000]):
         hint = _QUOTE_TOKEN
     elif error.context_mark and "flow" in (error.context or ""):
