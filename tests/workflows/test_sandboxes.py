@@ -123,10 +123,12 @@ def test_nothing_is_left_when_the_caller_is_killed(bench):
 
 @everywhere
 def test_nothing_is_left_when_the_keeper_is_killed(bench):
-    running, _ = bench.start(f"sleep {bench.long}; true")
+    output = bench.output()
+    running, _ = bench.start(f"mkdir -m 0 {OUTPUT}/shut; sleep {bench.long}; true", output)
     eventually(bench.sleepers, 30)
     running._keeper.kill()
     assert running.wait(30) == Exit(137)
+    assert (output.source / "shut").stat().st_mode & 0o777 == 0o700
     eventually(lambda: not bench.sleepers(), 30)
 
 
@@ -159,6 +161,16 @@ def test_the_root_is_writable_and_the_machine_is_not(bench):
     """
     scripts = Path(sys.executable).parent
     assert bench.says(script, data, config) == ["/", "a-task", "b", f"{scripts}/tunery", tunery.__file__]
+
+
+@within("isolated", "none")
+def test_python_has_tunerys_packages_and_installs_for_the_task_alone(bench):
+    code = "import psutil, sysconfig; open(sysconfig.get_path('purelib') + '/installed_by_a_task.py', 'x')"
+    look = (
+        f"{sys.executable} -c 'import importlib.util as u; print(bool(u.find_spec(\"installed_by_a_task\")))'"
+    )
+    assert bench.says(f'python -c "{code}" && {look}') == ["True"]
+    assert bench.says(look) == ["False"]
 
 
 @in_bubblewrap

@@ -14,7 +14,8 @@ from tunery.backends.sandboxes.view import Bind, View
 from tunery.specs.errors import TuneryError
 
 # Not 0, or tar and cp would try to give files to users that the namespace does not have.
-_USER, _HOME = 1000, "/root"
+_USER = 1000
+_HOME, _PYTHON = "/root", "/.tunery/python"
 _FIRST_SPARE_ID, _SPARE_IDS, _NOBODY = 0x70000000, 1 << 24, 65534
 _PROCESSOR_FACTS = ("/sys/devices/system/cpu", "/sys/devices/system/node")
 
@@ -46,7 +47,11 @@ class Bubblewrap:
                 raise TuneryError(f"The files of {command.name} could not be laid out: {error}.") from error
             raise
         user = _id_for(enclosure) if enclosure and os.geteuid() == 0 else None
-        variables = machine.variables(_HOME) | {"USER": "task", "LOGNAME": "task", "HOSTNAME": hostname}
+        variables = machine.variables(_HOME, _PYTHON) | {
+            "USER": "task",
+            "LOGNAME": "task",
+            "HOSTNAME": hostname,
+        }
         variables |= {} if enclosure else machine.network_variables()
         devices, are_exact = machine.gpu_devices(command.gpus) if command.gpus else ([], True)
         variables |= {} if are_exact else {"CUDA_VISIBLE_DEVICES": ",".join(command.gpus)}
@@ -86,6 +91,7 @@ def _furnish(root: Path, hostname: str, *, is_enclosed: bool) -> None:
     for path in map(Path, machine.PROGRAMS):
         if path.is_symlink():
             (root / path.name).symlink_to(path.readlink())
+    machine.make_python(root / _PYTHON[1:])
     shown = [*map(Path, machine.PROGRAMS), *machine.python_folders()]
     for link in machine.python_links():
         if not any(link.is_relative_to(folder) for folder in shown):

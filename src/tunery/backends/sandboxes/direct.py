@@ -28,12 +28,15 @@ class Direct:
         try:
             for name in ("root", "tmp"):
                 (root / name).mkdir(parents=True)
+            machine.make_python(folder / "python")
             rewrite = _lay_out(command, root, folder / "nested")
         except OSError as error:
             raise TuneryError(f"The files of {command.name} could not be laid out: {error}.") from error
         # A file that is given as a program is found by its name.
         search_path = [f"{root}/usr/local/bin", f"{root}/usr/bin", os.environ.get("PATH", os.defpath)]
-        variables = machine.variables(str(root / "root"), os.pathsep.join(search_path))
+        variables = machine.variables(
+            str(root / "root"), str(folder / "python"), os.pathsep.join(search_path)
+        )
         variables |= {"TMPDIR": str(root / "tmp"), "CUDA_VISIBLE_DEVICES": ",".join(command.gpus)}
         variables |= {} if command.enclosure else machine.network_variables()
         orders = Orders(

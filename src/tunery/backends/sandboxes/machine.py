@@ -24,12 +24,13 @@ NETWORK_SETTINGS = ("/etc/resolv.conf", "/etc/gai.conf", "/etc/pip.conf")
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/cuda/bin"
-_PACKAGE = Path(__file__).parents[2]
+_TUNERY = Path(__file__).parents[2]
+_PACKAGES = f"lib/python{sysconfig.get_python_version()}/site-packages"
 
 
 def python_folders() -> list[Path]:
     """Both as Python names them, and where they really are."""
-    folders = [Path(sys.prefix), Path(sys.base_prefix), _PACKAGE]
+    folders = [Path(sys.prefix), Path(sys.base_prefix), _TUNERY]
     if _user_packages():
         folders += [Path(site.getusersitepackages()), Path(site.getuserbase(), "bin")]
     found = {form for folder in folders for form in (folder, folder.resolve())}
@@ -44,19 +45,32 @@ def python_links() -> list[Path]:
     return links[1:]
 
 
-def variables(home: str, search_path: str = _SYSTEM_PATH) -> dict[str, str]:
-    """tunery's Python is not the task's to change, so pip installs into its home."""
-    own = f"{home}/.local"
-    packages = [sysconfig.get_path("purelib", "posix_prefix", {"base": own}), *_user_packages()]
-    scripts = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), f"{own}/bin"]
+def make_python(folder: Path) -> None:
+    """An empty virtual environment that also has tunery's packages, so that pip installs for one task."""
+    (scripts := folder / "bin").mkdir(parents=True)
+    (folder / _PACKAGES).mkdir(parents=True)
+    (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).resolve().parent}\n")
+    known = [*site.getsitepackages(), *_user_packages()]
+    (folder / _PACKAGES / "tunery.pth").write_text(
+        "".join(f"import site; site.addsitedir({path!a})\n" for path in known)
+    )
+    for version in ("", "3", sysconfig.get_python_version()):
+        (scripts / f"python{version}").symlink_to(sys.executable)
+        (scripts / f"pip{version}").write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
+        (scripts / f"pip{version}").chmod(0o755)
+
+
+def variables(home: str, python: str, search_path: str = _SYSTEM_PATH) -> dict[str, str]:
+    """`python` is where the command finds what `make_python` made."""
+    scripts = [f"{python}/bin", str(Path(sys.executable).parent), sysconfig.get_path("scripts")]
     scripts += [f"{site.getuserbase()}/bin"] * bool(_user_packages())
     return {
         "PATH": os.pathsep.join([*dict.fromkeys(scripts), search_path]),
         "HOME": home,
         "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
         "PYTHONUNBUFFERED": "1",
-        "PYTHONPATH": os.pathsep.join(packages),
-        "PIP_PREFIX": own,
+        # For scripts such as torchrun, which name tunery's interpreter.
+        "PYTHONPATH": os.pathsep.join([f"{python}/{_PACKAGES}", *_user_packages()]),
     }
 
 
@@ -87,7 +101,7 @@ def gpu_devices(gpus: Sequence[str], root: Path = Path("/")) -> tuple[list[Path]
 def _user_packages() -> list[str]:
     """Only if tunery was installed there."""
     folder = site.getusersitepackages()
-    return [folder] if _PACKAGE.is_relative_to(folder) else []
+    return [folder] if _TUNERY.is_relative_to(folder) else []
 
 
 def _set_here(*names: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from tunery.backends.sandboxes import trees
 from tunery.backends.sandboxes.interface import Command, Exit
 from tunery.backends.sandboxes.orders import Limits, Orders
 from tunery.specs.errors import InputError, TuneryError
@@ -80,7 +81,7 @@ class KeptCommand:
             self._output.close()
             self._keeper.wait()
             raise
-        threading.Thread(target=self._await_end, daemon=True, name="sandbox").start()
+        threading.Thread(target=self._await_end, args=[orders], daemon=True, name="sandbox").start()
 
     def lines(self) -> Iterator[str]:
         """Without their ends. A carriage return ends a line too."""
@@ -142,12 +143,15 @@ class KeptCommand:
                 Egress(guard, listener=listener, most_connections=_MOST_PROXY_CONNECTIONS)
             )
 
-    def _await_end(self) -> None:
+    def _await_end(self, orders: Orders) -> None:
         with suppress(OSError, ValueError):  # The keeper was killed, and its tether ends the command.
             self._exit = Exit(**json.loads(self._reports.readline()))
         self._keeper.wait()
         with suppress(OSError):
             self._reports.read()  # The tether holds the other end until it has done so.
+        if self._keeper.returncode:
+            trees.take_back(orders.writable, orders.confinement.user if orders.confinement else None)
+            trees.remove_mount_points(orders.mount_points)
         self._ended.set()
         with self._lock:
             self._held.close()
