@@ -4,7 +4,7 @@ import base64
 import json
 from types import SimpleNamespace
 
-from tests.kubernetes.kubelet import now
+from tests.kubernetes.container import now
 from tests.service.bench import Bench, Caller, Worker
 from tests.services import eventually
 from tunery.backends.kubernetes.config import ClusterConfig

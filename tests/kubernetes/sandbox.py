@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.services import ROOT
 
 BWRAP = ROOT / "bubblewrap/bin/bwrap"
+BUSYBOX = ROOT / "busybox/bin/busybox"
 _CHECKOUT = Path(__file__).parents[2]
 _SYSTEM = (
     "/usr",
@@ -31,11 +32,13 @@ class Image:
     path: list
     folders: list = field(default_factory=list)
     variables: dict = field(default_factory=dict)
+    is_bare: bool = False
+    """It has none of this machine's programs or libraries."""
 
 
 TUNERY = Image(
-    [Path(sys.executable).parent],
-    [sys.prefix, _CHECKOUT / "src", _CHECKOUT / "tests/base_install"],
+    [Path(sys.executable).parent, BUSYBOX.parent],
+    [sys.prefix, BUSYBOX.parent, _CHECKOUT / "src", _CHECKOUT / "tests/base_install"],
     {"PYTHONPATH": str(_CHECKOUT / "tests/base_install")},
 )
 
@@ -52,14 +55,16 @@ def start(root, image, pod, container, command, variables, mounts, output):
     words = [BWRAP, "--unshare-user", "--unshare-pid", "--unshare-uts", "--unshare-ipc", "--as-pid-1"]
     words += ["--uid", security.get("runAsUser", 1_000_680_000), "--gid", security.get("runAsGroup", 0)]
     words += ["--die-with-parent", "--hostname", pod["spec"].get("hostname", pod["metadata"]["name"])]
-    words += ["--bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
-    for folder in (*_SYSTEM, sys.base_prefix):
+    is_read_only_root = security.get("readOnlyRootFilesystem", False)
+    words += ["--bind", root, "/"] if is_read_only_root else ["--tmpfs", "/tmp"]
+    words += ["--proc", "/proc", "--dev", "/dev"]
+    for folder in () if image.is_bare else (*_SYSTEM, sys.base_prefix):
         words += ["--ro-bind-try", folder, folder]
     for path, (source, is_read_only) in sorted(mounts.items()):
         words += ["--ro-bind" if is_read_only else "--bind", source, path]
     for folder in image.folders:
         words += ["--bind", folder, folder]  # Python would otherwise compile its modules at every start.
-    words += ["--remount-ro", "/"] * security.get("readOnlyRootFilesystem", False)
+    words += ["--remount-ro", "/"] * is_read_only_root
     words += ["--chdir", container.get("workingDir", "/"), "--", *command]
     path = os.pathsep.join(map(str, [*image.path, "/usr/bin", "/bin"]))
     return subprocess.Popen(

@@ -120,9 +120,13 @@ def _images(folder):
     for name, command in programs.items():
         (own / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (own / name).chmod(0o755)
+    (applets := folder / "applets").mkdir()
+    for name in ("sh", "cp", "cat", "ls", "mkdir", "sleep", "env", "nc", "httpd", "echo"):
+        (applets / name).symlink_to(sandbox.BUSYBOX)
     libraries = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
     return {
         "tunery": sandbox.TUNERY,
+        "shell": sandbox.Image([applets], [applets, sandbox.BUSYBOX.parent], is_bare=True),
         "triton": sandbox.Image([own, triton / "bin"], [own, triton], libraries),
         "vllm": sandbox.Image([own], [own, sys.prefix, stand_in]),
     }

@@ -130,7 +130,6 @@ TRAIN = action("train", "train", DATA)
         ),
         ([command("a", outputs=[{"url": "s3://b/{{output}}"}])], "in a url", "tasks.0.outputs.0.url"),
         ([action("a", "train", DATA, spec={"model": "{{input:0}}"})], "a spec", "tasks.0.spec.model"),
-        ([command("a"), command("b", require=["a.f1 > 0"])], "no metrics", "tasks.1.require.0"),
         (
             [action("a", "curate", DATA), command("b", require=["a.f1 > 0"])],
             "no metrics",

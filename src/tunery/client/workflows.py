@@ -9,12 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunery.client.assets import Datasets
+from tunery.client.assets import Datasets, Models
 from tunery.client.folders import PathLike
 from tunery.client.jobs import Jobs
 from tunery.client.transport import Transport, given
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.events import Event
+from tunery.specs.registry import MODEL_KEYS
 from tunery.specs.service.workflows import FINAL, TaskState, WorkflowState
 from tunery.specs.workflows.format import Workflow
 
@@ -39,7 +40,7 @@ class Workflows:
         priority: int | None = None,
         idempotency_key: str | None = None,
     ) -> WorkflowState:
-        """Queue a job for each task, and return at once. Local datasets are uploaded, unless they have been.
+        """Queue a job for each task, and return at once. Local datasets and models are uploaded, once.
 
         `values` win over the file's `default-values`. `datasets` has local paths for dataset inputs, by name.
         """
@@ -156,6 +157,9 @@ class Workflows:
 
         workflow = workflow.model_copy(deep=True)
         for task in (task for group in workflow.all_groups for task in group.tasks):
+            for key in MODEL_KEYS:
+                if isinstance(model := task.spec.get(key), str) and os.path.isabs(model):  # noqa: PTH117
+                    task.spec[key] = Models(self._transport).upload(model, reuse=True).id
             for dataset in (one.dataset for one in task.inputs):
                 if dataset and dataset.localpath:
                     version = version_of(dataset.short_name, dataset.localpath)

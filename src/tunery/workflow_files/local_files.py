@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tunery.specs.errors import InputError, suggest
+from tunery.specs.registry import MODEL_KEYS
 from tunery.specs.workflows.bounds import Place
 from tunery.workflow_files.document import Document
 from tunery.workflow_files.templates import without_spaces_in_tokens
@@ -75,6 +76,17 @@ class LocalFiles:
         if own and is_folder:
             dataset.setdefault("subfolder", own.name)
 
+    def locate_models(self, spec: dict[str, Any], place: Place) -> None:
+        """Makes absolute those that are written as paths. Any other is a preset's name, or one on the hub."""
+        for key in MODEL_KEYS:
+            if isinstance(written := spec.get(key), str) and written.startswith(("./", "../", "~/", "/")):
+                path = self._path(written, (*place, key))
+                try:
+                    path.stat()
+                except OSError as error:
+                    raise self._unreadable(path, error, (*place, key)) from None
+                spec[key] = str(path)
+
     def require_all_used(self) -> None:
         for name in sorted(self._datasets.keys() - self._names):
             hint = suggest(name, sorted(self._names)) if self._names else "It reads none, so give none."
@@ -87,7 +99,7 @@ class LocalFiles:
 
     def _unreadable(self, path: Path, error: OSError, place: Place) -> InputError:
         return self._document.error(
-            place, f"Cannot read {path}: {error.strerror}. A localpath starts at the workflow's own folder."
+            place, f"Cannot read {path}: {error.strerror}. A path starts at the workflow's own folder."
         )
 
 

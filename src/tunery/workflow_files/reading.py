@@ -73,8 +73,9 @@ def _document(text: Text) -> Document:
 def _warn_of_unknown_metrics(document: Document, workflow: Workflow) -> None:
     """Otherwise a slip would show only once the model had been trained."""
     known = sorted({metric for task in TASKS.values() for metric in task.metrics})
+    scripts = {entry.task.name for entry in Outline(workflow) if not entry.task.action}
     for entry in Outline(workflow):
         for index, parts in enumerate(map(REQUIREMENT.fullmatch, entry.task.require)):
-            if parts and parts[2] not in known:
+            if parts and parts[1] not in scripts and parts[2] not in known:
                 message = f"'{parts[2]}' is none of the usual metrics. {suggest(parts[2], known)}"
                 document.warn((*entry.place, "require", index), message)

@@ -53,6 +53,8 @@ def translate(document: Document, local: LocalFiles) -> Any:
                         "tunery cannot add to a version of a dataset. Output a new one, with `dataset`.",
                     )
                 _dataset(document, output, inner)
+            if isinstance(task.get("spec"), dict):
+                local.locate_models(task["spec"], (*place, "spec"))
             for inner, one in _parts(task, "inputs", place):
                 if (dataset := _dataset(document, one, inner)) is not None:
                     local.locate(dataset, (*inner, "dataset"))

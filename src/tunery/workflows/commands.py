@@ -167,7 +167,7 @@ class CommandRun:
 
     def _judge(self, ended: Exit) -> None:
         if ended.overstep:
-            raise TuneryError(f"{ended.overstep} Raise it in the task's resources.")
+            raise TuneryError(ended.overstep)
         if (action := self._task.after_exit(ended.status)) != "COMPLETE":
             last = " | ".join(line.strip() for line in self._last_lines)
             words = f"Its command ended with status {ended.status}" + (f": {last}" if last else ".")

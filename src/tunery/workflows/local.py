@@ -18,7 +18,7 @@ from tunery.specs.errors import Interrupted, count
 from tunery.specs.events import Event
 from tunery.specs.service.attempts import GroupNews
 from tunery.specs.service.log_lines import log_line
-from tunery.specs.service.workflows import FINAL, TaskStatus, WorkflowState, status_of
+from tunery.specs.service.workflows import FINAL, WITH_ITS_GROUP, TaskStatus, WorkflowState, status_of
 from tunery.specs.workflows.format import COMMAND
 from tunery.specs.workflows.steps import Step, naming, require_credential, unmet_requirement
 from tunery.storage.remote import is_bucket
@@ -225,7 +225,7 @@ class LocalRun:
         for other in (self._steps[one] for one in (step.group.members if step.group else ()) if one != name):
             theirs = self._states[other.task.name].status
             if status == "failed" and step.counts and theirs not in FINAL:
-                self._settle(other, "failed", f"{name}, of its group, has failed.")
+                self._settle(other, "failed", name + WITH_ITS_GROUP)
             elif status == "queued" and step.group and step.group.is_strict and theirs == "running":
                 self._settle(other, "queued", f"{name}, of its group, is started again.")
 

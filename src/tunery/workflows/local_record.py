@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from tunery.specs.errors import InputError, some
 from tunery.specs.service.workflows import TaskState
+from tunery.specs.workflows.fields import LONGEST_ID
 from tunery.specs.workflows.steps import Step
 from tunery.storage.documents import Document
 from tunery.workflows import stores
@@ -53,7 +54,8 @@ class Record:
         except OSError as error:
             raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
         with lock:
-            new = _Stored(name=name, id=f"{name}_{secrets.token_hex(6)}", created_at=datetime.now(UTC))
+            own_id = f"{name[: LONGEST_ID - 13]}_{secrets.token_hex(6)}"
+            new = _Stored(name=name, id=own_id, created_at=datetime.now(UTC))
             stored = _Stored.read(file) if file.is_file() and not overwrite else new
             if stored.name != name:
                 raise InputError(

@@ -1,11 +1,10 @@
 """/api/v1/datasets and /api/v1/models"""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from tunery.control.accounts.callers import Caller
@@ -30,7 +29,6 @@ from tunery.specs.service.base import File, Page
 datasets, models = router("/datasets", "Datasets"), router("/models", "Models")
 
 _UPLOADS = InFlight(16, "uploads")
-Parsed = TypeVar("Parsed", bound=BaseModel)
 _Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the check.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
 
@@ -63,10 +61,12 @@ async def create_dataset(
         with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             spec = {"spec": parse_json(fields["spec"], "spec")} if fields.get("spec") else {}
-            form = _parsed(DatasetFields, {name: value for name, value in fields.items() if value} | spec)
+            form = problems.parsed(
+                DatasetFields, {name: value for name, value in fields.items() if value} | spec
+            )
             added = await run_in_threadpool(intake.upload_dataset, state, caller, files, form)
     else:
-        asked = _parsed(DatasetRequest, await read_json(request))
+        asked = problems.parsed(DatasetRequest, await read_json(request))
         added = await run_in_threadpool(
             intake.add_address, state, caller, "dataset", asked.url, asked.credential, asked
         )
@@ -86,11 +86,11 @@ async def create_model(
     if uploads.is_form(request):
         with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
-            name = _parsed(ModelFields, fields).name
+            name = problems.parsed(ModelFields, fields).name
             added = await run_in_threadpool(intake.upload_model, state, caller, files, name)
     else:
         added = await run_in_threadpool(
-            _add_model, state, caller, _parsed(ModelRequest, await read_json(request))
+            _add_model, state, caller, problems.parsed(ModelRequest, await read_json(request))
         )
     return assets.shown(await _checked(state, added, response, wait), Model)
 
@@ -187,10 +187,3 @@ async def _checked(state: State, asset: Row, response: Response, wait: float) ->
     asset = await waiting.until(state, asset.org_id, look, lambda found: found.status != "checking", wait)
     response.status_code = 202 if asset.status == "checking" else 201
     return asset
-
-
-def _parsed(kind: type[Parsed], content: Mapping[str, Any]) -> Parsed:
-    try:
-        return kind.model_validate(content)
-    except ValidationError as error:
-        raise problems.invalid(error) from None

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -23,6 +23,7 @@ from tunery.specs.service.base import NAME_PATTERN, Problem
 from tunery.storage.files import is_disk_full
 from tunery.storage.remote.access import Unreachable
 
+Parsed = TypeVar("Parsed", bound=BaseModel)
 MEDIA_TYPE = "application/problem+json"
 _MOST_PROBLEMS = 5
 _OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
@@ -92,8 +93,11 @@ def _failure(error: Exception) -> _Failure:
     return _Failure(500, "This is a fault in tunery. Its operator can find this request's id in the log.")
 
 
-def invalid(error: ValidationError) -> InputError:
-    return InputError(explained(error.errors(), skip=0))
+def parsed(kind: type[Parsed], content: object) -> Parsed:
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        raise InputError(explained(error.errors(), skip=0)) from None
 
 
 def explained(problems: Iterable[Mapping[str, Any]], skip: int) -> str:

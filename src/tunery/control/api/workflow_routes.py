@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Header, Query, Response
+from fastapi import Body, Header, Query, Response
+from pydantic import SkipValidation
 
+from tunery.control.api import problems
 from tunery.control.api.guard import PageAsked, Room, ServerState, Who, needs, router
 from tunery.control.workflows import commands, submitting, views
 from tunery.specs.service.base import Page
@@ -14,7 +16,7 @@ routes = router("/workflows", "Workflows")
 
 @routes.post("", status_code=201, openapi_extra=needs("member"))
 def create_workflow(
-    request: WorkflowRequest,
+    body: Annotated[SkipValidation[WorkflowRequest], Body()],
     response: Response,
     state: ServerState,
     caller: Who,
@@ -22,6 +24,7 @@ def create_workflow(
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
 ) -> WorkflowState:
     """Queue a job for each task, or none. `Idempotency-Key` works as it does for a job."""
+    request = problems.parsed(WorkflowRequest, body)  # It can take seconds, so not on the event loop.
     workflow_id, is_new = submitting.submit(state, caller, request, idempotency_key, room)
     response.status_code = 201 if is_new else 200
     return get_workflow(workflow_id, state, caller)

@@ -17,6 +17,7 @@ from tunery.specs.errors import count
 from tunery.specs.events import Event
 from tunery.specs.registry import facts_of
 from tunery.specs.service.jobs import ENDED, UNFINISHED, Status
+from tunery.specs.service.workflows import WITH_ITS_GROUP
 
 _LONGEST_BACKOFF_SECONDS, _JOBS_AT_ONCE = 60, 20
 AFRESH: dict[str, Any] = dict.fromkeys(("error", "error_kind", "queue_deadline"))
@@ -204,6 +205,6 @@ def _take_group_along(tx: Connection, job: Row) -> None:
             if job.status == "cancelled" or other.status == "cancelling":
                 move(tx, other, "cancelled")
             else:
-                fail(tx, other, f"{job.name}, of its group, has failed.")
+                fail(tx, other, job.name + WITH_ITS_GROUP)
         elif job.status == "succeeded" and is_lead and not attempt:
             fail(tx, other, "Its group's lead ended while it waited to be started again.")

@@ -14,6 +14,8 @@ from tunery.specs.workflows.layout import Place
 TaskStatus = Status | Literal["skipped"]
 WorkflowStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINAL = ("succeeded", "failed", "cancelled", "skipped")
+WITH_ITS_GROUP = ", of its group, has failed."
+"""Follows a task's name in the errors of those that it takes along."""
 
 
 class WorkflowRequest(Request):
@@ -60,7 +62,14 @@ class WorkflowState(BaseModel):
         """Of the first task whose failure was the cause."""
         if self.status not in ("failed", "cancelled"):
             return None
-        causes = sorted(self.tasks, key=lambda task: (task.status != "failed", task.status == "succeeded"))
+        causes = sorted(
+            self.tasks,
+            key=lambda task: (
+                task.status != "failed" or not task.counts,
+                task.status != "cancelled",
+                (task.error or "").endswith(WITH_ITS_GROUP),
+            ),
+        )
         return f"{causes[0].name} {f'failed: {causes[0].error}' if causes[0].error else 'was cancelled.'}"
 
 

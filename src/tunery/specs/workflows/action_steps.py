@@ -61,7 +61,7 @@ def checked_task(entry: Entry, outline: Outline) -> Task:
 @functools.cache
 def has_metrics(action: str | None) -> bool:
     if action is None or action == DEPLOY:
-        return False
+        return action is None  # A command may write some.
     return "metrics" in pkgutil.resolve_name(f"tunery.specs.{ACTIONS[action].result}").model_fields
 
 

@@ -25,11 +25,12 @@ _SIZE = re.compile(rf"({_NUMBER}) ?(?:([KMGT])i?)?B?")
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _DATASET = re.compile(r"(?:[\w.-]{1,100}/)?[A-Za-z0-9][\w.-]{0,99}(?::[\w.-]{1,100})?", re.ASCII)
 _EXIT_CODES = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
+LONGEST_ID = 40
 
 
 def with_stand_ins(text: str) -> str:
     """As long as it will be once a run has given its id."""
-    return RUN_TOKEN.sub("x" * 32, text)
+    return RUN_TOKEN.sub("x" * LONGEST_ID, text)
 
 
 def _shaped(pattern: str, form: str) -> AfterValidator:

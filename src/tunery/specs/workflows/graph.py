@@ -68,7 +68,7 @@ def _named_before(entry: Entry, outline: Outline, tasks: Mapping[str, Task]) -> 
         assert parts
         other = outline.before(entry, parts[1], "require", index)
         if not action_steps.has_metrics(tasks[parts[1]].action):
-            message = f"{parts[1]} has no metrics. Name a task whose action has, such as train or evaluate."
+            message = f"{parts[1]} has no metrics. Name a command, or an action such as train or evaluate."
             raise entry.fault(message, "require", index)
         yield other, ("require", index)
 
