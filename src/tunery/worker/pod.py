@@ -19,6 +19,7 @@ from tunery.specs.service.attempts import Ending, Reservation
 from tunery.storage import confinement
 from tunery.worker.attempt import Attempt
 from tunery.worker.child import KILLED, Child
+from tunery.worker.transfers import Transfers
 
 PATIENCE_SECONDS = 600
 """For the server's first answer. It may be in the middle of an upgrade."""
@@ -99,12 +100,17 @@ class _InAPod(Attempt):
         self._child.exit_together(status)
 
 
+class _WithoutCheckpoints(Transfers):
+    def send_checkpoint(self, step: int, folder: Path) -> None:
+        """A follower's is empty, and would take the place of the first node's."""
+
+
 class _Follower(_InAPod):
     """It is sent the checkpoint by the first node, and keeps nothing."""
 
     def prepare(self, presets: Path, team: Team | None) -> None:
         super().prepare(presets, team)
-        self._job.checkpoint = []
+        self._job.checkpoint, self._transfers = [], _WithoutCheckpoints(self._link)
 
     def _begin_reporting(self) -> None:
         pass
