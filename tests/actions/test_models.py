@@ -41,6 +41,8 @@ def test_pull_takes_only_what_is_needed_and_then_no_hub_is(mirror, tiny_model, t
     data = write_jsonl(tmp_path / "a.jsonl", records(TEXT))
     words = ["train", data, "--model", "minilm", "--out", "new", *as_flags(QUICK)]
     assert mirror.run(*words, HF_HUB_OFFLINE="1")[0] == 0
+    # A server's job also looks for files that the model does not have.
+    assert mirror.run(*words, "--overwrite", HF_HUB_OFFLINE="1", TUNERY_CONFINED="1")[1].get("error") is None
 
 
 def test_a_gated_model_needs_the_token_and_a_plan_downloads_no_weights(mirror, tiny_model, tmp_path):

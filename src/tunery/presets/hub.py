@@ -63,13 +63,15 @@ def find_file(model: str, name: str, revision: str | None) -> Path | None:
     """One of the model's files, fetched if need be; or None if it has none of that name."""
     if Path(model).is_dir():
         return Path(model, name) if Path(model, name).is_file() else None
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
     with explained(model):
         try:
             return Path(hf_hub_download(model, name, revision=revision))
         except (errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
-            if 404 not in (_status(error), _status(error.__cause__)):
+            # A cache seldom records what a model lacks. Offline, no library can get more than it holds.
+            is_all_there = constants.HF_HUB_OFFLINE and cached_folder(model, revision, "config")
+            if not is_all_there and 404 not in (_status(error), _status(error.__cause__)):
                 raise
     return None
 
