@@ -10,6 +10,7 @@ from lightkube.utils.quantity import parse_quantity
 from tests.service.bench import GB, Tenant
 from tests.services import eventually
 from tunery.backends.kubernetes import api
+from tunery.backends.kubernetes.pods import hold_up
 from tunery.control.leadership import Leadership
 
 ON_CPU = {"device": "cpu"}
@@ -192,6 +193,13 @@ def test_a_job_says_why_it_waits_and_none_of_that_time_counts(make_cluster_bench
     bench.pods(0)
     bench.until(lambda: not installation.leftovers())
     assert bench.sql("SELECT run_seconds FROM jobs WHERE id = :id", id=huge) == [(0,)]
+
+
+def test_a_sidecar_that_is_put_first_does_not_hide_what_a_pod_asks_for(acme, bench):
+    (pod,) = bench.pods(job=acme.submit(spec=ON_CPU | {"hardware.memory": 1000}), placed=False)
+    pod["spec"]["containers"].insert(0, {"name": "linkerd-proxy", "resources": {}})
+    pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "False"}]
+    assert "asks for 1 core, 1,250.4 GB of memory" in hold_up(pod, lambda *_: None)
 
 
 def test_a_pod_that_lacked_memory_or_disk_is_followed_by_one_with_twice_as_much(acme, bench):

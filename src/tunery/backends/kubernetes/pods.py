@@ -1,5 +1,6 @@
 """What a pod's status says, in words for someone who has no access to the cluster."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,8 @@ from lightkube.utils.quantity import parse_quantity
 
 from tunery.backends.interface import Fault
 from tunery.backends.kubernetes.config import Manifest
+from tunery.backends.kubernetes.manifests import MAIN
+from tunery.specs.errors import count
 
 Warnings = Callable[..., str | None]
 _LONGEST_QUOTE, _SECONDS_TO_BE_NOTICED = 600, 30
@@ -159,9 +162,12 @@ def _why_unplaced(pod: Manifest) -> str | None:
 
 
 def _amounts(pod: Manifest) -> str:
-    asked = dict(pod["spec"]["containers"][0]["resources"]["requests"])
+    # A service mesh may put a container of its own first.
+    main = next(one for one in pod["spec"]["containers"] if one["name"] == MAIN)
+    asked = dict(main["resources"]["requests"])
     cores, memory, disk = (
         parse_quantity(asked.pop(name, "0")) or 0 for name in ("cpu", "memory", "ephemeral-storage")
     )
     others = "".join(f"{number} of {name}, " for name, number in asked.items())
-    return f"{others}{cores:g} cores, {memory / 10**9:,.1f} GB of memory and {disk / 10**9:,.0f} GB of disk"
+    room = f"{memory / 10**9:,.1f} GB of memory and {disk / 10**9:,.0f} GB of disk"
+    return f"{others}{count(math.ceil(cores), 'core')}, {room}"
