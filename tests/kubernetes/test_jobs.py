@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from lightkube.utils.quantity import parse_quantity
 
+from tests.kubernetes.kubelet import now
 from tests.service.bench import GB, Tenant
 from tests.services import eventually
 from tunery.backends.kubernetes import api
@@ -218,6 +219,16 @@ def test_a_pod_that_lacked_memory_or_disk_is_followed_by_one_with_twice_as_much(
             2 * requests_of(pod)[resource], rel=1e-3
         )
         assert words in log_of(acme, job)
+
+
+def test_a_warning_that_is_no_longer_repeated_does_not_cut_a_long_pull_short(acme, bench, installation):
+    (pod,) = bench.pods(job=(job := acme.submit()))
+    subject = {"kind": "Pod"} | {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
+    warning = {"type": "Warning", "reason": "FailedCreatePodSandBox", "message": "No address is free."}
+    installation.create("events", "sandbox", involvedObject=subject, lastTimestamp=now(), **warning)
+    waits(acme, job, "Its node cannot set its pod up yet. Kubernetes says: No address is free.")
+    installation.patch("events", "sandbox", lastTimestamp="2020-01-01T00:00:00Z")
+    waits(acme, job, "Its pod is starting.")
 
 
 def test_a_pod_that_keeps_failing_fails_its_job_with_its_last_words(make_cluster_bench):

@@ -1,6 +1,7 @@
 """What the two halves of the backend share: the API, the pods, and the warnings about them."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from tunery.backends.kubernetes import manifests
 from tunery.backends.kubernetes.api import Api, ApiError, owned_by
 from tunery.backends.kubernetes.config import ClusterConfig, KubernetesPool, Manifest
 from tunery.backends.kubernetes.informer import Informer
+from tunery.backends.kubernetes.pods import seconds_since
 
 OUTAGE = "The cluster's API does not answer. The server keeps trying."
 _PAUSE_SECONDS = 2
@@ -57,12 +59,12 @@ class Namespace:
                 return pool
         raise ApiError(422, f"the operator has removed the pool {name}")
 
-    def warning_about(self, subject: Manifest, *reasons: str) -> str | None:
-        """The latest."""
+    def warning_about(self, subject: Manifest, *reasons: str, within: float = math.inf) -> str | None:
+        """The latest, if it is no older than so many seconds."""
         found = [
             one
             for one in self._warnings.group(subject["metadata"]["uid"]).present
-            if one.get("reason") in reasons
+            if one.get("reason") in reasons and seconds_since(one.get("lastTimestamp")) < within
         ]
         return max(found, key=lambda one: one.get("lastTimestamp") or "").get("message") if found else None
 

@@ -24,6 +24,8 @@ _PULLING = (
 )
 _CREATING = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _SETTING_UP = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_SECONDS_TO_BE_REPEATED = 450
+"""Such a warning is kept for an hour. While its cause lasts, it is repeated, if only every 5 minutes."""
 _DISRUPTIONS = {
     "PreemptionByScheduler": "The cluster preempted its pod, for one of higher priority.",
     "EvictionByEvictionAPI": "Its pod was evicted, as happens when a node is drained.",
@@ -63,15 +65,15 @@ def is_leaving(pod: Manifest) -> bool:
 
 
 def seconds_placed(pod: Manifest) -> float:
-    return _seconds_since(condition(pod, "PodScheduled").get("lastTransitionTime"))
+    return seconds_since(condition(pod, "PodScheduled").get("lastTransitionTime"))
 
 
 def seconds_running(pod: Manifest) -> float:
     starts = (one.get("state", {}).get("running", {}).get("startedAt") for one in containers(pod))
-    return max(map(_seconds_since, starts), default=0)
+    return max(map(seconds_since, starts), default=0)
 
 
-def _seconds_since(moment: str | None) -> float:
+def seconds_since(moment: str | None) -> float:
     return time.time() - datetime.fromisoformat(moment).timestamp() if moment else 0
 
 
@@ -92,7 +94,7 @@ def hold_up(pod: Manifest, warning_about: Warnings) -> str | None:
         if waiting.get("reason") in _CREATING:
             return f"Its container cannot be made. Tell the operator.{quoted(waiting.get('message'))}"
     has_begun = phase(pod) != "Pending" or any("running" in one.get("state", {}) for one in containers(pod))
-    if not has_begun and (message := warning_about(pod, *_SETTING_UP)):
+    if not has_begun and (message := warning_about(pod, *_SETTING_UP, within=_SECONDS_TO_BE_REPEATED)):
         return f"Its node cannot set its pod up yet.{quoted(message)}"
     return None
 
@@ -148,7 +150,7 @@ def _why_unplaced(pod: Manifest) -> str | None:
         return "It waits for its turn in the cluster's queue."
     if scheduled.get("status") != "False":
         scheduler = pod["spec"].get("schedulerName", "default-scheduler")
-        is_ignored = _seconds_since(pod["metadata"]["creationTimestamp"]) > _SECONDS_TO_BE_NOTICED
+        is_ignored = seconds_since(pod["metadata"]["creationTimestamp"]) > _SECONDS_TO_BE_NOTICED
         return f"The cluster's scheduler, {scheduler}, has not placed it." if is_ignored else None
     message, _, preemption = scheduled.get("message", "").partition(" preemption: ")
     message = message.partition(" no new claims to deallocate")[0]
