@@ -352,6 +352,19 @@ def test_a_restarted_server_adopts_finishes_its_launches_and_removes_orphans(
     assert "Its Job was deleted from the cluster." in log_of(acme, adopted)
 
 
+def test_a_job_whose_launch_cannot_be_repeated_is_still_followed_once_it_runs(make_cluster_bench):
+    acme = (bench := make_cluster_bench()).org("acme")
+    (pod,) = bench.pods(job=(job := acme.submit()))
+    bench.site.close()
+    bench = make_cluster_bench(pools=[{"name": "renamed"}])
+    bench.sql("UPDATE attempts SET is_placed = false")
+    waits(acme := Tenant(bench, acme.key), job, "the operator has removed the pool")
+    bench.start(pod)
+    bench.until(lambda: acme.job(job)["waiting_for"] is None, 10)
+    bench.report(pod, "Failed", {"terminated": {"exitCode": 137, "reason": "OOMKilled"}})
+    bench.until(lambda: "ran out of memory" in log_of(acme, job), 10)
+
+
 def test_it_watches_and_makes_three_calls_for_a_job(acme, bench, monkeypatch):
     bench.until(lambda: bench.backend.poll("none"))
     bench.worker_in(*bench.pods(job=acme.submit())).succeed()  # The first also looks up the owner.

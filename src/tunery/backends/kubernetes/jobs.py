@@ -47,10 +47,12 @@ class KubernetesJobs:
     def poll(self, attempt_id: str) -> Report | None:
         if not self._namespace.is_known:
             return None
-        if (refusal := self._refusals.get(attempt_id)) and attempt_id not in self._launched:
+        jobs, own_pods = self._jobs.group(attempt_id), self._namespace.pods.group(attempt_id)
+        # A call that failed may have been carried out, or have repeated a launch that was whole.
+        has_begun = any(pods.phase(pod) != "Pending" for pod in (*own_pods.present, *own_pods.gone))
+        if (refusal := self._refusals.get(attempt_id)) and not (attempt_id in self._launched or has_begun):
             is_due = _age(self._tried, attempt_id) > _SECONDS_BETWEEN_TRIES and not self._namespace.trouble
             return Report(waiting_for=refusal, is_placed=False, is_held_up=True, is_incomplete=is_due)
-        jobs, own_pods = self._jobs.group(attempt_id), self._namespace.pods.group(attempt_id)
         if not jobs.present:
             return self._of_an_absent_job(attempt_id, has_been_seen=bool(jobs.gone))
         report = self._of_a_job(jobs.present[0], own_pods)
