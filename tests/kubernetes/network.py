@@ -33,6 +33,7 @@ class Network:
                     pair for pair in chosen if pair[0]["spec"].get("subdomain") == service["metadata"]["name"]
                 )
                 lines += [f"{address} {pod['spec']['hostname']}.{name}" for pod, address in named]
+                lines += [f"{address} {name} {service['metadata']['name']}" for _, address in chosen]
             else:
                 port = spec["ports"][0]
                 self._endpoints[name] = [

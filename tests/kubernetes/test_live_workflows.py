@@ -71,6 +71,18 @@ def test_a_group_meets_by_name_and_outlives_the_servers_and_is_reached_through_t
     assert [place.client.jobs.get(task.job).attempts for task in run.state.tasks] == [1, 1]
 
 
+def test_a_command_ends_with_its_worker_and_is_started_again(place, kubernetes):
+    state = place.submit(shell("long", "echo begun; sleep 600"))
+    (task,), jobs = state.tasks, place.client.jobs
+    eventually(lambda: "begun" in "".join(jobs.logs(task.job)), pause=0.2)
+    (pod,) = kubernetes.kubelet.running(job=task.job)
+    pod.containers["main"].kill()
+    eventually(lambda: not pod.process, 20)
+    eventually(lambda: "".join(jobs.logs(task.job)).count("begun") == 2, pause=0.2)
+    place.client.workflows.cancel(state.id)
+    assert place.client.workflows.wait(state.id, timeout=60).status == "cancelled"
+
+
 def test_an_image_that_cannot_be_pulled_is_named(place):
     state = place.submit(shell("lost", "true") | {"image": "absent:1"})
     task = lambda: place.client.workflows.get(state.id).tasks[0]  # noqa: E731

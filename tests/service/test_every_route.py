@@ -27,8 +27,12 @@ def furnished(bench, site):
     deployment = owner.post("/deployments", {"name": "theirs", "model": job})["id"]
     owner.submit()
     (worker,) = bench.schedule()
+    tasks = [{"name": "theirs", "action": "inspect", "inputs": [{"dataset": {"name": "data"}}]}]
+    workflow = owner.post("/workflows", {"workflow": {"name": "theirs", "tasks": tasks}})["id"]
+    owner.post(f"/workflows/{workflow}/cancel")
     ids = {
         "specs": "train",
+        "workflows": workflow,
         "jobs": job,
         "datasets": owner.dataset,
         "models": owner.post("/models", {"name": "theirs", "job": job})["id"],
@@ -158,6 +162,10 @@ def test_no_body_or_filter_reaches_another_tenants_things(world, site):
     )
 
 
+def _is_a_number(part):
+    return isinstance(part, tuple) and isinstance(part[-1], int | float)
+
+
 def sender(bench, owner, worker, ids):
     """A function that sends a generated case, and the statuses that it has got."""
     real = {(method, template): path for method, template, path, _ in operations(bench, ids)}
@@ -185,6 +193,10 @@ def sender(bench, owner, worker, ids):
             if name.lower() != "authorization"
         }
         body = {name: request[name] for name in ("json", "files") if request.get(name) is not None}
+        if isinstance(parts := body.get("files"), list):  # A form has only text.
+            body["files"] = [
+                (name, (None, str(one[-1])) if _is_a_number(one) else one) for name, one in parts
+            ]
         body |= (
             {"data" if isinstance(request["data"], dict) else "content": request["data"]}
             if request.get("data")

@@ -17,6 +17,7 @@ import psutil
 
 from tunery.backends import environment, processes
 from tunery.backends.interface import Capacity, Fault, Launch, Report
+from tunery.backends.sandboxes import trees
 from tunery.storage.confinement import MEMORY_VARIABLE
 from tunery.storage.files import write_text
 
@@ -87,7 +88,7 @@ class LocalBackend:
                 logging.getLogger("tunery").error(
                     "worker failed", extra={"attempt": attempt_id, "output": output}
                 )
-        shutil.rmtree(self._root / attempt_id, ignore_errors=True)
+        trees.remove(self._root / attempt_id)
         if not self.list():
             shutil.rmtree(self._networks, ignore_errors=True)
         self.keep_a_spare()

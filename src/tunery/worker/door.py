@@ -44,13 +44,13 @@ def _let_in(caller: socket.socket, key: str, connect: Callable[[int], socket.soc
         caller.sendall(b"\n")
         for end in (caller, inside):
             end.settimeout(None)
-        threading.Thread(target=_pour, args=[caller, inside], daemon=True).start()
-        _pour(inside, caller)
+        threading.Thread(target=_pour, args=[caller, inside, socket.SHUT_WR], daemon=True).start()
+        _pour(inside, caller, socket.SHUT_RDWR)
 
 
-def _pour(source: socket.socket, sink: socket.socket) -> None:
+def _pour(source: socket.socket, sink: socket.socket, closing: int) -> None:
     with suppress(OSError):
         while chunk := source.recv(1 << 16):
             sink.sendall(chunk)
     with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+        sink.shutdown(closing)

@@ -3,7 +3,6 @@
 import json
 import os
 import queue
-import shutil
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ import psutil
 from pydantic import BaseModel
 
 from tunery.backends import processes
+from tunery.backends.sandboxes import trees
 from tunery.specs.workflows.steps import Step
 
 _LONGEST_LINE = 16_000
@@ -41,7 +41,7 @@ class TaskProcess:
     ) -> None:
         self.name, self.gpus, self.has_arrived = orders.step.task.name, orders.gpus, False
         self._folder, self._messages, self._began = orders.folder, messages, time.monotonic()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        trees.remove(self._folder)
         self._folder.mkdir(mode=0o700, parents=True)
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
@@ -77,7 +77,7 @@ class TaskProcess:
         with suppress(OSError):
             assert self._process.stdin
             self._process.stdin.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        trees.remove(self._folder)
 
     def _read_messages(self) -> None:
         assert self._process.stdout

@@ -22,7 +22,8 @@ ENTRY = (f"{ORDERS_AT}/busybox", "sh", f"{ORDERS_AT}/start")
 DOOR_PORT = 7811
 _GLANCE_SECONDS, _LONGEST_LINE = 0.05, 16_000
 
-# It is process 1, so `kill -1` reaches all the others of its container. The worker decides when to stop.
+# It is process 1, so `kill -1` reaches all the others of its container. The worker decides when to stop,
+# and holds the pipe `alive` open, so that the command ends with it.
 _START = f"""
 pause() {{ {ORDERS_AT}/busybox sleep 0.1; }}
 trap 'exit 0' TERM
@@ -30,6 +31,7 @@ until [ -e {ORDERS_AT}/command ]; do pause; done
 trap : TERM
 (trap - TERM; . {ORDERS_AT}/command) </dev/null >>{REPORTS_AT}/output 2>&1 &
 child=$!
+({ORDERS_AT}/busybox cat {ORDERS_AT}/alive && kill -KILL $child) 2>/dev/null &
 while kill -0 $child 2>/dev/null; do
   [ -e {ORDERS_AT}/stop ] && [ -z "$tunery_stopped" ] && tunery_stopped=1 && kill -TERM $child
   [ -e {ORDERS_AT}/kill ] && kill -KILL $child
@@ -65,6 +67,7 @@ def prepare(folder: Path, files: Sequence[str], folders: Sequence[str]) -> None:
     for name in (f"{REPORTS}/output", f"{REPORTS}/status", *files):
         (folder / name).touch()
         (folder / name).chmod(0o666)
+    os.mkfifo(folder / ORDERS / "alive", 0o644)
     shutil.copy(busybox, folder / ORDERS / "busybox")
     (folder / ORDERS / "start").write_text(_START)
 
@@ -85,6 +88,7 @@ class _Running:
         self._exit: Exit | None = None
         # Before the command can put a link in their place.
         self._output, self._status = ((folder / REPORTS / name).open("rb") for name in ("output", "status"))
+        os.open(self._orders / "alive", os.O_RDWR)
         exports = "".join(
             f"export {name}={shlex.quote(value)}\n" for name, value in command.variables.items()
         )

@@ -1,6 +1,7 @@
 """Walks and changes folders whose contents a command has made. No link is ever followed."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -107,3 +108,12 @@ def remove_mount_points(paths: list[str]) -> None:
                     path.rmdir()
                 elif not path.stat().st_size:
                     path.unlink()
+
+
+def remove(folder: os.PathLike[str]) -> None:
+    """Also what a killed command has left unreadable, or too deep."""
+    for is_last_try in (False, True):
+        with suppress(RecursionError):
+            shutil.rmtree(folder, ignore_errors=True)
+        if not is_last_try and os.name == "posix" and os.path.lexists(folder):
+            take_back([os.fspath(folder)], None)

@@ -55,7 +55,8 @@ class Watcher:
         if total == float("inf"):
             return f"The task nested its folders too deeply. The limit is {trees.MOST_LEVELS} levels."
         if total - self._given_bytes > self._limits.disk_bytes:
-            return f"The task wrote more than its limit of {_size(self._limits.disk_bytes)} of disk."
+            limit = _size(self._limits.disk_bytes)
+            return f"The task wrote more than its limit of {limit} of disk. Raise `storage` in its resources."
         return None
 
     def _totals(self) -> Iterator[float]:
@@ -88,7 +89,8 @@ class Watcher:
         if open_files > _MOST_OPEN_FILES:  # Looking at each would keep the watcher from its other work.
             return f"The task had more than its limit of {_MOST_OPEN_FILES:,} open files."
         if self._memory_bytes(members, launch.shared_memory) > limits.memory_bytes:
-            return f"The task used more than its limit of {_size(limits.memory_bytes)} of memory."
+            limit = _size(limits.memory_bytes)
+            return f"The task used more than its limit of {limit} of memory. Raise `memory` in its resources."
         return None
 
     def _memory_bytes(self, members: list[psutil.Process], shared_memory: int | None) -> int:
