@@ -14,7 +14,7 @@ from tests.workflows.places import shell
 
 def objects_in(store):
     names = [one["path"] for batch in obstore.list(store) for one in batch]
-    return {name: bytes(obstore.get(store, name).bytes()).decode() for name in names}
+    return {name: bytes(obstore.get(store, name).bytes()).decode(errors="replace") for name in names}
 
 
 def test_outputs_flow_down_and_a_failure_skips_only_what_needs_it(place):

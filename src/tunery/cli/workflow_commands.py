@@ -76,7 +76,7 @@ def run(
         int | None, typer.Option(min=1, help="Tasks or groups at once. Unset: one a core, and at least 4.")
     ] = None,
     sandbox: Annotated[
-        str | None, typer.Option(help="docker, podman, bubblewrap or none. Unset: the first that works.")
+        str | None, typer.Option(help="container, bubblewrap or none. Unset: the first that works.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run every task anew.")] = False,
     dry_run: DryRun = False,

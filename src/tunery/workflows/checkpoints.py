@@ -41,12 +41,12 @@ class CheckpointUploader:
         for thread in self._threads:
             thread.start()
 
-    def finish(self, *, was_killed: bool) -> None:
-        """One last time. A kill has closed the files that were being written too, so those stay behind."""
+    def finish(self, *, was_cut_short: bool) -> None:
+        """One last time. A crash has closed the files that were being written too, so those stay behind."""
         self._is_over.set()
         for thread in self._threads:
             thread.join()
-        self._send(self._closed if was_killed else self._stamps())
+        self._send(self._closed if was_cut_short else self._stamps())
 
     def _look_on(self) -> None:
         rest = 0.0

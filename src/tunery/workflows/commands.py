@@ -19,7 +19,7 @@ from tunery.specs.errors import Interrupted, Rescheduled, TuneryError, some
 from tunery.specs.events import Event
 from tunery.specs.service.base import is_plain_path
 from tunery.specs.workflows import layout
-from tunery.specs.workflows.format import INPUT_FOLDER, OUTPUT_FOLDER, TOKEN, Checkpoint
+from tunery.specs.workflows.format import INPUT_FOLDER, OUTPUT_FOLDER, TOKEN, Checkpoint, Task
 from tunery.specs.workflows.steps import Step, require_credential
 from tunery.storage import remote
 from tunery.storage.addresses import without_secrets
@@ -62,7 +62,7 @@ class CommandRun:
             uploaders = [self._uploader(one) for one in task.checkpoint]
             ended, was_ended_by_the_lead = self._follow(sandbox.start(command), interrupted)
             for uploader in uploaders:
-                uploader.finish(was_killed=ended.status > 128)
+                uploader.finish(was_cut_short=not _was_meant(task, ended.status))
             if interrupted.is_set():
                 raise Interrupted("It was told to stop.")
         self._take_output(out)
@@ -180,3 +180,7 @@ class CommandRun:
                 numbers = [pair for pair in found if type(pair[1]) in (int, float) and math.isfinite(pair[1])]
                 return {name[:100]: float(value) for name, value in numbers[:_MOST_METRICS]}
         return {}
+
+
+def _was_meant(task: Task, status: int) -> bool:
+    return status == 0 or (status <= 128 and task.after_exit(status) != "FAIL")

@@ -45,7 +45,8 @@ def door_of(state: State, org_id: str, job_id: str, pool: str) -> tuple[Door, st
     if job.action != COMMAND:
         raise Conflict(f"{job.name or job.id} runs {job.action}. Only a workflow's command has ports.")
     if attempt is None or attempt.door is None:
-        raise Conflict(f"The command of {job.name} is not running. Its job is {job.status}.")
+        now = "has ended" if job.status in ENDED else "has not started yet"
+        raise Conflict(f"The command of {job.name} {now}.")
     if (door := Door(**attempt.door)).host.is_loopback and attempt.pool != pool:
         raise Conflict(
             f"{job.name} runs on another of the servers, whose operator has set no --replica-host."

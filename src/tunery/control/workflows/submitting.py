@@ -12,7 +12,7 @@ from tunery.backends.sandboxes.choosing import why_no_enclosure
 from tunery.control import ids, node_pools
 from tunery.control.accounts import credentials, organisations
 from tunery.control.accounts.callers import Caller
-from tunery.control.errors import Forbidden
+from tunery.control.errors import Forbidden, NotFound
 from tunery.control.files import assets, intake
 from tunery.control.jobs import sizing
 from tunery.control.jobs import submitting as job_submitting
@@ -100,8 +100,8 @@ def _require_commands(state: State, capacity: Capacity) -> None:
         raise Forbidden("This server runs no commands. Its operator can turn them on.")
     if state.settings.commands == "isolated" and not capacity.cluster and (reason := _why_not_isolated()):
         raise Forbidden(
-            f"This server cannot isolate a command, so it runs none. {reason} Its operator can install "
-            "bubblewrap; or, if every member is trusted with the machine, set --commands unisolated."
+            f"This server cannot isolate a command, so it runs none. For its operator: {reason} "
+            "Or, if every member is trusted with the machine, set --commands unisolated."
         )
 
 
@@ -218,7 +218,13 @@ class _Queue:
             return str(self._jobs[source.task].id)
         if source.dataset:
             version = f":{source.dataset.version}" if source.dataset.version else ""
-            return str(assets.find(self._tx, self._org.id, "dataset", source.dataset.short_name + version).id)
+            name = source.dataset.short_name
+            try:
+                return str(assets.find(self._tx, self._org.id, "dataset", name + version).id)
+            except NotFound:
+                raise NotFound(
+                    "dataset", name + version, f"Give its files with: --dataset {name}=PATH"
+                ) from None
         assert source.url
         if source.url not in self._imports:  # An action's data is checked before it takes a device.
             store = assigning.store_for(self._state, self._tx, self._org.id, source)
