@@ -263,7 +263,7 @@ def test_the_server_has_just_the_rights_that_it_needs_and_workloads_have_none(re
         ("", "pods", None): "list watch",
         ("", "events", None): "list watch",
         ("", "secrets", None): "create",
-        ("", "services", None): "create",
+        ("", "services", None): "create get",
         ("", "configmaps", "tunery"): "get",
     }
     [pod], anybodys = release.pods(), rights("default")
