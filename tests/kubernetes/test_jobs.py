@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from lightkube.utils.quantity import parse_quantity
 
-from tests.kubernetes.kubelet import now
+from tests.kubernetes.container import now
 from tests.service.bench import GB, Tenant
 from tests.services import eventually
 from tunery.backends.kubernetes import api
