@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from types import SimpleNamespace
 
 from tests.kubernetes.container import now
@@ -11,6 +12,10 @@ from tunery.backends.kubernetes.config import ClusterConfig
 from tunery.control import sites
 
 _MERGE = {"Content-Type": "application/strategic-merge-patch+json"}
+
+
+def ago(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
 
 
 class ClusterBench(Bench):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from lightkube.utils.quantity import parse_quantity
 
+from tests.kubernetes.bench import ago
 from tests.kubernetes.container import now
 from tests.service.bench import GB, Tenant
 from tests.services import eventually
@@ -295,6 +296,40 @@ def test_a_team_that_has_only_some_of_its_nodes_gives_them_back(acme, bench):
     bench.start(placed[1], since="2020-01-01T00:00:00Z")
     bench.until(lambda: acme.job(job)["attempts"] == 2)
     assert "Only some of its pods have started" in log_of(acme, job)
+
+
+@pytest.mark.parametrize("lacks", ["nodes", "quota"])
+def test_a_part_of_a_team_is_charged_and_waits_no_longer_than_the_operator_allows(
+    acme, bench, installation, lacks
+):
+    team = {"parallel.nodes": 3} | (ON_CPU | {"hardware.cores": 20} if lacks == "nodes" else {})
+    if lacks == "quota":
+        installation.create("resourcequotas", "few", spec={"hard": {"requests.nvidia.com/gpu": "2"}})
+        eventually(lambda: installation.get("resourcequotas", "few")["status"])
+    job = acme.submit(spec=team | {"parallel.timeout": 86_400})
+    first, second = bench.pods(2, job=job)
+    waits(acme, job, "No node has room" if lacks == "nodes" else "does not admit")
+    bench.start(first)
+    bench.start(second, since=ago(500))
+    bench.until(lambda: "Only some of its pods have started" in log_of(acme, job), 10)
+
+    bench.until(lambda: acme.job(job)["attempts"] == 2)
+    acme.post(f"/jobs/{job}/cancel")
+    bench.pods(0, placed=False)
+    job = acme.submit(spec=team, timeout_seconds=0.5)
+    bench.start(bench.pods(2, job=job)[0])
+    assert "longer than its limit" in bench.until(lambda: acme.job(job)["error"], 10)
+    assert bench.sql("SELECT usage FROM orgs")[0][0] > 3 * 0.5
+
+
+def test_pulling_an_image_is_outside_the_timeout_but_has_an_end(acme, bench):
+    (pod,) = bench.pods(job=(job := acme.submit(timeout_seconds=0.001)))
+    waits(acme, job, "Its pod is starting.")
+    time.sleep(0.01)
+    bench.scheduler.run_once()
+    assert acme.status(job) == "starting"
+    bench.report(pod, "Pending", conditions=[{"type": "PodScheduled", "lastTransitionTime": ago(4000)}])
+    bench.until(lambda: "has had a node for an hour" in log_of(acme, job), 10)
 
 
 def test_one_organisation_cannot_fill_the_clusters_queue_or_exceed_its_quota(

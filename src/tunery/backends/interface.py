@@ -60,6 +60,8 @@ class Report:
     """Why its workers have not all started."""
     is_placed: bool = True
     """It has its nodes."""
+    has_begun: bool = True
+    """One of its workers runs, though others may still wait."""
     is_held_up: bool = False
     """The wait is none of those that every attempt has."""
     is_incomplete: bool = False

@@ -12,9 +12,12 @@ from tunery.backends.kubernetes.informer import Group
 from tunery.backends.kubernetes.namespace import Namespace
 
 _STARTING = "Its pod is starting."
+_UNPLACED = Report(waiting_for=NOT_PLACED, is_placed=False, has_begun=False)
 _SECONDS_TO_SHOW = 30
 """For the watch to tell of a call of ours."""
 _SECONDS_BETWEEN_TRIES, _SECONDS_STUCK_ON_A_NODE = 5, 600
+_SECONDS_TO_PULL = 3600
+"""No timeout runs yet, and a tenant's own registry could hold a node for ever."""
 _SHARE_OF_THE_RENDEZVOUS = 0.8
 
 
@@ -52,7 +55,7 @@ class KubernetesJobs:
         has_begun = any(pods.phase(pod) != "Pending" for pod in (*own_pods.present, *own_pods.gone))
         if (refusal := self._refusals.get(attempt_id)) and not (attempt_id in self._launched or has_begun):
             is_due = _age(self._tried, attempt_id) > _SECONDS_BETWEEN_TRIES and not self._namespace.trouble
-            return Report(waiting_for=refusal, is_placed=False, is_held_up=True, is_incomplete=is_due)
+            return replace(_UNPLACED, waiting_for=refusal, is_held_up=True, is_incomplete=is_due)
         if not jobs.present:
             return self._of_an_absent_job(attempt_id, has_been_seen=bool(jobs.gone))
         report = self._of_a_job(jobs.present[0], own_pods)
@@ -79,7 +82,7 @@ class KubernetesJobs:
     def _of_an_absent_job(self, attempt_id: str, has_been_seen: bool) -> Report | None:
         if not has_been_seen:
             if _age(self._launched, attempt_id) < _SECONDS_TO_SHOW:
-                return Report(waiting_for=NOT_PLACED, is_placed=False)
+                return _UNPLACED
             if self._may_exist(attempt_id):
                 return None
         is_unmade = not has_been_seen and attempt_id not in self._launched
@@ -106,8 +109,19 @@ class KubernetesJobs:
             return Report(fault)
         waiting = [pod for pod in working if pods.phase(pod) == "Pending"]
         if len(own.present) < job["spec"]["parallelism"] and not ended:
-            return self._without_pods(job)
-        return self._of_waiting_pods(job, working, waiting) if waiting else Report()
+            report = self._without_pods(job)
+        elif waiting:
+            report = self._of_waiting_pods(waiting)
+        else:
+            return Report()
+        running = [pod for pod in working if pods.phase(pod) == "Running"]
+        meeting = int(job["metadata"]["annotations"][job_manifests.MEETING_SECONDS])
+        is_overdue = any(pods.seconds_running(pod) > _SHARE_OF_THE_RENDEZVOUS * meeting for pod in running)
+        if is_overdue and not report.fault:
+            words = "Only some of its pods have started, so it gives their nodes back, and waits again."
+            reason = report.waiting_for if report.is_held_up else ""
+            return Report(Fault(f"{words} {reason}".strip(), is_to_blame=False))
+        return replace(report, has_begun=bool(running))
 
     def _fault_of(self, job: Manifest, ended: Sequence[Manifest]) -> Fault | None:
         faults = [fault for pod in ended if (fault := pods.fault_of(pod))]
@@ -129,23 +143,17 @@ class KubernetesJobs:
         elif refusal := self._namespace.warning_about(job, "FailedCreate"):
             reason = f"The cluster does not admit its pod.{pods.quoted(refusal)}"
         else:
-            return Report(waiting_for=NOT_PLACED, is_placed=False)
-        return Report(waiting_for=reason, is_placed=False, is_held_up=True)
+            return _UNPLACED
+        return replace(_UNPLACED, waiting_for=reason, is_held_up=True)
 
-    def _of_waiting_pods(
-        self, job: Manifest, working: Sequence[Manifest], waiting: Sequence[Manifest]
-    ) -> Report:
+    def _of_waiting_pods(self, waiting: Sequence[Manifest]) -> Report:
         is_placed = all(map(pods.is_placed, waiting))
         held_up = ((pod, pods.hold_up(pod, self._namespace.warning_about)) for pod in waiting)
         pod, reason = next((pair for pair in held_up if pair[1]), (waiting[0], None))
         if reason and pods.is_placed(pod) and pods.seconds_placed(pod) > _SECONDS_STUCK_ON_A_NODE:
             return Report(Fault(reason))
-        patience = _SHARE_OF_THE_RENDEZVOUS * int(
-            job["metadata"]["annotations"][job_manifests.MEETING_SECONDS]
-        )
-        if any(pods.seconds_running(one) > patience for one in working):
-            words = "Only some of its pods have started, so it gives their nodes back, and waits again."
-            return Report(Fault(f"{words} {reason or ''}".strip(), is_to_blame=False))
+        if any(pods.is_placed(one) and pods.seconds_placed(one) > _SECONDS_TO_PULL for one in waiting):
+            return Report(Fault("Its pod has had a node for an hour, and has not started."))
         usual = _STARTING if is_placed else NOT_PLACED
         return Report(waiting_for=reason or usual, is_placed=is_placed, is_held_up=reason is not None)
 

@@ -80,6 +80,8 @@ def _begin(state: State, tx: Connection, start: Start, pool: str) -> Launch:
             needs=needs and needs.model_dump(exclude_defaults=True),
             node_pool=needs and needs.node_pool,
             is_placed=needs is None,
+            has_begun=needs is None,
+            nodes=needs.nodes if needs else 1,
             waiting_for=needs and NOT_PLACED,
         )
     )

@@ -94,10 +94,9 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
         sequence = max(attempt.sequence, beat.first_sequence + len(beat.events) - 1)
         lease_until = time.time() + state.settings.lease_seconds
         changes = {"sequence": sequence, "lease_until": lease_until}
-        if (
-            not attempt.is_placed and Needs(**attempt.needs).nodes == 1
-        ):  # It can end before the scheduler looks.
-            changes |= {"is_placed": True, "started_at": time.time()}
+        if not attempt.has_begun:  # It can end before the scheduler looks.
+            changes |= lifecycle.beginning(time.time())
+            changes |= {"is_placed": attempt.is_placed or attempt.nodes == 1}
         tx.execute(update(attempts).where(attempts.c.id == attempt.id).values(changes))
         job = lifecycle.get(tx, attempt.job_id)
         if job.status == "starting":

@@ -24,7 +24,8 @@ _LEADERS = [name for name, facts in ACTIONS.items() if facts.leads]
 _MOST_LEADERS_OF_AN_ORG, _MOST_LEADERS_ON_A_MACHINE = 4, 16
 _LIVE = (
     select(
-        *attempts.c["job_id", "org_id", "pool", "gpus", "leads", "node_pool", "is_placed"], jobs.c.group_id
+        *attempts.c["job_id", "org_id", "pool", "gpus", "nodes", "leads", "node_pool", "is_placed"],
+        jobs.c.group_id,
     )
     .join(jobs)
     .where(attempts.c.ended_at.is_(None))

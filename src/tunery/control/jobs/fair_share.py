@@ -31,7 +31,7 @@ def charge(tx: Connection, attempt: Row, seconds: float, now: float) -> None:
 
 
 def _weight(attempt: Row) -> int:
-    return 0 if attempt.leads else max(len(attempt.gpus), 1)
+    return 0 if attempt.leads else max(len(attempt.gpus), int(attempt.nodes))
 
 
 def _usage(org: Row, now: float) -> float:

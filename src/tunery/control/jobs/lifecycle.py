@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, case, select, update
 
 from tunery.backends.interface import Fault
 from tunery.control import metrics
@@ -122,13 +122,18 @@ def go_on_reviewing(state: State, chore: Row) -> None:
         review_users(tx, chore.org_id, *chore.payload["targets"])
 
 
+def beginning(now: float) -> dict[str, Any]:
+    """The changes that start an attempt's clock, unless it runs already."""
+    return {"has_begun": True, "started_at": case((attempts.c.has_begun, attempts.c.started_at), else_=now)}
+
+
 def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":
     """Fences the attempt and frees what it held. Gives its job, unless it had ended already."""
     now = time.time()
     live = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
     if (ended := tx.execute(live.values(ended_at=now, outcome=outcome).returning(attempts)).first()) is None:
         return None
-    seconds = now - ended.started_at if ended.is_placed else 0
+    seconds = now - ended.started_at if ended.has_begun else 0
     metrics.attempts_ended.labels(outcome).inc()
     sets.release(tx, attempt.id)
     fair_share.charge(tx, attempt, seconds, now)

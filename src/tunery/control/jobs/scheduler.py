@@ -58,24 +58,23 @@ class Scheduler:
             self._end(attempt, "cancelled", None)
         elif report and report.waiting_for and attempt.status == "pausing":
             self._end(attempt, "stopped", None)
-        elif is_own and attempt.is_placed and now - attempt.started_at > attempt.seconds_allowed:
+        elif is_own and attempt.has_begun and now - attempt.started_at > attempt.seconds_allowed:
             self._end(attempt, "timeout", None)
         elif report and report.is_incomplete and not attempt.is_placed and not attempt.sequence:
             self._backend.launch(admission.launch_again(self._state, attempt))
         elif report and report.fault:
             self._end(attempt, "vanished" if report.fault.is_to_blame else "preempted", report.fault)
-        elif report and report.waiting_for != attempt.waiting_for:
+        elif report and _has_moved_on(attempt, report):
             self._note_wait(attempt, report)
         elif has_had_grace and attempt.lease_until < now and not (is_own and attempt.waiting_for):
             self._expire(attempt)
 
     def _note_wait(self, attempt: Row, report: Report) -> None:
-        """Its time counts from when it has its nodes, and its lease from when its workers have started."""
+        """Its time counts from when its first worker has started, and its lease from when all have."""
         now, reason = time.time(), report.waiting_for
         changes = {"waiting_for": reason, "lease_until": now + self._state.settings.lease_seconds}
-        changes |= (
-            {"is_placed": True, "started_at": now} if report.is_placed and not attempt.is_placed else {}
-        )
+        changes |= {"is_placed": True} if report.is_placed else {}
+        changes |= lifecycle.beginning(now) if report.has_begun else {}
         this = update(attempts).where(attempts.c.id == attempt.id, attempts.c.ended_at.is_(None))
         with self._state.database.writing(attempt.org_id) as tx:
             is_news = report.is_held_up and _gist(reason) != _gist(attempt.waiting_for)
@@ -125,6 +124,10 @@ class Scheduler:
             self._backend.launch(launch)
             log.info("attempt launched", extra={"attempt": launch.attempt_id})
         return bool(launches)
+
+
+def _has_moved_on(attempt: Row, report: Report) -> bool:
+    return report.waiting_for != attempt.waiting_for or (report.has_begun and not attempt.has_begun)
 
 
 def _gist(reason: str | None) -> str:

@@ -86,7 +86,9 @@ def needs_of(tx: Connection, job: Row, shape: Shape) -> Needs:
         cores = hardware.get("cores") or shape.pool.cores * shape.processes
     disk = _LEAST_DISK + _COPIES_OF_INPUTS * sum(sizes.values()) + _DISK_MARGIN * _first_disk(job, preset)
     program = node_pools.program_of(preset)
-    program.rendezvous_seconds = job.spec.get("parallel", {}).get("timeout", program.rendezvous_seconds)
+    # A part of a team holds its nodes for so long, so a tenant may only shorten it.
+    patience = job.spec.get("parallel", {}).get("timeout", program.rendezvous_seconds)
+    program.rendezvous_seconds = min(patience, program.rendezvous_seconds)
     return Needs(
         node_pool=shape.pool.name,
         nodes=shape.nodes,

@@ -191,7 +191,9 @@ attempts = Table(
     Column("leads", Boolean, nullable=False, server_default=false()),  # and so holds nothing
     Column("needs", JSON),  # of a cluster
     Column("node_pool", Text),
-    Column("is_placed", Boolean, nullable=False, server_default=true()),  # until then, no time counts
+    Column("is_placed", Boolean, nullable=False, server_default=true()),  # on all its nodes
+    Column("has_begun", Boolean, nullable=False, server_default=true()),  # until then, no time counts
+    Column("nodes", Integer, nullable=False, server_default="1"),
     Column("waiting_for", Text),
     Column("has_arrived", Boolean, nullable=False, server_default=false()),  # at its group's barrier
     Column("door", JSON),  # where the server can reach its command's ports

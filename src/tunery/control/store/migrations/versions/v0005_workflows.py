@@ -17,6 +17,9 @@ def upgrade() -> None:
         "attempts", sa.Column("has_arrived", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     op.add_column("attempts", sa.Column("door", sa.JSON(), nullable=True))
+    op.add_column("attempts", sa.Column("has_begun", sa.Boolean(), nullable=False, server_default=sa.true()))
+    op.execute("UPDATE attempts SET has_begun = is_placed")
+    op.add_column("attempts", sa.Column("nodes", sa.Integer(), nullable=False, server_default="1"))
     op.create_table(
         "workflows",
         sa.Column("id", sa.Text(), nullable=False),
