@@ -10,6 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from tests.service.bench import GB
 from tests.services import eventually
+from tunery.backends.interface import Fault, Report
 from tunery.control import holdings
 from tunery.control.jobs.scheduler import Scheduler
 
@@ -294,3 +295,19 @@ def test_many_waiting_jobs_are_reviewed_a_few_at_a_time(bench, acme, outcome):
     assert len(bench.sql(waiting)) == 26
     eventually(lambda: bench.do_chores() or not bench.sql("SELECT id FROM outbox"))
     assert bench.sql(waiting) == ([(grandchild,)] if outcome == "succeeded" else [])
+
+
+def test_a_job_that_is_taken_away_again_and_again_rests_longer_until_it_gets_on(bench, acme):
+    job, rests = acme.submit(), []
+    for gets_on in [False] * 11 + [True]:
+        bench.sql("UPDATE jobs SET not_before = 0")
+        (worker,) = bench.schedule()
+        if gets_on:
+            worker.checkpoint(1, {"weights": b"1"})
+        bench.backend.resize(jobs=0)
+        bench.backend.poll = lambda _: Report(Fault("It was preempted.", is_to_blame=False))
+        bench.schedule()
+        bench.backend.resize(jobs=1)
+        rests.append(bench.sql("SELECT not_before FROM jobs")[0][0] - time.time())
+    assert rests == pytest.approx([0, 1, 3, 7, 15, 31, 63, 127, 255, 300, 300, 0], abs=0.9)
+    assert acme.status(job) == "queued"

@@ -20,6 +20,7 @@ from tunery.control.store.schema import metadata
 LATER_COLUMNS = [
     *(("jobs", name, "TEXT") for name in ("part_of", "part_key", "node_pool", "workflow_id", "group_id")),
     *(("jobs", name, "FLOAT") for name in ("queue_seconds", "queue_deadline")),
+    ("jobs", "setbacks", "INTEGER DEFAULT 0"),
     ("jobs", "disk_bytes", "BIGINT"),
     *(("attempts", name, "BOOLEAN") for name in ("leads", "is_placed", "has_begun", "has_arrived")),
     *(("attempts", name, "TEXT") for name in ("node_pool", "waiting_for")),

@@ -164,7 +164,9 @@ def register_checkpoint(state: State, attempt: Row, checkpoint: Checkpoint) -> N
         sets.replace(tx, job.org_id, sets.checkpoint_of(job.id), checkpoint.files)
         is_progress = checkpoint.step != job.progress.get("checkpoint_step")
         progress = job.progress | {"checkpoint_step": checkpoint.step}
-        lifecycle.change(tx, job.id, progress=progress, faults=0 if is_progress else job.faults)
+        lifecycle.change(
+            tx, job.id, progress=progress, **({"faults": 0, "setbacks": 0} if is_progress else {})
+        )
 
 
 def end(state: State, attempt: Row, ending: Ending) -> None:

@@ -19,9 +19,9 @@ from tunery.specs.registry import facts_of
 from tunery.specs.service.jobs import ENDED, UNFINISHED, Status
 from tunery.specs.service.workflows import WITH_ITS_GROUP
 
-_LONGEST_BACKOFF_SECONDS, _JOBS_AT_ONCE = 60, 20
+_LONGEST_BACKOFF_SECONDS, _LONGEST_REST_SECONDS, _JOBS_AT_ONCE = 60, 300, 20
 AFRESH: dict[str, Any] = dict.fromkeys(("error", "error_kind", "queue_deadline"))
-AFRESH |= dict.fromkeys(("faults", "run_seconds", "not_before"), 0)
+AFRESH |= dict.fromkeys(("faults", "setbacks", "run_seconds", "not_before"), 0)
 # For each command, the status that each status goes to.
 MOVES: dict[str, dict[Status, Status]] = {
     "cancel": {
@@ -145,8 +145,11 @@ def after_interruption(tx: Connection, job: Row, fault: Fault | None, max_retrie
     """The attempt ended with no result: because it was asked to, or by a fault."""
     if job.status in ("cancelling", "pausing"):
         move(tx, job, "cancelled" if job.status == "cancelling" else "paused")
-    elif fault is None or not fault.is_to_blame:
-        move(tx, job, "queued", fault.words if fault else None)
+    elif fault is None:
+        move(tx, job, "queued")
+    elif not fault.is_to_blame:  # It is never given up, so it must not spin.
+        delay = min(2**job.setbacks - 1, _LONGEST_REST_SECONDS)
+        move(tx, job, "queued", fault.words, setbacks=job.setbacks + 1, not_before=time.time() + delay)
     elif job.faults >= max_retries:
         tries = count(job.faults + 1, "attempt")
         advice = "A retry goes on from the last checkpoint."

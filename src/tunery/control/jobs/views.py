@@ -75,5 +75,6 @@ def _why_it_waits(job: Row, hold_up: str | None) -> str:
     if job.waits_for:
         return f"{job.waits_for} has not {'finished' if job.waits_for.startswith('job') else 'been checked'}."
     if (delay := job.not_before - time.time()) > 0:
-        return f"It is tried again in {math.ceil(delay)} s, after a fault."
+        cause = "an interruption" if job.setbacks else "a fault"
+        return f"It is tried again in {math.ceil(delay)} s, after {cause}."
     return hold_up or "Its turn has not come."

@@ -136,6 +136,7 @@ jobs = _owned(
     Column("memory_bytes", BigInteger),
     _required("attempts", Integer, 0),
     _required("faults", Integer, 0),  # since the last checkpoint
+    Column("setbacks", Integer, nullable=False, server_default="0"),  # the same, of those that are no fault
     _required("run_seconds", Double, 0),
     _required("events", Integer, 0),
     _required("progress", JSON, {}),

@@ -11,6 +11,7 @@ def upgrade() -> None:
     for name in ("workflow_id", "group_id"):
         op.add_column("jobs", sa.Column(name, sa.Text(), nullable=True))
         op.create_index(f"ix_jobs_{name}", "jobs", [name])
+    op.add_column("jobs", sa.Column("setbacks", sa.Integer(), nullable=False, server_default="0"))
     for name in ("queue_seconds", "queue_deadline"):
         op.add_column("jobs", sa.Column(name, sa.Double(), nullable=True))
     op.add_column(
