@@ -354,6 +354,17 @@ def test_one_organisation_cannot_fill_the_clusters_queue_or_exceed_its_quota(
     bench.pods(job=second)
 
 
+@pytest.mark.parametrize(("server", "pool"), [({}, {"max_jobs": 2}), ({"max_jobs": 2}, {})])
+def test_jobs_that_find_no_node_take_no_slot_from_others(make_cluster_bench, server, pool):
+    bench = make_cluster_bench(server, pools=[{"name": "cpu", **pool}])
+    acme, other = bench.org("acme"), bench.org("other")
+    for _ in range(2):
+        waits(acme, acme.submit(spec={"hardware.memory": 1000}), "No node is large enough")
+    jobs = [other.submit() for _ in range(3)]
+    bench.until(lambda: [other.status(job) for job in jobs] == ["starting", "starting", "queued"], 10)
+    waits(other, jobs[2], "runs 2 jobs at a time")
+
+
 def test_a_restarted_server_adopts_finishes_its_launches_and_removes_orphans(
     make_cluster_bench, installation, monkeypatch
 ):

@@ -7,7 +7,7 @@ from itertools import islice
 
 from sqlalchemy import ColumnElement, Connection, and_, false, func, not_, select
 
-from tunery.backends.interface import Capacity, Cluster
+from tunery.backends.interface import NOT_PLACED, Capacity, Cluster
 from tunery.control import holdings
 from tunery.control.accounts import organisations
 from tunery.control.jobs import sizing
@@ -22,10 +22,13 @@ from tunery.specs.workflows.steps import unmet_requirement
 _PLANNING_BYTES = 700_000_000
 _LEADERS = [name for name, facts in ACTIONS.items() if facts.leads]
 _MOST_LEADERS_OF_AN_ORG, _MOST_LEADERS_ON_A_MACHINE = 4, 16
+_IS_PASSED_OVER = and_(~attempts.c.is_placed, ~attempts.c.has_begun, attempts.c.waiting_for != NOT_PLACED)
+"""The cluster has found no place for it, and perhaps never will."""
 _LIVE = (
     select(
         *attempts.c["job_id", "org_id", "pool", "gpus", "nodes", "leads", "node_pool", "is_placed"],
         jobs.c.group_id,
+        _IS_PASSED_OVER.label("is_passed_over"),
     )
     .join(jobs)
     .where(attempts.c.ended_at.is_(None))
@@ -112,7 +115,8 @@ def _no_slot(org: Row, together: int, live: Sequence[Row], pool: str, capacity: 
         return Wait(f"The organisation's quota is {count(most, 'running job')}.")
     if capacity.trouble:
         return Wait(capacity.trouble, keeps_the_machine=True)
-    if len({one.group_id or one.job_id for one in working if one.pool == pool}) >= capacity.jobs:
+    here = [one for one in working if one.pool == pool and not one.is_passed_over]
+    if len({one.group_id or one.job_id for one in here}) >= capacity.jobs:
         return Wait(f"The server runs {count(capacity.jobs, 'job')} at a time.", keeps_the_machine=True)
     return None
 
@@ -191,7 +195,8 @@ def _no_room_in_pool(
         return wait
     if start.job.group_id and any(one.group_id == start.job.group_id for one in working):
         return None
-    if pool.max_jobs is not None and len(there) >= pool.max_jobs:
+    taken = sum(one.org_id == org.id or not one.is_passed_over for one in there)
+    if pool.max_jobs is not None and taken >= pool.max_jobs:
         return Wait(f"The pool {pool.name} runs {count(pool.max_jobs, 'job')} at a time.")
     # The cluster's own queue knows no tenants, so none may fill it.
     if (waiting := sum(one.org_id == org.id and not one.is_placed for one in there)) >= cluster.waiting_jobs:
