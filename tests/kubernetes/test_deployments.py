@@ -244,3 +244,38 @@ def test_replicas_outlive_their_server_and_follow_an_upgrade(make_cluster_bench,
         return [one["metadata"]["ownerReferences"][0]["uid"] for one in installation.made("secrets")]
 
     bench.until(lambda: owners() not in ([], [deleted["metadata"]["uid"]]) and sizes(acme) == {1: 1})
+
+
+def upgraded_on_a_full_pool(make_cluster_bench, replicas):
+    pools = [{"name": "one", "cores": 24 // replicas, "node_selector": {"kubernetes.io/hostname": "node-1"}}]
+    deploy(acme := make_cluster_bench(pools=pools).org("acme"), model="smollm2-135m", replicas=replicas)
+    make_ready(acme, replicas)
+    become(acme, status="ready")
+    acme.bench.site.close()
+    return Tenant(make_cluster_bench(pools=pools, image="tunery:next"), acme.key)
+
+
+def test_an_upgrade_on_a_full_pool_does_with_one_replica_fewer(make_cluster_bench, installation):
+    acme, answering = upgraded_on_a_full_pool(make_cluster_bench, 2), set()
+
+    def is_upgraded():
+        make_all_ready(acme)
+        answering.add(state_of(acme)["ready_replicas"])
+        return [pod["spec"]["containers"][0]["image"] for pod in installation.made("pods")] == [
+            "tunery:next"
+        ] * 2
+
+    acme.bench.until(is_upgraded)
+    acme.bench.until(lambda: is_upgraded() and state_of(acme)["status"] == "ready")
+    acme.bench.until(
+        lambda: installation.made("deployments")[0]["spec"]["strategy"]["rollingUpdate"]["maxSurge"]
+    )
+    assert 0 not in answering
+
+
+def test_an_only_replica_stays_and_says_that_its_upgrade_waits(make_cluster_bench):
+    acme = upgraded_on_a_full_pool(make_cluster_bench, 1)
+    words = "An upgrade or a further replica waits. No node has room"
+    acme.bench.until(lambda: words in (state_of(acme)["waiting_for"] or ""), 10)
+    assert state_of(acme)["status"] == "ready"
+    assert json.dumps(acme.get("/deployments/router/logs")).count("An upgrade or") == 1

@@ -169,6 +169,8 @@ class FleetReport:
     hold_up: str | None = None
     faults: Mapping[str, Fault] = field(default_factory=dict)
     """Of members that are leaving or have ended."""
+    trouble: str | None = None
+    """Why nothing can start now, of any fleet."""
 
 
 class FleetBackend(Protocol):

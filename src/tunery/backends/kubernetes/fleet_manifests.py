@@ -14,6 +14,7 @@ from tunery.storage.confinement import CONFINED_VARIABLE
 
 PORT, _TRITON_METRICS_PORT = 8000, 8002
 INDEX, TEAM, DIGEST = "apps.kubernetes.io/pod-index", "tunery.dev/replica", "tunery.dev/template"
+ONE_MORE, ONE_FEWER = {"maxSurge": 1, "maxUnavailable": 0}, {"maxSurge": 0, "maxUnavailable": 1}
 _PROBE_SECONDS, _SECONDS_OF_SILENCE = 2, 60
 # For every server to stop sending it requests, and then for those that it has.
 _SECONDS_TO_BE_FORGOTTEN, _SECONDS_TO_DRAIN = 5, 120
@@ -42,7 +43,7 @@ class FleetManifests:
             "replicas": self._fleet.size,
             "selector": {"matchLabels": self._selector},
             "template": template,
-            "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+            "strategy": {"rollingUpdate": ONE_MORE},
             "revisionHistoryLimit": 0,
         }
         digest = hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]

@@ -8,7 +8,15 @@ from tunery.backends.interface import Fault, Fleet, FleetReport, Member
 from tunery.backends.kubernetes import pods
 from tunery.backends.kubernetes.api import owned_by
 from tunery.backends.kubernetes.config import Manifest
-from tunery.backends.kubernetes.fleet_manifests import DIGEST, INDEX, PORT, TEAM, FleetManifests
+from tunery.backends.kubernetes.fleet_manifests import (
+    DIGEST,
+    INDEX,
+    ONE_FEWER,
+    ONE_MORE,
+    PORT,
+    TEAM,
+    FleetManifests,
+)
 from tunery.backends.kubernetes.namespace import Namespace
 
 _SCALER = "HorizontalPodAutoscaler"
@@ -66,9 +74,8 @@ class KubernetesFleets:
                 elif not member.is_leaving and (runs := _runs_ended(team)):
                     fault = next(filter(None, map(pods.fault_of, team)), Fault("Its process ended."))
                     faults |= {_id_of(team, earlier): fault for earlier in range(max(runs - nodes, 0), runs)}
-        return FleetReport(
-            members, self._hold_up(fleet_id, [pod for team in teams.values() for pod in team]), faults
-        )
+        hold_up = self._hold_up(fleet_id, [pod for team in teams.values() for pod in team])
+        return FleetReport(members, hold_up, faults, self._namespace.trouble)
 
     def _hold_up(self, fleet_id: str, own: Sequence[Manifest]) -> str | None:
         warning_about = self._namespace.warning_about
@@ -82,7 +89,7 @@ class KubernetesFleets:
             if one.get("status", {}).get("replicas", 0) < one["spec"]["replicas"]
         ]
         reasons += [f"The cluster does not admit its pod.{pods.quoted(one)}" for one in refusals if one]
-        return next(filter(None, reasons), self._namespace.trouble)
+        return next(filter(None, reasons), None)
 
     def _keep(self, fleet: Fleet) -> None:
         namespace = self._namespace
@@ -116,7 +123,7 @@ class KubernetesFleets:
             self._api.delete(_SCALER, plans.name)
         elif fleet.most:
             self._keep_scaler(plans.autoscaler(), scaler, found)
-        changes = {}
+        changes: Manifest = {}
         if (size := found["spec"]["replicas"]) < fleet.size or (size > fleet.size and not fleet.most):
             changes["/spec/replicas"] = fleet.size
         # After an upgrade, or a change to the pool. Kubernetes replaces the pods one by one.
@@ -127,8 +134,22 @@ class KubernetesFleets:
                 "/spec/template": wanted["spec"]["template"],
                 f"/metadata/annotations/{DIGEST.replace('/', '~1')}": digest,
             }
+        pace = ONE_FEWER if self._must_make_room(fleet, found) else ONE_MORE
+        if found["spec"]["strategy"].get("rollingUpdate") != pace:
+            changes["/spec/strategy"] = {"rollingUpdate": pace}
         if changes:
             self._api.replace("Deployment", plans.name, changes)
+
+    def _must_make_room(self, fleet: Fleet, found: Manifest) -> bool:
+        """Without room for one more, a deployment of several does with one fewer until it is upgraded."""
+        status = found.get("status", {})
+        if found["spec"]["replicas"] < 2 or status.get("updatedReplicas", 0) >= status.get("replicas", 0):
+            return False
+        return (
+            found["spec"]["strategy"].get("rollingUpdate") == ONE_FEWER
+            or pods.holds(found, "ReplicaFailure")
+            or any(map(pods.is_unschedulable, self._namespace.pods.group(fleet.id).present))
+        )
 
     def _keep_scaler(self, wanted: Manifest, found: Manifest | None, deployment: Manifest) -> None:
         if found is None:

@@ -60,6 +60,10 @@ def is_placed(pod: Manifest) -> bool:
     return bool(pod["spec"].get("nodeName"))
 
 
+def is_unschedulable(pod: Manifest) -> bool:
+    return condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+
+
 def is_leaving(pod: Manifest) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 

@@ -54,7 +54,9 @@ def resize(
     limit = _most_within_quota(tx, current)
     size, most = min(wanted, limit), most and min(most, limit)
     _set(tx, current, goal=goal, size=size, most=most if most and most > size else None)
-    hold_up = reports.get(current.id, FleetReport()).hold_up
+    report = reports.get(current.id, FleetReport())
+    _note(tx, current, report.hold_up if ready >= deployment.replicas else None)
+    hold_up = report.hold_up or report.trouble
     if size < wanted:
         quota = organisations.quotas_of(organisations.get(tx, deployment.org_id)).gpus
         hold_up = f"The organisation's quota is {count(quota or 0, 'GPU')}."
@@ -114,6 +116,14 @@ def _set(tx: Connection, fleet: Row, *, size: int, most: int | None, goal: int |
     gpus = [needs.node_pool] * needs.all_gpus * (most or size)
     values = {"size": size, "most": most, "goal": goal or fleet.goal, "gpus": gpus}
     tx.execute(update(fleets).where(fleets.c.id == fleet.id).values(values))
+
+
+def _note(tx: Connection, fleet: Row, hold_up: str | None) -> None:
+    """Enough replicas answer, so this wait is no failure however long it lasts."""
+    words = hold_up and f"An upgrade or a further replica waits. {hold_up}"
+    if words and not fleet.waiting_for:
+        journal.note(tx, fleet.deployment_id, words)
+    tx.execute(update(fleets).where(fleets.c.id == fleet.id).values(waiting_for=words))
 
 
 def _wait(tx: Connection, deployment: Row, reason: str | None) -> None:

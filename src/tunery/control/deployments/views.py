@@ -1,11 +1,11 @@
 """Deployments as the API shows them."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from tunery.control.deployments import rollout
 from tunery.control.errors import NotFound
 from tunery.control.store import rows
-from tunery.control.store.schema import deployments
+from tunery.control.store.schema import deployments, fleets
 from tunery.specs.service.base import Page
 from tunery.specs.service.deployments import Deployment, Replica
 
@@ -32,7 +32,9 @@ def error_of(tx: Connection, deployment: rows.Row) -> str | None:
 def _shown(tx: Connection, picture: rollout.Picture) -> Deployment:
     deployment = picture.deployment
     revision = rollout.revision_of(tx, deployment.id, deployment.revision)
+    beyond = select(fleets.c.waiting_for).filter_by(deployment_id=deployment.id, revision=revision.number)
     derived = {
+        "waiting_for": deployment.waiting_for or tx.scalar(beyond),
         "model": revision.model,
         "task": revision.task,
         "ready_replicas": len(picture.having("ready")),

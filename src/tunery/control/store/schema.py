@@ -287,6 +287,7 @@ fleets = _owned(
     _required("size", Integer),
     Column("most", Integer),  # with which the cluster scales it
     _required("gpus", JSON),  # of all the replicas that it may have
+    Column("waiting_for", Text),  # though enough of its replicas answer
     UniqueConstraint("deployment_id", "revision"),
 )
 

@@ -21,6 +21,7 @@ def upgrade() -> None:
     op.add_column("attempts", sa.Column("has_begun", sa.Boolean(), nullable=False, server_default=sa.true()))
     op.execute("UPDATE attempts SET has_begun = is_placed")
     op.add_column("attempts", sa.Column("nodes", sa.Integer(), nullable=False, server_default="1"))
+    op.add_column("fleets", sa.Column("waiting_for", sa.Text(), nullable=True))
     op.create_table(
         "workflows",
         sa.Column("id", sa.Text(), nullable=False),
