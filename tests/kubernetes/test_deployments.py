@@ -105,6 +105,22 @@ def test_an_old_replica_leaves_only_when_a_new_one_answers_and_a_bad_revision_is
     assert become(acme, status="ready", ready_replicas=2)["restarts"] == 0
 
 
+def test_a_pod_that_its_node_turns_away_is_replaced_and_fails_no_revision(acme, bench, installation):
+    def pending():
+        found = installation.made("pods", kind="replica")
+        return [pod for pod in found if pod["status"]["phase"] == "Pending" and "nodeName" in pod["spec"]]
+
+    deploy(acme)
+    for _ in range(3):
+        (pod,) = bench.until(pending, 10)
+        bench.until(lambda pod=pod: pod["metadata"]["uid"][:8] in json.dumps(state_of(acme)["running"]), 10)
+        assert state_of(acme)["waiting_for"] is None
+        bench.report(pod, "Failed", reason="UnexpectedAdmissionError", message="No healthy devices.")
+    become(acme, waiting_for="Nodes keep turning its pods away. Kubernetes says: No healthy devices.")
+    bench.make_ready(*bench.until(pending))
+    become(acme, status="ready", error=None, restarts=0)
+
+
 def test_crashes_are_counted_and_an_eviction_is_told(acme, bench, installation):
     deploy(acme)
     (pod,) = make_ready(acme, 1)

@@ -247,6 +247,14 @@ def test_a_pod_that_keeps_failing_fails_its_job_with_its_last_words(make_cluster
         assert words in bench.until(lambda job=job: acme.job(job)["error"])
 
 
+def test_a_pod_that_its_node_turns_away_is_no_fault_of_the_jobs(make_cluster_bench):
+    acme = (bench := make_cluster_bench({"max_retries": 0})).org("acme")
+    (pod,) = bench.pods(job=(job := acme.submit()))
+    bench.report(pod, "Failed", reason="OutOfcpu", message="Pod was rejected: Node didn't have enough.")
+    bench.until(lambda: acme.job(job)["attempts"] == 2, 10)
+    assert "Its node turned its pod away." in log_of(acme, job)
+
+
 def test_preemption_lets_it_save_and_is_no_fault_of_the_jobs(make_cluster_bench, installation):
     installation.cluster.http.post(
         "/apis/scheduling.k8s.io/v1/priorityclasses", json={"metadata": {"name": "urgent"}, "value": 1000}

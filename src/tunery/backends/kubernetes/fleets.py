@@ -17,9 +17,11 @@ from tunery.backends.kubernetes.fleet_manifests import (
     TEAM,
     FleetManifests,
 )
+from tunery.backends.kubernetes.informer import Group
 from tunery.backends.kubernetes.namespace import Namespace
 
 _SCALER = "HorizontalPodAutoscaler"
+_MANY_REJECTIONS, _RECENT_SECONDS = 3, 60
 _SECONDS_BETWEEN_LOOKS = 5
 """At a fleet that has not changed. The watch then has told of our last call."""
 
@@ -89,6 +91,7 @@ class KubernetesFleets:
             if one.get("status", {}).get("replicas", 0) < one["spec"]["replicas"]
         ]
         reasons += [f"The cluster does not admit its pod.{pods.quoted(one)}" for one in refusals if one]
+        reasons.append(_rejections(self._namespace.pods.group(fleet_id)))
         return next(filter(None, reasons), None)
 
     def _keep(self, fleet: Fleet) -> None:
@@ -163,6 +166,19 @@ class KubernetesFleets:
         for kind, informer in self._made.items():
             for found in informer.group(fleet_id).present:
                 self._api.delete(kind, found["metadata"]["name"])
+
+
+def _rejections(own: Group) -> str | None:
+    """One is only replaced. If they go on, it is a wait, and so has an end."""
+    recent = [
+        pod
+        for pod in (*own.gone, *own.present)
+        if pods.was_rejected(pod)
+        and pods.seconds_since(pod["metadata"]["creationTimestamp"]) < _RECENT_SECONDS
+    ]
+    if len(recent) < _MANY_REJECTIONS:
+        return None
+    return f"Nodes keep turning its pods away.{pods.quoted(recent[-1]['status'].get('message'))}"
 
 
 def _member(team: Sequence[Manifest], nodes: int) -> Member:

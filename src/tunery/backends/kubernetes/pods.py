@@ -33,6 +33,9 @@ _DISRUPTIONS = {
     "DeletionByPodGC": "Its pod's node has gone.",
     "TerminationByKubelet": "Its pod was evicted by its node, which is shutting down or short of resources.",
 }
+_REJECTIONS = (
+    r"UnexpectedAdmissionError|OutOf.+|NodeAffinity|NodeShutdown|(TopologyAffinity|SMTAlignment)Error"
+)
 DELETED = Fault("Its pod was deleted.", is_to_blame=False)
 
 
@@ -103,12 +106,23 @@ def hold_up(pod: Manifest, warning_about: Warnings) -> str | None:
     return None
 
 
+def was_rejected(pod: Manifest) -> bool:
+    """By its kubelet, before anything of it ran."""
+    status = pod.get("status", {})
+    is_named = re.fullmatch(_REJECTIONS, status.get("reason", ""))
+    return phase(pod) == "Failed" and bool(
+        is_named or status.get("message", "").startswith("Pod was rejected")
+    )
+
+
 def taken_away(pod: Manifest) -> Fault | None:
     status = pod.get("status", {})
     if status.get("reason") == "Evicted" and re.search(
         "exceeds the (total )?limit|exceeded its local", status.get("message", "")
     ):
         return Fault("Its pod was evicted for filling its disk.", lacked="disk")
+    if was_rejected(pod):
+        return Fault(f"Its node turned its pod away.{quoted(status.get('message'))}", is_to_blame=False)
     if holds(pod, "DisruptionTarget") or status.get("reason") == "Evicted":
         reason = condition(pod, "DisruptionTarget").get("reason", "TerminationByKubelet")
         return Fault(
