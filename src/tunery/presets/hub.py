@@ -20,6 +20,7 @@ Needs = Literal["config", "tokenizer", "weights"]
 """Each includes those before it."""
 
 _TIMEOUT_SECONDS = 60
+_FOR_A_TENANT = "Try again later, choose one from `tunery models list`, or ask the server's operator for it."
 
 
 class Unavailable(InputError):
@@ -102,6 +103,10 @@ def explained(name: str) -> Iterator[None]:
         is_network = type(error).__module__.startswith("httpx") or (
             isinstance(error, OSError) and not error.errno
         )
+        if is_network and is_confined():
+            raise Unavailable(
+                f"The server cannot get all of the model '{name}' from the hub. {_FOR_A_TENANT}"
+            ) from None
         if is_network:
             raise Unavailable(
                 f"Cannot get all of the model '{name}': {reason}. Check the network and HF_TOKEN. For use "
@@ -156,6 +161,11 @@ def _unavailable(model: str, preset: Preset | None, failure: Exception) -> Unava
         )
     hint = suggest(model, [name for one in presets().values() for name in (one.name, one.repository)])
     hint = f" {hint}" if hint.startswith("Did") and not preset else ""
+    if is_confined() and isinstance(failure, ValueError):
+        return Unavailable(f"Cannot find the model '{model}'. Check it against `tunery models list`.{hint}")
+    if is_confined():
+        why = "cannot be reached from the server" if status is None else f"answers with status {status}"
+        return Unavailable(f"Cannot get the model '{model}': the hub {why}. {_FOR_A_TENANT}{hint}")
     if status is None and not isinstance(failure, ValueError):
         why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else "the hub cannot be reached"
         return Unavailable(
