@@ -81,6 +81,10 @@ class Informer:
                 else:
                     self._note(error)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            except Exception as error:  # The thread must live, or the copy would go stale unnoticed.
+                logging.getLogger("tunery").exception("watch broke", extra={"kind": self._kind})
+                self._note(ApiError(None, repr(error)))
+                version, pause = None, min(2 * pause, _LONGEST_PAUSE_SECONDS)
             self._forget_old()
             self._closed.wait(random.uniform(pause / 2, pause))
 
