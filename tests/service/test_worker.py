@@ -4,11 +4,14 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from fastapi.testclient import TestClient
 
 from tests.live_server import is_alive
 from tests.services import eventually, free_port
 from tests.toy_data import TEXT, records
-from tunery.worker import attempt, transfers
+from tunery.backends.environment import CACHE_VARIABLE
+from tunery.specs.service.attempts import RESULT_FILE, Ending
+from tunery.worker import attempt, link, transfers
 
 
 def test_a_large_checkpoint_waits_until_there_is_work_to_lose_or_the_job_stops(tmp_path, monkeypatch):
@@ -33,6 +36,33 @@ def test_a_worker_whose_server_went_before_it_had_its_job_leaves(tmp_path, monke
     with pytest.raises(SystemExit):
         child = SimpleNamespace(exit_together=sys.exit)
         attempt.Attempt(f"http://127.0.0.1:{free_port()}", "token", tmp_path, child)
+
+
+@pytest.mark.filterwarnings("ignore:You should not use the 'timeout' argument")
+@pytest.mark.parametrize(("name", "status"), [("weights", "succeeded"), ("back\\slash", "failed")])
+def test_a_worker_sends_lost_files_again_and_reports_those_that_are_refused(
+    bench, acme, tmp_path, monkeypatch, name, status
+):
+    job, (worker,) = acme.submit(), bench.schedule()
+    http = TestClient(
+        bench.app, "http://testserver/api/v1", headers={"Authorization": f"Bearer {worker.key}"}
+    )
+    monkeypatch.setattr(link.httpx, "Client", lambda **_: http)
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    running = attempt.Attempt(
+        "http://testserver", worker.key, tmp_path, SimpleNamespace(exit_together=sys.exit)
+    )
+    (out := tmp_path / attempt.OUT).mkdir()
+    (out / "weights").write_bytes(b"trained")
+    (tmp_path / RESULT_FILE).write_text("{}")
+    running._transfers.send_checkpoint(1, out)
+    worker.checkpoint(2, {"weights": b"whose answer never arrived"})
+    bench.collect()
+    (out / "weights").rename(out / name)
+    running._send_files(ending := Ending(outcome="succeeded"))
+    with pytest.raises(SystemExit):
+        running._end(ending)
+    assert acme.status(job) == status
 
 
 def test_a_spare_worker_takes_the_next_job_is_not_needed_and_ends_with_the_server(make_server):

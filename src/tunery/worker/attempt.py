@@ -18,7 +18,7 @@ from tunery.specs.workflows.format import COMMAND
 from tunery.storage.addresses import AddressGuard, host_and_port
 from tunery.storage.egress import Egress
 from tunery.worker.child import Child
-from tunery.worker.link import Link, ServerFault
+from tunery.worker.link import Conflict, Link, ServerFault
 from tunery.worker.relay import Relay
 from tunery.worker.reporter import Reporter
 from tunery.worker.running import OUT, task_folder
@@ -70,8 +70,21 @@ class Attempt:
 
     def _end(self, ending: Ending) -> NoReturn:
         self._reporter.flush()
-        self._link.call("POST", "/end", ending)
+        try:
+            self._report(ending)
+        except (Conflict, ServerFault) as fault:
+            self._report(Ending(outcome="fault", error=str(fault)))
+        except InputError as refusal:
+            self._report(Ending(outcome="failed", error=str(refusal)))
         self._child.exit_together()
+
+    def _report(self, ending: Ending) -> None:
+        try:
+            self._link.call("POST", "/end", ending)
+        except Conflict:
+            self._transfers.forget()
+            self._send_files(ending)
+            self._link.call("POST", "/end", ending)
 
     def _work(self, variables: dict[str, str]) -> Ending:
         job, child = self._job, self._child

@@ -21,6 +21,10 @@ class ServerFault(TuneryError):
     """Not an outage: the same call would fail for ever."""
 
 
+class Conflict(InputError):
+    """For a call that names files: the server no longer has them all."""
+
+
 class _TryAgain(Exception):
     pass
 
@@ -88,7 +92,7 @@ class Link:
             raise _TryAgain
         if not response.is_success:
             response.read()
-            raise InputError(response.json()["detail"])
+            raise (Conflict if response.status_code == 409 else InputError)(response.json()["detail"])
         return response
 
     def _persist(self, once: Callable[[], Outcome], patience: float = _PATIENCE_SECONDS) -> Outcome:

@@ -10,7 +10,7 @@ from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.service.attempts import Blob, Checkpoint, StoredFile
 from tunery.storage.files import sha256_of, visible_files
 from tunery.storage.remote import MOST_FILES
-from tunery.worker.link import Link
+from tunery.worker.link import Conflict, Link
 
 # Sending 100 MB takes a core about a second, so this keeps it to a twentieth of the time.
 _BYTES_WORTH_A_SECOND, _LONGEST_REST_SECONDS = 5_000_000, 60
@@ -31,8 +31,16 @@ class Transfers:
 
     def send_checkpoint(self, step: int, folder: Path) -> None:
         manifest, blobs = self._send(visible_files(folder))
-        self._link.call("PUT", "/checkpoint", Checkpoint(step=step, files=manifest))
+        try:
+            self._link.call("PUT", "/checkpoint", Checkpoint(step=step, files=manifest))
+        except Conflict:
+            self.forget()  # Or every later one would name the same lost file.
+            raise
         self._in_checkpoint = blobs
+
+    def forget(self) -> None:
+        """What the server is thought to have."""
+        self._in_inputs, self._in_checkpoint = {}, {}
 
     def send(self, folder: Path, *, with_hidden: bool = False) -> dict[str, str]:
         every = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
