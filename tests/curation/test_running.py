@@ -19,6 +19,7 @@ from tests.live_server import is_alive
 from tests.runs import write_jsonl
 from tests.services import eventually, free_port
 from tunery.actions import curate as action
+from tunery.actions.curate import settings
 from tunery.data.curation import destination, workers
 from tunery.specs.context import Context, Inputs
 from tunery.specs.curation import CurateSpec
@@ -111,6 +112,14 @@ def test_a_dead_worker_ends_the_run_with_advice(tmp_path, monkeypatch, small_chu
     monkeypatch.setattr(workers._Process, "__init__", lambda process: (start(process), process.kill())[0])
     with pytest.raises(tunery.TuneryError, match=r"died.*resume"):
         tunery.curate(corpus(), out=tmp_path / "b.jsonl", spec={"processes": 2})
+
+
+def test_a_job_starts_no_more_processes_than_it_was_given_cores(monkeypatch):
+    monkeypatch.setattr(settings, "usable_cores", lambda: 96)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    assert settings.processes(CurateSpec()) == 96
+    monkeypatch.setenv(CONFINED_VARIABLE, "1")
+    assert [settings.processes(CurateSpec(processes=asked)) for asked in (None, 2, 50)] == [4, 2, 4]
 
 
 def test_a_job_has_its_pieces_kept_and_goes_on_from_them(tmp_path, monkeypatch, small_chunks):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tunery.data.curation import languages
 from tunery.data.curation.judging import HAS_ONE_ANSWER
-from tunery.presets.machine import usable_cores
+from tunery.presets.machine import usable_cores, usable_threads
 from tunery.specs import parsing
 from tunery.specs.curation import ONLY_LOCAL_RAY, STAGES, CurateSpec, Stage
 from tunery.specs.errors import InputError
@@ -41,7 +41,10 @@ def require_possible(spec: CurateSpec, has_eval: bool) -> None:
 
 def processes(spec: CurateSpec) -> int:
     cores = usable_cores()
-    return min(spec.processes or cores, cores) if is_confined() else spec.processes or cores
+    if not is_confined():
+        return spec.processes or cores
+    # A pod has no limit of cores, so it sees all of its node's.
+    return min(spec.processes or cores, cores, usable_threads())
 
 
 def settled(spec: CurateSpec, task: str, has_eval: bool) -> CurateSpec:

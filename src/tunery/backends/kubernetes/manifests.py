@@ -87,6 +87,7 @@ def container(
         "TMPDIR": "/tmp",
         "USER": "tunery",  # Libraries ask for the user's name, and OpenShift's user ids have none.
         "OMP_NUM_THREADS": str(needs.cores),
+        "RAYON_NUM_THREADS": str(needs.cores),  # For tokenizers.
         "PYTHONUNBUFFERED": "1",
     }
     # NVIDIA's images would otherwise see every GPU of their node.
