@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 from lightkube.utils.quantity import parse_quantity
@@ -406,17 +407,30 @@ def test_a_restarted_server_adopts_finishes_its_launches_and_removes_orphans(
     assert "Its Job was deleted from the cluster." in log_of(acme, adopted)
 
 
-def test_a_job_whose_launch_cannot_be_repeated_is_still_followed_once_it_runs(make_cluster_bench):
+def test_a_job_whose_launch_cannot_be_repeated_is_still_followed_once_it_runs(
+    make_cluster_bench, monkeypatch
+):
     acme = (bench := make_cluster_bench()).org("acme")
     (pod,) = bench.pods(job=(job := acme.submit()))
     bench.site.close()
-    bench = make_cluster_bench(pools=[{"name": "renamed"}])
+    monkeypatch.setattr(api.Api, "create", Mock(side_effect=api.ApiError(403, "a policy forbids it")))
+    bench = make_cluster_bench()
     bench.sql("UPDATE attempts SET is_placed = false")
-    waits(acme := Tenant(bench, acme.key), job, "the operator has removed the pool")
+    waits(acme := Tenant(bench, acme.key), job, "a policy forbids it")
     bench.start(pod)
     bench.until(lambda: acme.job(job)["waiting_for"] is None, 10)
     bench.report(pod, "Failed", {"terminated": {"exitCode": 137, "reason": "OOMKilled"}})
     bench.until(lambda: "ran out of memory" in log_of(acme, job), 10)
+
+
+def test_a_job_that_waits_in_a_pool_that_is_removed_fares_as_a_queued_one(make_cluster_bench):
+    acme = (bench := make_cluster_bench(pools=[{"name": "old", "node_selector": {"a": "b"}}])).org("acme")
+    named, free = acme.submit(pool="old"), acme.submit()
+    bench.pods(2, placed=False)
+    bench.site.close()
+    acme = Tenant(bench := make_cluster_bench(pools=[{"name": "new"}]), acme.key)
+    assert "There is no pool old" in bench.until(lambda: acme.job(named)["error"], 10)
+    bench.pods(job=free, pool="new")
 
 
 def test_it_watches_and_makes_three_calls_for_a_job(acme, bench, monkeypatch):

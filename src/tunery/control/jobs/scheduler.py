@@ -60,6 +60,11 @@ class Scheduler:
             self._end(attempt, "stopped", None)
         elif is_own and attempt.has_begun and now - attempt.started_at > attempt.seconds_allowed:
             self._end(attempt, "timeout", None)
+        elif report and not (report.is_placed or attempt.has_begun) and self._has_lost_its_pool(attempt):
+            # In the queue it gets another, or fails if it asked for this one.
+            self._end(
+                attempt, "preempted", Fault(f"The pool {attempt.node_pool} is gone.", is_to_blame=False)
+            )
         elif report and report.is_incomplete and not attempt.is_placed and not attempt.sequence:
             self._backend.launch(admission.launch_again(self._state, attempt))
         elif report and report.fault:
@@ -68,6 +73,10 @@ class Scheduler:
             self._note_wait(attempt, report)
         elif has_had_grace and attempt.lease_until < now and not (is_own and attempt.waiting_for):
             self._expire(attempt)
+
+    def _has_lost_its_pool(self, attempt: Row) -> bool:
+        cluster = self._backend.capacity().cluster
+        return bool(cluster and all(pool.name != attempt.node_pool for pool in cluster.pools))
 
     def _note_wait(self, attempt: Row, report: Report) -> None:
         """Its time counts from when its first worker has started, and its lease from when all have."""
