@@ -164,6 +164,17 @@ def test_the_autoscaler_decides_between_the_bounds_and_an_update_keeps_its_numbe
     bench.until(lambda: sizes(acme) == {2: 1} and not installation.made("horizontalpodautoscalers"))
 
 
+def test_an_autoscaler_follows_the_operators_metrics(make_cluster_bench, installation):
+    deploy((bench := make_cluster_bench()).org("acme"), max_replicas=2)
+    bench.until(lambda: installation.made("horizontalpodautoscalers"))
+    bench.site.close()
+    target = {"type": "AverageValue", "averageValue": "5"}
+    metrics = [{"type": "Pods", "pods": {"metric": {"name": "waiting"}, "target": target}}]
+    make_cluster_bench(autoscaling_metrics=metrics).until(
+        lambda: installation.made("horizontalpodautoscalers")[0]["spec"]["metrics"] == metrics, 10
+    )
+
+
 def test_replicas_and_jobs_share_the_quota_of_gpus(bench):
     acme = bench.org("acme", gpus=2)
     deploy(acme, model="smollm2-135m", replicas=3)

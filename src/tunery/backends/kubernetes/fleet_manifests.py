@@ -46,8 +46,7 @@ class FleetManifests:
             "strategy": {"rollingUpdate": ONE_MORE},
             "revisionHistoryLimit": 0,
         }
-        digest = hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]
-        return self._object("Deployment", spec, annotations={DIGEST: digest})
+        return self._object("Deployment", spec, annotations={DIGEST: _digest_of(template)})
 
     def team(self, number: int) -> list[Manifest]:
         """The StatefulSet of one replica, and the Service by which its ranks meet."""
@@ -98,7 +97,9 @@ class FleetManifests:
             "maxReplicas": self._fleet.most,
             "metrics": self._config.autoscaling_metrics or [_BUSY_CORES],
         }
-        return self._object("HorizontalPodAutoscaler", spec)
+        return self._object(
+            "HorizontalPodAutoscaler", spec, annotations={DIGEST: _digest_of(spec["metrics"])}
+        )
 
     def _object(self, kind: str, spec: Manifest, **metadata: Any) -> Manifest:
         return {
@@ -213,3 +214,8 @@ class FleetManifests:
             "readinessProbe": probe(5, 15),
             "livenessProbe": probe(10, _SECONDS_OF_SILENCE),
         }
+
+
+def _digest_of(part: object) -> str:
+    """The API server adds defaults and rewrites amounts, so what it holds cannot be compared."""
+    return hashlib.sha256(json.dumps(part, sort_keys=True).encode()).hexdigest()[:16]

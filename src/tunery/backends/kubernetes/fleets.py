@@ -158,8 +158,13 @@ class KubernetesFleets:
         if found is None:
             wanted["metadata"]["ownerReferences"] = owned_by("Deployment", deployment)
             self._api.create(wanted)
-        elif any(found["spec"][key] != wanted["spec"][key] for key in ("minReplicas", "maxReplicas")):
-            self._api.replace(_SCALER, wanted["metadata"]["name"], {"/spec": wanted["spec"]})
+            return
+        notes = (before := found["metadata"].get("annotations", {})) | wanted["metadata"]["annotations"]
+        if notes != before or any(
+            found["spec"][key] != wanted["spec"][key] for key in ("minReplicas", "maxReplicas")
+        ):
+            changes = {"/spec": wanted["spec"], "/metadata/annotations": notes}
+            self._api.replace(_SCALER, wanted["metadata"]["name"], changes)
 
     def _remove(self, fleet_id: str) -> None:
         self._completed.discard(fleet_id)
