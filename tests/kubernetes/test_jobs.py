@@ -101,6 +101,15 @@ def test_a_pod_is_made_as_its_pool_and_its_preset_say(
     assert converting["spec"]["imagePullSecrets"] == [{"name": "usual"}]
 
 
+def test_a_credential_that_comes_while_a_job_waits_finds_a_cache_that_it_can_write(make_cluster_bench):
+    acme = (bench := make_cluster_bench(model_cache_claim="models")).org("acme")
+    (pod,) = bench.pods(job=acme.submit(), placed=False)
+    acme.post("/credentials", {"name": "hub", "kind": "huggingface", "token": "hush-hush"})
+    mounts = {one["mountPath"]: one["name"] for one in pod["spec"]["containers"][0]["volumeMounts"]}
+    assert f"/scratch/caches/{bench.worker_in(pod).assignment['cache']}" not in mounts
+    assert {"name": mounts.get("/scratch/caches"), "emptyDir": {}} in pod["spec"]["volumes"]
+
+
 def test_what_no_pool_could_run_is_refused_when_it_is_submitted(make_cluster_bench, make_bench, tmp_path):
     pools = [
         {"name": "cpu"},

@@ -108,6 +108,8 @@ def container(
         {"name": "shared-memory", "mountPath": "/dev/shm"},
     ]
     if config.model_cache_claim:
+        # The runtime would make this folder as root, and a credential that comes later needs another in it.
+        mounts.append({"name": "caches", "mountPath": CACHES})
         mounts.append({"name": "model-cache", "mountPath": f"{CACHES}/{needs.cache}", "subPath": needs.cache})
     mounts += [{"name": "token", "mountPath": SECRETS, "readOnly": True}] * own.pop("calls_the_server", False)
     return {
@@ -137,6 +139,7 @@ def pod(
         {"name": "token", "secret": token},
     ]
     if config.model_cache_claim:
+        volumes.append({"name": "caches", "emptyDir": {}})
         volumes.append(
             {"name": "model-cache", "persistentVolumeClaim": {"claimName": config.model_cache_claim}}
         )
