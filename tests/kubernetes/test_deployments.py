@@ -1,6 +1,8 @@
 """Deployments in the real control plane. The tests report what a kubelet would."""
 
 import json
+import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -225,6 +227,28 @@ def test_a_large_preset_is_spread_over_the_pools_nodes_with_a_set_for_each_repli
     assert "not scaled by load" in acme.refusal("PATCH", "/deployments/router", {"max_replicas": 3})[1]
     change(acme, replicas=1)
     bench.until(lambda: len(installation.made("statefulsets")) == len(installation.made("secrets")) == 1)
+
+
+def test_every_rank_is_as_well_as_the_first_and_one_that_never_ends_is_told(
+    make_cluster_bench, installation, tmp_path, monkeypatch
+):
+    wide = {"repository": "llama-3.1-8b", "runtime": {"world_size": 8}}
+    (file := tmp_path / "own.json").write_text(json.dumps({"presets": {"wide": wide}}))
+    monkeypatch.setenv("TUNERY_PRESETS", str(file))
+    bench = make_cluster_bench()
+    deploy(acme := bench.org("acme"), model="wide")
+    _, follower = make_ready(acme, 2)
+    become(acme, status="ready")
+    with monkeypatch.context() as probing:
+        probing.setattr("os.environ", {"NODE_RANK": "1", "MASTER_ADDR": "first"})
+        probing.setattr("urllib.request.build_opener", opener := Mock())
+        exec(follower["spec"]["containers"][0]["livenessProbe"]["exec"]["command"][-1], {})
+    opener().open.assert_called_once_with("http://first:8000/health")
+
+    installation.delete("pods", name := follower["metadata"]["name"])
+    become(acme, status="starting", waiting_for=None)
+    monkeypatch.setattr("tunery.backends.kubernetes.pods.time", Mock(time=lambda: time.time() + 200))
+    bench.until(lambda: f"{name} does not end" in (state_of(acme)["waiting_for"] or ""), 10)
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,10 @@ _BUSY_CORES = {
 }
 # All but health, which the kubelet asks for.
 _TRITON_APIS = "metadata,inference,shared-memory,model-config,model-repository,statistics,trace,logging"
-_ASK_IF_FIRST = (
-    "import os, urllib.request as web; os.environ['NODE_RANK'] == '0' and "
-    f"web.build_opener(web.ProxyHandler({{}})).open('http://' + os.environ['POD_IP'] + ':{PORT}/health')"
+_ASK_THE_FIRST = (
+    "import os, urllib.request as web; "
+    "first = os.environ['POD_IP' if os.environ['NODE_RANK'] == '0' else 'MASTER_ADDR']; "
+    f"web.build_opener(web.ProxyHandler({{}})).open('http://' + first + ':{PORT}/health')"
 )
 
 
@@ -199,8 +200,8 @@ class FleetManifests:
     def _probes(self) -> dict[str, Manifest]:
         path = "/health" if self._fleet.runtime == "vllm" else "/v2/health/ready"
         ask: Manifest = {"httpGet": {"path": path, "port": "http"}}
-        if self._fleet.needs.nodes > 1:  # Only the first rank listens, and all have the same spec.
-            ask = {"exec": {"command": ["python3", "-c", _ASK_IF_FIRST]}}
+        if self._fleet.needs.nodes > 1:  # Only the first rank listens. If it fails, all are restarted.
+            ask = {"exec": {"command": ["python3", "-c", _ASK_THE_FIRST]}}
 
         def probe(every: int, for_seconds: float) -> Manifest:
             return ask | {

@@ -91,6 +91,8 @@ class KubernetesFleets:
             if one.get("status", {}).get("replicas", 0) < one["spec"]["replicas"]
         ]
         reasons += [f"The cluster does not admit its pod.{pods.quoted(one)}" for one in refusals if one]
+        if self._made["StatefulSet"].group(fleet_id).present:  # A ReplicaSet does not wait for a pod's name.
+            reasons += map(pods.why_it_lingers, own)
         reasons.append(_rejections(self._namespace.pods.group(fleet_id)))
         return next(filter(None, reasons), None)
 

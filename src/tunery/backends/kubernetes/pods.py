@@ -106,6 +106,16 @@ def hold_up(pod: Manifest, warning_about: Warnings) -> str | None:
     return None
 
 
+def why_it_lingers(pod: Manifest) -> str | None:
+    """The timestamp is the end of its grace period."""
+    if seconds_since(pod["metadata"].get("deletionTimestamp")) < _SECONDS_TO_BE_NOTICED:
+        return None
+    return (
+        f"Its pod {pod['metadata']['name']} does not end, so it cannot be replaced. "
+        "Its node may be dead, which is for the operator to check."
+    )
+
+
 def was_rejected(pod: Manifest) -> bool:
     """By its kubelet, before anything of it ran."""
     status = pod.get("status", {})
