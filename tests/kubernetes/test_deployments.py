@@ -86,6 +86,16 @@ def test_it_is_a_deployment_and_a_service_whose_pods_fetch_only_their_model(acme
     assert replica.refusal("GET", "/replica")[0] == 401
 
 
+def test_replicas_keep_apart_even_where_their_pool_prefers_one_node(make_cluster_bench):
+    first = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["node-1"]}]}
+    liked = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": first}]}
+    bench = make_cluster_bench(pools=[{"name": "cpu", "affinity": {"nodeAffinity": liked}}])
+    deploy(bench.org("acme"), replicas=2)
+    pods = bench.pods(2, kind="replica")
+    assert {pod["spec"]["nodeName"] for pod in pods} == {"node-1", "node-2"}
+    assert pods[0]["spec"]["affinity"]["nodeAffinity"] == liked
+
+
 def test_an_old_replica_leaves_only_when_a_new_one_answers_and_a_bad_revision_is_given_up(acme, bench):
     deploy(acme, replicas=2)
     make_ready(acme, 2)

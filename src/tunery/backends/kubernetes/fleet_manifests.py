@@ -159,10 +159,19 @@ class FleetManifests:
             pool,
             needs,
             labels,
+            affinity=self._affinity(),
             initContainers=[fetching],
             containers=[serving],
             terminationGracePeriodSeconds=_SECONDS_TO_BE_FORGOTTEN + _SECONDS_TO_DRAIN,
         )
+
+    def _affinity(self) -> Manifest:
+        """The pool's own, and a wish for nodes without another replica."""
+        own, key = self._pool.affinity or {}, "preferredDuringSchedulingIgnoredDuringExecution"
+        apart = {"labelSelector": {"matchLabels": self._selector}, "topologyKey": "kubernetes.io/hostname"}
+        against = own.get("podAntiAffinity", {})
+        wishes = [*against.get(key, ()), {"weight": 100, "podAffinityTerm": apart}]
+        return own | {"podAntiAffinity": against | {key: wishes}}
 
     @property
     def _model(self) -> str:
