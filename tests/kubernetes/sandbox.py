@@ -73,4 +73,5 @@ def start(root, image, pod, container, command, variables, mounts, output):
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
+        start_new_session=True,  # A worker kills its own process group.
     )
