@@ -39,6 +39,19 @@ def test_a_repeat_runs_what_has_changed_and_what_comes_after_it(here, tmp_path):
     assert repeated() == ["reads"]
 
 
+def test_a_task_never_replaces_a_folder_of_the_users(here):
+    run = here.succeed(shell("first", "true"))
+    (run.out / "data").mkdir()
+    (mine := run.out / "data/mine").write_text("1")
+    written(run.file, shell("first", "true"), shell("data", "true"))
+    with pytest.raises(tunery.InputError, match="already has data"):
+        here.retry(run)
+    written(run.file, shell("data", "true", inputs=[{"dataset": {"name": "raw"}}]))
+    with pytest.raises(tunery.InputError, match="the output of data would replace"):
+        tunery.run_workflow(run.file, out=run.out, datasets={"raw": mine.parent}, overwrite=True)
+    assert mine.exists()
+
+
 def test_a_task_is_rescheduled_but_not_for_ever(here, monkeypatch):
     monkeypatch.setattr("tunery.workflows.local._MOST_RESCHEDULES", 1)
     run = here.run(shell("again", "echo try; exit 75", exitActions={"RESCHEDULE": 75}))

@@ -14,8 +14,9 @@ from tunery.backends.interrupts import deferred_interrupts
 from tunery.backends.local import present_gpus
 from tunery.backends.masking import Mask, hiding
 from tunery.backends.sandboxes import choosing
-from tunery.specs.errors import Interrupted, count
+from tunery.specs.errors import InputError, Interrupted, count
 from tunery.specs.events import Event
+from tunery.specs.registry import MODEL_KEYS
 from tunery.specs.service.attempts import GroupNews
 from tunery.specs.service.log_lines import log_line
 from tunery.specs.service.workflows import FINAL, WITH_ITS_GROUP, TaskStatus, WorkflowState, status_of
@@ -65,6 +66,7 @@ class LocalRun:
                     self._steps.values(), lambda one: one.group.name if one.group else one.task.name
                 )
             ]
+            record.claim(list(self._steps), self._options.overwrite)
             self._states = record.kept(self._groups)
             for state in self._states.values():
                 if state.status == "succeeded":
@@ -98,7 +100,10 @@ class LocalRun:
                     require_credential(name, use, self._payloads.get(name), " --local")
                 for source in step.inputs.values():
                     if source.dataset and not source.task:
-                        stores.dataset_at(source.dataset)
+                        self._require_apart(stores.dataset_at(source.dataset))
+                for key in MODEL_KEYS:
+                    if isinstance(model := step.task.spec.get(key), str) and Path(model).is_absolute():
+                        self._require_apart(Path(model))
                 for address in step.addresses:
                     if is_bucket(address.url):
                         Bucket(str(address.url), Access())
@@ -108,6 +113,13 @@ class LocalRun:
                 self._first_warnings[step.task.name] = Event(kind="warning", message=message)
         if any(step.action == COMMAND for step in self._given):
             choosing.for_a_user(self._options.sandbox)
+
+    def _require_apart(self, path: Path) -> None:
+        for name in (step.task.name for step in self._given):
+            if path.resolve().is_relative_to(self._out.resolve() / name):
+                raise InputError(
+                    f"It reads {path}, which the output of {name} would replace. Choose another --out."
+                )
 
     def _run_all(self, interrupted: threading.Event) -> None:
         is_stopping = False

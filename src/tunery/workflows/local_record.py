@@ -63,6 +63,16 @@ class Record:
                 )
             yield cls(out, stored)
 
+    def claim(self, tasks: Sequence[str], overwrite: bool) -> None:
+        """A task's folder is emptied when it starts, so it must not be one that the user has made."""
+        for name in tasks:
+            if not (overwrite or name in self._stored.begun) and (self._out / name).exists():
+                raise InputError(
+                    f"{self._out} already has {name}, which the task of that name would replace. "
+                    "Move it, or choose another --out."
+                )
+            self._stored.begun.setdefault(name, "")
+
     def kept(self, groups: Sequence[Sequence[Step]]) -> dict[str, TaskState]:
         """A state for every task. A group is kept whole, if neither it nor anything before it has changed."""
         states, stored = dict[str, TaskState](), self._stored
