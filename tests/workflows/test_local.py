@@ -52,6 +52,16 @@ def test_a_task_never_replaces_a_folder_of_the_users(here):
     assert mine.exists()
 
 
+def test_a_dataset_and_the_output_may_lie_in_each_other(here, tmp_path):
+    (raw := tmp_path / "results/raw").mkdir(parents=True)
+    (raw / "a").write_text("1")
+    listing = shell("list", "ls {{input:0}}/raw >{{output}}/seen", inputs=[{"dataset": {"name": "raw"}}])
+    file = written(tmp_path / "workflow.yaml", listing)
+    for out in (raw.parent, raw / "../raw/out"):
+        tunery.run_workflow(file, out=out, datasets={"raw": raw}, sandbox="bubblewrap", overwrite=True)
+        assert (out / "list/seen").read_text() == "a\n"
+
+
 def test_a_task_is_rescheduled_but_not_for_ever(here, monkeypatch):
     monkeypatch.setattr("tunery.workflows.local._MOST_RESCHEDULES", 1)
     run = here.run(shell("again", "echo try; exit 75", exitActions={"RESCHEDULE": 75}))

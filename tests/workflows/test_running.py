@@ -184,6 +184,18 @@ def test_a_task_can_require_a_metric_that_a_command_wrote(place):
     assert run.state.error == "proud failed: It requires score.f1 > 0.75, but that is 0.75."
 
 
+def test_a_dataset_arrives_whole_or_is_refused(place, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    copy = shell("copy", "cp -r {{input:0}}/raw/. {{output}}", inputs=[{"dataset": {"name": "raw"}}])
+    with pytest.raises(tunery.InputError, match="Name a folder that holds some"):
+        place.run(copy, datasets={"raw": raw})
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/a").write_text("1")
+    (raw / "linked").symlink_to(tmp_path / "elsewhere")
+    (raw / "circle").symlink_to(raw)
+    assert place.succeed(copy, datasets={"raw": raw}).files("copy") == {"linked/a": "1"}
+
+
 def test_actions_and_a_script_and_a_deployment_fit_in_one_file(place, tiny_model, tmp_path):
     (tmp_path / "base").symlink_to(tiny_model("bert"))
     question = {"text": records(TEXT)[0]["text"]}

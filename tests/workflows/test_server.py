@@ -173,6 +173,12 @@ def test_a_command_sees_nothing_of_the_server(there, server):
     assert outside.split() == list(looks)
 
 
+def test_a_file_that_an_upload_would_rename_is_refused(there, tmp_path):
+    (tmp_path / 'a "b"').write_text("1")
+    with pytest.raises(tunery.InputError, match="Rename it"):
+        there.client.datasets.upload(tmp_path, as_is=True)
+
+
 def test_a_command_is_held_to_its_memory(there):
     code = "import time; a = b'1' * (400 << 20); time.sleep(60)"
     greedy = {"name": "greedy", "image": "any", "command": ["python", "-c", code]}

@@ -11,7 +11,7 @@ from typing import Any
 from tunery.specs.errors import InputError
 from tunery.specs.service.base import MOST_FILES, fingerprint, is_plain_path
 from tunery.storage import model_files, screening
-from tunery.storage.files import sha256_of
+from tunery.storage.files import sha256_of, users_files
 
 
 class FileWhileRead(io.RawIOBase):
@@ -39,15 +39,17 @@ def is_folder(source: str | os.PathLike[str]) -> bool:
 
 def files_in(source: str | os.PathLike[str]) -> dict[str, Path]:
     folder = Path(source).expanduser()
-    files = {
-        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
-    }
+    try:
+        files = {path.relative_to(folder).as_posix(): path for path in users_files(folder)}
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     if not 0 < len(files) <= MOST_FILES:
         remedy = "Pack them in one archive." if files else "Name a folder that holds some."
         raise InputError(
             f"{folder} has {len(files):,} files, and a dataset has 1 to {MOST_FILES:,}. {remedy}"
         )
-    if odd := next((name for name in files if not is_plain_path(name)), None):
+    # An upload would turn a quotation mark into %22.
+    if odd := next((name for name in files if not is_plain_path(name) or '"' in name), None):
         raise InputError(f"{folder} has {odd!r}, whose name not every system allows. Rename it.")
     return files
 

@@ -104,6 +104,16 @@ def link_all(source: Path, target: Path, is_wanted: Callable[[str], bool] = lamb
             (shutil.copyfile if is_log else link_or_copy)(path, target / name)
 
 
+def users_files(folder: Path, leaving_out: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """All that are below it. A link counts as what it leads to, unless that would go round in a circle."""
+    if (real := folder.resolve()) not in leaving_out:
+        for path in sorted(folder.iterdir()):
+            if path.is_dir():
+                yield from users_files(path, leaving_out | {real})
+            elif path.is_file():
+                yield path
+
+
 def visible_files(folder: Path) -> dict[str, Path]:
     """By their paths inside the folder. Hidden ones are locks, and what is half written."""
     found = {

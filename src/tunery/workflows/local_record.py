@@ -122,7 +122,11 @@ class Record:
         local = [
             stores.dataset_at(one.dataset) for one in step.inputs.values() if one.dataset and not one.task
         ]
-        files = [path / name for path in local for name in stores.files_below(path, self._out) or [""]]
+        files = [
+            path / name
+            for path in local
+            for name in (stores.files_below(path, self._out) if path.is_dir() else [""])
+        ]
         stamps = [(str(file), (facts := file.stat()).st_size, facts.st_mtime_ns) for file in files]
         own = step.model_dump(
             mode="json", exclude={"resources": True, "timeouts": True, "task": {"resource", "require"}}

@@ -12,7 +12,7 @@ from tunery.specs.errors import InputError
 from tunery.specs.service.credentials import GenericCredential
 from tunery.specs.workflows.format import Dataset
 from tunery.storage.documents import Document
-from tunery.storage.files import new_file, new_folder
+from tunery.storage.files import new_file, new_folder, users_files
 
 
 class _Credentials(Document):
@@ -54,10 +54,13 @@ def dataset_at(dataset: Dataset) -> Path:
 
 
 def files_below(folder: Path, leaving_out: Path) -> list[str]:
-    """The user's own, so a link to a file counts. The run's output may be in the same folder."""
-    found = (
-        path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_relative_to(leaving_out)
-    )
+    """Of a dataset. The run's output may be in that folder, or that folder in the output's."""
+    try:
+        found = list(users_files(folder, frozenset([leaving_out.resolve()])))
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    if not found:
+        raise InputError(f"{folder} has no files outside --out. Name a folder that holds some.")
     return [path.relative_to(folder).as_posix() for path in found]
 
 
