@@ -62,6 +62,15 @@ def test_a_dataset_and_the_output_may_lie_in_each_other(here, tmp_path):
         assert (out / "list/seen").read_text() == "a\n"
 
 
+def test_a_changed_action_leaves_nothing_of_its_earlier_output(here, tmp_path):
+    (tmp_path / "data.jsonl").write_text('{"text": "a", "label": "b"}\n')
+    data = {"dataset": {"name": "data", "localpath": "data.jsonl"}}
+    convert = {"name": "convert", "action": "convert", "inputs": [data]}
+    run = here.succeed(convert | {"output": "old.jsonl"})
+    written(run.file, convert | {"output": "new.jsonl"})
+    assert list(here.retry(run).files("convert")) == ["new.jsonl"]
+
+
 def test_a_task_is_rescheduled_but_not_for_ever(here, monkeypatch):
     monkeypatch.setattr("tunery.workflows.local._MOST_RESCHEDULES", 1)
     run = here.run(shell("again", "echo try; exit 75", exitActions={"RESCHEDULE": 75}))

@@ -145,8 +145,9 @@ def _run(runner: Exchange) -> dict[str, Any]:
     step, around = orders.step, _OnThisMachine(orders, runner)
     out = orders.out / step.task.name
     context = Context(out, listeners=[lambda event: runner.send(event=event.model_dump(exclude_none=True))])
-    if step.action == COMMAND:
+    if step.action == COMMAND or orders.overwrite:
         remove_folder(out)
+    if step.action == COMMAND:
         for name, source in step.inputs.items():
             if not source.url:
                 stores.copy(*around.files_in(source), around.folder / name)
