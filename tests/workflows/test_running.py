@@ -126,6 +126,12 @@ def test_secrets_reach_the_command_and_never_a_log(place):
     assert [secret for secret in ("hunter2", "secret line", "horse") if secret in told] == []
 
 
+def test_a_credential_may_hold_a_word_of_tunerys_own(place):
+    place.set_credential("plain", level="warning", until="succeeded")
+    run = place.succeed(shell("echo", "echo $LEVEL", credentials={"plain": {"LEVEL": "level"}}))
+    assert run.lines("echo") == ["***"]
+
+
 def test_datasets_come_in_and_go_out_with_versions(place, tmp_path):
     (tmp_path / "raw/deep").mkdir(parents=True)
     (tmp_path / "raw/deep/.hidden").write_text("1")

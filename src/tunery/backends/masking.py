@@ -7,6 +7,8 @@ from typing import Any
 from tunery.specs.service.base import UNSTORABLE
 
 _LONGEST_TEXT, _SHORTEST_SECRET = 8000, 6
+_OWN_WORDS = ("kind", "outcome", "status")
+"""Of events and reports. A credential may well have a value such as `warning`."""
 
 
 class Mask:
@@ -22,7 +24,9 @@ class Mask:
             return UNSTORABLE.sub("\ufffd", value[:longest])
         if isinstance(value, dict):
             return {
-                UNSTORABLE.sub("\ufffd", key): self(inner, longest)
+                UNSTORABLE.sub("\ufffd", key): inner
+                if key in _OWN_WORDS and isinstance(inner, str)
+                else self(inner, longest)
                 for key, inner in value.items()
                 if not isinstance(inner, float) or math.isfinite(inner)
             }
