@@ -202,6 +202,15 @@ def test_a_dataset_arrives_whole_or_is_refused(place, tmp_path):
     assert place.succeed(copy, datasets={"raw": raw}).files("copy") == {"linked/a": "1"}
 
 
+def test_a_retry_reads_an_address_that_was_missing(place, minio):
+    place.use(minio)
+    url, store = minio.new_bucket()
+    run = place.run({"name": "convert", "action": "convert", "inputs": [{"url": f"{url}/late.jsonl"}]})
+    assert run.state.status == "failed"
+    obstore.put(store, "late.jsonl", "".join(f"{json.dumps(one)}\n" for one in records(TEXT)).encode())
+    assert place.retry(run).state.status == "succeeded"
+
+
 def test_actions_and_a_script_and_a_deployment_fit_in_one_file(place, tiny_model, tmp_path):
     (tmp_path / "base").symlink_to(tiny_model("bert"))
     question = {"text": records(TEXT)[0]["text"]}

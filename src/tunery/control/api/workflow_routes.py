@@ -59,7 +59,7 @@ def cancel_workflow(workflow_id: str, state: ServerState, caller: Who) -> Workfl
 def retry_workflow(workflow_id: str, state: ServerState, caller: Who) -> WorkflowState:
     """Queue the tasks that failed, were cancelled or were skipped. Those that have succeeded are kept."""
     with state.database.writing(caller.org_id) as tx:
-        return views.one(tx, commands.retry(tx, caller, workflow_id))
+        return views.one(tx, commands.retry(state, tx, caller, workflow_id))
 
 
 @routes.delete("/{workflow_id}", status_code=204, openapi_extra=needs("member"))

@@ -81,9 +81,19 @@ def begin_import(
     source = without_secrets(url)
     name = asked.name or name_from(source.rstrip("/").rpartition("/")[2])
     asset = assets.add(tx, caller, kind, name, status="checking", source=source, facts=_first_facts(asked))
-    payload = {"asset": asset.id, "url": state.vault.seal(url, asset.id), "credential": credential}
-    outbox.add(tx, caller.org_id, "import", payload)
+    _ask_for_import(state, tx, asset, url, credential)
     return asset
+
+
+def import_again(state: State, tx: Connection, asset: Row, url: str, credential: str | None) -> None:
+    """One that has failed."""
+    assets.change(tx, asset.id, status="checking", error=None)
+    _ask_for_import(state, tx, asset, url, credential)
+
+
+def _ask_for_import(state: State, tx: Connection, asset: Row, url: str, credential: str | None) -> None:
+    payload = {"asset": asset.id, "url": state.vault.seal(url, asset.id), "credential": credential}
+    outbox.add(tx, asset.org_id, "import", payload)
 
 
 def check_upload(state: State, chore: Row) -> None:

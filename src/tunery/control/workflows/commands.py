@@ -1,15 +1,17 @@
 """What a member can do to a workflow. Asking again for what already holds is no error."""
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, select
 
 from tunery.control.accounts.callers import Caller
 from tunery.control.errors import Conflict
+from tunery.control.files import intake
 from tunery.control.jobs import commands, lifecycle
 from tunery.control.jobs.submitting import room_and_wait
+from tunery.control.state import State
 from tunery.control.store import rows
 from tunery.control.store.rows import Row
-from tunery.control.store.schema import workflows
-from tunery.control.workflows import views
+from tunery.control.store.schema import assets, workflows
+from tunery.control.workflows import assigning, views
 from tunery.specs.service.jobs import ENDED
 
 
@@ -28,7 +30,7 @@ def cancel(tx: Connection, caller: Caller, workflow_id: str) -> Row:
     return workflow
 
 
-def retry(tx: Connection, caller: Caller, workflow_id: str) -> Row:
+def retry(state: State, tx: Connection, caller: Caller, workflow_id: str) -> Row:
     """Those that have succeeded are kept, unless another of their group has to run again."""
     workflow = find(tx, caller.org_id, workflow_id)
     own = views.jobs_of(tx, workflow.id)
@@ -43,6 +45,7 @@ def retry(tx: Connection, caller: Caller, workflow_id: str) -> Row:
         raise Conflict(f"Some tasks of {workflow.id} are still stopping. Try again in a moment.")
     for job in own:
         if (job.group_id or job.id) in again:
+            _import_again(state, tx, job)
             waits_for, why = (
                 room_and_wait(tx, job.org_id, job.inputs),
                 f"{caller.name} asked to retry its workflow.",
@@ -51,6 +54,15 @@ def retry(tx: Connection, caller: Caller, workflow_id: str) -> Row:
     if again:
         caller.record(tx, "workflow.retry", workflow.id)
     return workflow
+
+
+def _import_again(state: State, tx: Connection, job: Row) -> None:
+    """The file or its credential may be there by now."""
+    for role, source in assigning.step_of(tx, job.id).roles.items():
+        failed = select(assets).where(assets.c.id == job.inputs.get(role), assets.c.status == "failed")
+        if source.url and (dataset := tx.execute(failed).first()):
+            store = assigning.store_for(state, tx, job.org_id, source)
+            intake.import_again(state, tx, dataset, source.url, store.name if store else None)
 
 
 def remove(tx: Connection, caller: Caller, workflow_id: str) -> None:
