@@ -44,13 +44,13 @@ echo $status >>{REPORTS_AT}/status
 """
 # Busybox would run a program of its own in place of the image's.
 _FIND_AND_RUN = """
-case $1 in */*) exec "$@" ;; esac
+case $1 in */*) tunery_run "$@" ;; esac
 tunery_name=$1
 shift
 IFS=:
 for tunery_folder in $PATH; do
   tunery_file=$tunery_folder/$tunery_name
-  [ -f "$tunery_file" ] && [ -x "$tunery_file" ] && exec "$tunery_file" "$@"
+  [ -f "$tunery_file" ] && [ -x "$tunery_file" ] && tunery_run "$tunery_file" "$@"
 done
 echo "The image has no program $tunery_name." >&2
 exit 127
@@ -82,6 +82,16 @@ class NeighbourContainer:
         return _Running(self._folder, command)
 
 
+def _script_for(command: Command) -> str:
+    """A shell cannot export a name with a dot or a dash. Only those go into a command line."""
+    settings = {name: shlex.quote(f"{name}={value}") for name, value in command.variables.items()}
+    exports = "".join(f"export {one}\n" for name, one in settings.items() if name.isidentifier())
+    odd = " ".join(one for name, one in settings.items() if not name.isidentifier())
+    starter = f"{ORDERS_AT}/busybox env {odd}" if odd else ""
+    run = f'tunery_run() {{ exec {starter} "$@"; }}'
+    return f"{exports}{run}\nset -- {shlex.join(command.words)}{_FIND_AND_RUN}"
+
+
 class _Running:
     def __init__(self, folder: Path, command: Command) -> None:
         self._orders = folder / ORDERS
@@ -89,10 +99,7 @@ class _Running:
         # Before the command can put a link in their place.
         self._output, self._status = ((folder / REPORTS / name).open("rb") for name in ("output", "status"))
         os.open(self._orders / "alive", os.O_RDWR)
-        exports = "".join(
-            f"export {name}={shlex.quote(value)}\n" for name, value in command.variables.items()
-        )
-        write_text(self._orders / "command", f"{exports}set -- {shlex.join(command.words)}{_FIND_AND_RUN}")
+        write_text(self._orders / "command", _script_for(command))
 
     def lines(self) -> Iterator[str]:
         line = b""
