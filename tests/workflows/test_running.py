@@ -99,6 +99,14 @@ def test_a_strict_group_fails_as_one(place):
     assert "other" in run.task("lead").error
 
 
+def test_a_follower_that_another_task_needs_is_named_as_the_cause(place):
+    unmet = {"outputs": [{"dataset": {"name": "nothing"}}]}
+    pair = [shell("lead", "true", lead=True), shell("side", "true", **unmet)]
+    then = [shell("needy", "true", "side")]
+    run = place.run(groups=[{"name": "pair", "tasks": pair}, {"name": "then", "tasks": then}])
+    assert run.state.error.startswith("side failed")
+
+
 def test_exit_actions_and_time_limits(place):
     run = place.run(
         shell("content", "echo 1 >{{output}}/a; exit 12", exitActions={"COMPLETE": "3,10-20"}),

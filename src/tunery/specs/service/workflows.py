@@ -62,10 +62,11 @@ class WorkflowState(BaseModel):
         """Of the first task whose failure was the cause."""
         if self.status not in ("failed", "cancelled"):
             return None
+        needed = {name for task in self.tasks for name in task.after}
         causes = sorted(
             self.tasks,
             key=lambda task: (
-                task.status != "failed" or not task.counts,
+                task.status != "failed" or not (task.counts or task.name in needed),
                 task.status != "cancelled",
                 (task.error or "").endswith(WITH_ITS_GROUP),
             ),
