@@ -219,6 +219,15 @@ def test_a_retry_reads_an_address_that_was_missing(place, minio):
     assert place.retry(run).state.status == "succeeded"
 
 
+def test_a_report_is_an_output(place, tmp_path):
+    data = {"tickets": write_jsonl(tmp_path / "tickets.jsonl", records(TEXT))}
+    inspect = {"name": "look", "action": "inspect", "inputs": [{"dataset": {"name": "tickets"}}]}
+    run = place.succeed(
+        inspect, shell("read", "cp {{input:0}}/result.json {{output}}", "look"), datasets=data
+    )
+    assert run.files("read") == run.files("look")
+
+
 def test_actions_and_a_script_and_a_deployment_fit_in_one_file(place, tiny_model, tmp_path):
     (tmp_path / "base").symlink_to(tiny_model("bert"))
     question = {"text": records(TEXT)[0]["text"]}

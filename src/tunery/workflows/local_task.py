@@ -105,8 +105,6 @@ class _OnThisMachine:
         result: running.Result = run(spec, Inputs(paths.get("data"), paths.get("eval")), own).model_dump(
             mode="json"
         )
-        if not gives:
-            (out / "result.json").write_text(json.dumps(result, indent=1))
         return result
 
     def _path_of(self, role: str, source: Source) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError, count, some
 from tunery.specs.events import Event
+from tunery.specs.registry import facts_of
 from tunery.specs.workflows.format import COMMAND, DEPLOY, DeploySpec, Output
 from tunery.specs.workflows.steps import Step, part_of
 from tunery.storage.addresses import without_secrets
@@ -33,6 +34,9 @@ def run(
         result = _deploy(step, surroundings, context, context.out)
     else:
         result = run_action()
+        if not facts_of(step.action).gives:
+            context.out.mkdir(parents=True, exist_ok=True)
+            (context.out / "result.json").write_text(json.dumps(result, indent=1))
     files, datasets = files_of(step.action, context.out), dict[str, dict[str, str]]()
     for output in step.task.outputs:
         chosen = _chosen(output, files)
