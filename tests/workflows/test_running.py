@@ -228,6 +228,11 @@ def test_a_report_is_an_output(place, tmp_path):
     assert run.files("read") == run.files("look")
 
 
+def test_an_input_has_no_modes(place):
+    make = shell("make", "cd {{output}}; : >program; chmod +x program")
+    place.succeed(make, shell("use", "test -f {{input:0}}/program; test ! -x {{input:0}}/program", "make"))
+
+
 def test_actions_and_a_script_and_a_deployment_fit_in_one_file(place, tiny_model, tmp_path):
     (tmp_path / "base").symlink_to(tiny_model("bert"))
     question = {"text": records(TEXT)[0]["text"]}

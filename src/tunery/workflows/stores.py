@@ -75,11 +75,11 @@ def save_dataset(name: str, folder: Path, paths: Mapping[str, str]) -> Path:
 
 
 def copy(folder: Path, paths: Mapping[str, str], target: Path) -> None:
-    """Not links, through which a command could change what another has made."""
+    """Not links, through which a command could change what another has made. As on a server, no modes."""
     target.mkdir(parents=True, exist_ok=True)
     for path, inner in paths.items():
         (target / inner).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(folder / path, target / inner)
+        shutil.copyfile(folder / path, target / inner)
 
 
 def _versions(name: str) -> list[int]:
