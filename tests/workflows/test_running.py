@@ -233,6 +233,12 @@ def test_an_input_has_no_modes(place):
     place.succeed(make, shell("use", "test -f {{input:0}}/program; test ! -x {{input:0}}/program", "make"))
 
 
+def test_an_action_with_no_file_names_the_input(place):
+    split = {"name": "split", "action": "split", "inputs": [{"task": "make", "regex": "b"}]}
+    run = place.run(shell("make", ": >{{output}}/a"), split)
+    assert "no file from make, which has a" in run.state.error
+
+
 def test_actions_and_a_script_and_a_deployment_fit_in_one_file(place, tiny_model, tmp_path):
     (tmp_path / "base").symlink_to(tiny_model("bert"))
     question = {"text": records(TEXT)[0]["text"]}

@@ -126,7 +126,7 @@ class Attempt:
         for name, files in self._job.inputs.items():
             folder = f"./models/{self._job.model}" if name == "model" else f"./inputs/{name}"
             if workflow and name != "model" and (source := workflow.step.inputs.get(name)):
-                chosen = source.chosen(file.path for file in files)
+                chosen = workflow.step.taken_from(source, (file.path for file in files))
                 files = [
                     file.model_copy(update={"path": chosen[file.path]})
                     for file in files

@@ -73,14 +73,15 @@ class _OnThisMachine:
         return answers
 
     def files_in(self, source: Source) -> tuple[Path, dict[str, str]]:
+        take = partial(self._orders.step.taken_from, source)
         if source.task:
             folder = self._orders.out / source.task
-            return folder, source.chosen(running.files_of(self._orders.actions[source.task], folder))
+            return folder, take(running.files_of(self._orders.actions[source.task], folder))
         assert source.dataset
         path = stores.dataset_at(source.dataset)
         if path.is_file():
-            return path.parent, source.chosen([path.name])
-        return path, source.chosen(stores.files_below(path, leaving_out=self._orders.out))
+            return path.parent, take([path.name])
+        return path, take(stores.files_below(path, leaving_out=self._orders.out))
 
     def run_action(self, context: Context) -> running.Result:
         step, out = self._orders.step, context.out

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from pydantic import BaseModel
 
-from tunery.specs.errors import InputError, suggest
+from tunery.specs.errors import InputError, some, suggest
 from tunery.specs.workflows.format import (
     COMMAND,
     REQUIREMENT,
@@ -104,6 +104,16 @@ class Step(BaseModel):
             *self.task.checkpoint,
         ]
         return [one for one in parts if one.url]
+
+    def taken_from(self, source: Source, paths: Iterable[str]) -> dict[str, str]:
+        """A command may have a use for an empty input. An action has none."""
+        if not (chosen := source.chosen(paths := list(paths))) and self.task.action:
+            name = source.task or (source.dataset.name if source.dataset else "its url")
+            raise InputError(
+                f"It gets no file from {name}, which has {some(paths) or 'none'}."
+                + " Check the input's regex." * bool(paths)
+            )
+        return chosen
 
     def for_run(self, workflow_id: str) -> "Step":
         """With the tokens that are the same for all its tasks."""
