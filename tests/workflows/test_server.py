@@ -179,6 +179,12 @@ def test_a_file_that_an_upload_would_rename_is_refused(there, tmp_path):
         there.client.datasets.upload(tmp_path, as_is=True)
 
 
+def test_a_download_has_whatever_a_command_wrote(there):
+    script = "cd {{output}}; mkdir .download; echo 1 >.download/a; echo {} >adapter_config.json"
+    files = there.succeed(shell("odd", script)).files("odd")
+    assert files == {".download/a": "1\n", "adapter_config.json": "{}\n"}
+
+
 def test_a_command_is_held_to_its_memory(there):
     code = "import time; a = b'1' * (400 << 20); time.sleep(60)"
     greedy = {"name": "greedy", "image": "any", "command": ["python", "-c", code]}

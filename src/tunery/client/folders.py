@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from tunery.client.transport import Transport
@@ -36,18 +37,22 @@ def download(
         raise InputError(
             f"{folder} holds another model. Choose another --out, or add --overwrite to replace it."
         )
+    stage, tops = folder / _STAGE, {file.path.partition("/")[0] for file in files}
+    while stage.name in tops:
+        stage = folder / f"{stage.name}_"
     for file in missing:
-        if not _is_there(file, folder / _STAGE):
-            transport.download(owner, file, folder / _STAGE / file.path)
+        if not _is_there(file, stage):
+            transport.download(owner, file, stage / file.path)
     for name in stale:
         (folder / name).unlink()
     for file in sorted(missing, key=lambda file: file.path == INFO_FILE):
         (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / _STAGE / file.path).replace(folder / file.path)
-    shutil.rmtree(folder / _STAGE, ignore_errors=True)
-    if is_adapter and model_files.base_of_adapter(folder) == model_files.BUNDLED_BASE:
-        # Plain PEFT would look for a relative path in the working directory.
-        model_files.write_adapter_config(folder, folder, str((base or folder / "base").resolve()))
+        (stage / file.path).replace(folder / file.path)
+    shutil.rmtree(stage, ignore_errors=True)
+    with suppress(InputError):  # A workflow's command may write anything under that name.
+        if is_adapter and model_files.base_of_adapter(folder) == model_files.BUNDLED_BASE:
+            # Plain PEFT would look for a relative path in the working directory.
+            model_files.write_adapter_config(folder, folder, str((base or folder / "base").resolve()))
     return folder
 
 
