@@ -71,6 +71,18 @@ def test_a_changed_action_leaves_nothing_of_its_earlier_output(here, tmp_path):
     assert list(here.retry(run).files("convert")) == ["new.jsonl"]
 
 
+def test_a_checkpoint_that_cannot_be_sent_costs_nothing_else(here, minio):
+    here.use(minio)
+    url, store = minio.new_bucket()
+    saves = [{"path": "/saves", "url": one, "frequency": "1h"} for one in ("s3://absent/saves", url)]
+    script = "echo 1 | tee /saves/a >{{output}}/a"
+    broken = shell("broken", ": >/saves/b; sleep 2; exit 3", checkpoint=saves[:1])
+    run = here.run(shell("good", script, checkpoint=saves), broken)
+    assert run.task("good").error.startswith("Its last checkpoint was not sent.")
+    assert run.files("good") == objects_in(store) == {"a": "1\n"}
+    assert "status 3" in run.task("broken").error
+
+
 def test_a_task_is_rescheduled_but_not_for_ever(here, monkeypatch):
     monkeypatch.setattr("tunery.workflows.local._MOST_RESCHEDULES", 1)
     run = here.run(shell("again", "echo try; exit 75", exitActions={"RESCHEDULE": 75}))

@@ -61,13 +61,14 @@ class CommandRun:
             self._context.stage("Running")
             uploaders = [self._uploader(one) for one in task.checkpoint]
             ended, was_ended_by_the_lead = self._follow(sandbox.start(command), interrupted)
-            for uploader in uploaders:
-                uploader.finish(was_cut_short=not _was_meant(task, ended.status))
+            unsent = self._finish(uploaders, ended)
             if interrupted.is_set():
                 raise Interrupted("It was told to stop.")
         self._take_output(out)
         if not was_ended_by_the_lead:
             self._judge(ended)
+        if unsent:
+            raise TuneryError(unsent)
         return {"exit_status": ended.status, "metrics": self._metrics(out)}
 
     def _filled(self, text: str) -> str:
@@ -126,6 +127,16 @@ class CommandRun:
         mount, _, below = str(layout.source_of(wanted.path, self._places)).partition("/")
         bucket = Bucket(wanted.url, self._around.access(wanted.url))
         return CheckpointUploader(wanted, self._folder / mount, below, bucket, self._say)
+
+    def _finish(self, uploaders: list[CheckpointUploader], ended: Exit) -> str | None:
+        """Gives a failure, which must not cost the other checkpoints or hide the command's own."""
+        failure = None
+        for uploader in uploaders:
+            try:
+                uploader.finish(was_cut_short=not _was_meant(self._task, ended.status))
+            except (TuneryError, OSError) as error:
+                self._say(failure := f"Its last checkpoint was not sent. {error}")
+        return failure
 
     def _follow(self, running: Running, interrupted: threading.Event) -> tuple[Exit, bool]:
         """Also whether it was its group's lead that ended it."""
