@@ -1,6 +1,7 @@
 """Workflows whose commands run in pods, in an image that has nothing but a shell."""
 
 import socket
+import time
 
 import httpx
 import pytest
@@ -83,11 +84,16 @@ def test_a_command_ends_with_its_worker_and_is_started_again(place, kubernetes):
     assert place.client.workflows.wait(state.id, timeout=60).status == "cancelled"
 
 
-def test_an_image_that_cannot_be_pulled_is_named(place):
-    state = place.submit(shell("lost", "true") | {"image": "absent:1"})
+def test_an_image_that_cannot_be_pulled_is_named_and_its_group_waits(place):
+    tasks = [shell("lost", "true", lead=True) | {"image": "absent:1"}, shell("other", "echo too soon")]
+    state = place.submit(groups=[{"name": "pair", "tasks": tasks}])
     task = lambda: place.client.workflows.get(state.id).tasks[0]  # noqa: E731
     assert "absent:1" in eventually(
         lambda: "absent" in (words := f"{task().waiting_for}{task().error}") and words
     )
+    log = lambda: "".join(place.client.jobs.logs(state.tasks[1].job))  # noqa: E731
+    eventually(lambda: "Waiting for the rest" in log() or "too soon" in log(), pause=0.2)
+    time.sleep(2)
+    assert "too soon" not in log()
     place.client.workflows.cancel(state.id)
     assert place.client.workflows.wait(state.id, timeout=120).status in ("cancelled", "failed")

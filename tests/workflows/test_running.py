@@ -7,7 +7,7 @@ import pytest
 
 import tunery
 from tests.runs import QUICK, write_jsonl
-from tests.services import free_port
+from tests.services import eventually, free_port
 from tests.toy_data import TEXT, records
 from tests.workflows.places import shell
 
@@ -30,7 +30,11 @@ def test_outputs_flow_down_and_a_failure_skips_only_what_needs_it(place):
             "cp -r {{input:first}}/. {{output}}; echo changed >{{input:0}}/b; echo {{workflow_id}}",
             "first",
         ),
-        shell("choosy", "cp -r {{input:0}}/. {{output}}", inputs=[{"task": "first", "regex": "b$"}]),
+        shell(
+            "choosy",
+            "cp -r {{input:0}}/. {{output}}",
+            inputs=[{"task": "first", "regex": "b$"}, {"task": "second", "regex": "z"}],
+        ),
         shell("needy", "true", "second", "broken"),
         shell("last", "true", "needy"),
     )
@@ -40,6 +44,7 @@ def test_outputs_flow_down_and_a_failure_skips_only_what_needs_it(place):
         "last": "skipped",
     }
     assert run.state.error == "broken failed: Its command ended with status 3: no such thing"
+    assert "The regex of input 1 of choosy matches no file." in run.state.warnings
     assert run.task("needy").error == "It needs broken, which did not succeed."
     assert run.files("first") == run.files("second") == {"in/é": "a b\n", "b": ""}
     assert (run.files("choosy"), run.lines("second")) == ({"b": ""}, [run.state.id])
@@ -177,6 +182,35 @@ def test_a_bucket_gives_inputs_and_takes_outputs_and_checkpoints(place, minio):
     )
     place.succeed(task)
     assert objects_in(store) == {"in/a.txt": "a", "in/b.csv": "b", "out/a.txt": "a", "saves/1.pt": "1\n"}
+
+
+SAVING = "trap 'echo late >/saves/last; exit 0' TERM; echo begun; while :; do sleep 0.1 || :; done"
+
+
+def test_a_command_that_runs_out_of_time_still_sends_its_last_checkpoint(place, minio):
+    place.use(minio)
+    url, store = minio.new_bucket()
+    task = shell("slow", SAVING, checkpoint=[{"path": "/saves", "url": url, "frequency": "1h"}])
+    for seconds in (4, 30):  # On a busy machine, the first can pass before the command has begun.
+        run = place.run(task, timeout={"exec_timeout": seconds})
+        if "begun" in run.lines("slow"):
+            break
+    assert (f"longer than its limit of {seconds} s" in run.state.error, objects_in(store)) == (
+        True,
+        {"last": "late\n"},
+    )
+
+
+def test_a_cancelled_command_still_sends_its_last_checkpoint(there, minio):
+    there.use(minio)
+    url, store = minio.new_bucket()
+    state = there.submit(
+        shell("slow", SAVING, checkpoint=[{"path": "/saves", "url": url, "frequency": "1h"}])
+    )
+    eventually(lambda: "begun" in "".join(there.client.jobs.logs(state.tasks[0].job)))
+    there.client.workflows.cancel(state.id)
+    assert there.client.workflows.wait(state.id, timeout=100).status == "cancelled"
+    assert objects_in(store) == {"last": "late\n"}
 
 
 def test_a_link_in_the_output_leads_nowhere_outside_it(place, tmp_path):

@@ -19,6 +19,7 @@ def test_a_variable_arrives_whatever_its_name(tmp_path, monkeypatch, name):
     monkeypatch.setattr(pod, "ORDERS_AT", str(tmp_path / pod.ORDERS))
     pod.prepare(tmp_path, [], [])
     command = Command("task", "any", ["printenv", name], {name: "it's $a b"}, [], tmp_path)
+    (tmp_path / pod.REPORTS / "started").write_text("\n")
     pod.NeighbourContainer(tmp_path).start(command)
     done = subprocess.run(
         [BUSYBOX, "sh", tmp_path / pod.ORDERS / "command"], capture_output=True, check=False

@@ -10,10 +10,10 @@ from typing import Any
 
 from tunery.data import limits
 from tunery.specs.errors import InputError, count, some
+from tunery.specs.service.base import MOST_FILES
 from tunery.storage import model_files, screening
 from tunery.storage.files import is_disk_full
 from tunery.storage.model_info import read_info
-from tunery.storage.remote import MOST_FILES
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.service.attempts import Blob, Checkpoint, StoredFile
+from tunery.specs.service.base import MOST_FILES
 from tunery.storage.files import sha256_of, visible_files
-from tunery.storage.remote import MOST_FILES
 from tunery.worker.link import Conflict, Link
 
 # Sending 100 MB takes a core about a second, so this keeps it to a twentieth of the time.

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import shutil
+import socket
 import threading
 import time
 from collections import deque
@@ -30,7 +31,7 @@ from tunery.workflows.surroundings import Surroundings
 
 METRICS_FILE = "metrics.json"
 _GLANCE_SECONDS, _GROUP_SECONDS = 0.1, 0.5
-_SECONDS_TO_SAVE, _SECONDS_TO_FOLLOW_THE_LEAD = 60, 10
+_SECONDS_TO_SAVE, _SECONDS_TO_FOLLOW_THE_LEAD, _SECONDS_FOR_NAMES = 60, 10, 35
 _LAST_LINES, _MOST_METRICS, _LARGEST_METRICS_BYTES = 3, 100, 1 << 20
 
 
@@ -47,6 +48,9 @@ class CommandRun:
         self._lay_out_files()
         variables |= self._lay_out_credentials()
         self._fetch_addresses()
+        for place, (name, source) in enumerate(self._step.inputs.items()):
+            if any(source.patterns) and not any((self._folder / name).iterdir()):
+                self._context.warn(f"The regex of input {place} of {task.name} matches no file.")
         sandbox, enclosure = self._around.sandbox()
         if sandbox.note:
             self._context.warn(sandbox.note)
@@ -122,6 +126,10 @@ class CommandRun:
             self._context.stage("Waiting for the rest of its group")
             while not self._around.ask_about_group().is_complete:
                 time.sleep(2 * _GLANCE_SECONDS)
+        deadline = time.monotonic() + _SECONDS_FOR_NAMES
+        for host in self._around.hosts.values() if group and group.barrier else ():
+            while not _resolves(host) and time.monotonic() < deadline:  # A cluster's DNS lags.
+                time.sleep(_GROUP_SECONDS)
 
     def _uploader(self, wanted: Checkpoint) -> CheckpointUploader:
         mount, _, below = str(layout.source_of(wanted.path, self._places)).partition("/")
@@ -195,3 +203,9 @@ class CommandRun:
 
 def _was_meant(task: Task, status: int) -> bool:
     return status == 0 or (status <= 128 and task.after_exit(status) != "FAIL")
+
+
+def _resolves(host: str) -> bool:
+    with suppress(OSError):
+        return bool(socket.getaddrinfo(host, None))
+    return False

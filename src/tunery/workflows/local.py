@@ -20,7 +20,7 @@ from tunery.specs.registry import MODEL_KEYS
 from tunery.specs.service.attempts import GroupNews
 from tunery.specs.service.log_lines import log_line
 from tunery.specs.service.workflows import FINAL, WITH_ITS_GROUP, TaskStatus, WorkflowState, status_of
-from tunery.specs.workflows.format import COMMAND
+from tunery.specs.workflows.format import COMMAND, LONGEST_STOP_SECONDS
 from tunery.specs.workflows.steps import Step, naming, require_credential, unmet_requirement
 from tunery.storage.remote import is_bucket
 from tunery.storage.remote.access import Access
@@ -189,11 +189,20 @@ class LocalRun:
 
     def _end_the_overdue(self) -> None:
         for name, process in list(self._running.items()):
-            limit = self._steps[name].timeouts.exec_timeout
-            if limit and name in self._running and self._states[name].seconds + process.seconds > limit:
-                self._settle(
-                    self._steps[name], "failed", f"It ran for longer than its limit of {limit:,.0f} s."
-                )
+            if name in self._running and (late := self._seconds_late(name)) > 0:
+                if self._steps[name].task.checkpoint and late < LONGEST_STOP_SECONDS:
+                    process.ask_to_stop()
+                else:
+                    self._time_out(self._steps[name])
+
+    def _seconds_late(self, name: str) -> float:
+        limit = self._steps[name].timeouts.exec_timeout
+        return self._states[name].seconds + self._running[name].seconds - limit if limit else 0
+
+    def _time_out(self, step: Step) -> None:
+        self._settle(
+            step, "failed", f"It ran for longer than its limit of {step.timeouts.exec_timeout:,.0f} s."
+        )
 
     def _take(self, process: TaskProcess, message: dict[str, Any], is_stopping: bool) -> None:
         step = self._steps[name := process.name]
@@ -207,6 +216,8 @@ class LocalRun:
         elif message["outcome"] == "succeeded":
             self._states[name].metrics = message["metrics"]
             self._settle(step, "succeeded")
+        elif self._seconds_late(name) > 0:
+            self._time_out(step)
         elif is_stopping or message["outcome"] == "stopped":
             self._settle(step, "cancelled")
         elif message.get("goes_again") and self._tries[name] < _MOST_RESCHEDULES:

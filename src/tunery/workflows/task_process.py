@@ -41,6 +41,7 @@ class TaskProcess:
     ) -> None:
         self.name, self.gpus, self.has_arrived = orders.step.task.name, orders.gpus, False
         self._folder, self._messages, self._began = orders.folder, messages, time.monotonic()
+        self._is_stopping = False
         trees.remove(self._folder)
         self._folder.mkdir(mode=0o700, parents=True)
         pipe = subprocess.PIPE
@@ -67,7 +68,9 @@ class TaskProcess:
             self._process.stdin.flush()
 
     def ask_to_stop(self) -> None:
-        self._process.terminate()
+        if not self._is_stopping:  # A second signal would end it at once.
+            self._is_stopping = True
+            self._process.terminate()
 
     def end(self) -> None:
         if self._process.poll() is None:

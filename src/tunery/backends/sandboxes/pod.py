@@ -27,6 +27,7 @@ _GLANCE_SECONDS, _LONGEST_LINE = 0.05, 16_000
 _START = f"""
 pause() {{ {ORDERS_AT}/busybox sleep 0.1; }}
 trap 'exit 0' TERM
+echo >>{REPORTS_AT}/started
 until [ -e {ORDERS_AT}/command ]; do pause; done
 trap : TERM
 (trap - TERM; . {ORDERS_AT}/command) </dev/null >>{REPORTS_AT}/output 2>&1 &
@@ -64,7 +65,7 @@ def prepare(folder: Path, files: Sequence[str], folders: Sequence[str]) -> None:
     for name in (ORDERS, REPORTS, *folders):
         (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / name).chmod(0o755 if name == ORDERS else 0o777)  # The command may be another user.
-    for name in (f"{REPORTS}/output", f"{REPORTS}/status", *files):
+    for name in (f"{REPORTS}/output", f"{REPORTS}/status", f"{REPORTS}/started", *files):
         (folder / name).touch()
         (folder / name).chmod(0o666)
     os.mkfifo(folder / ORDERS / "alive", 0o644)
@@ -76,7 +77,10 @@ class NeighbourContainer:
     note: str | None = None
 
     def __init__(self, folder: Path) -> None:
+        """Waits for that container's image to be pulled, or its group would go on without it."""
         self._folder = folder
+        while not (folder / REPORTS / "started").stat().st_size:
+            time.sleep(_GLANCE_SECONDS)
 
     def start(self, command: Command) -> "_Running":
         return _Running(self._folder, command)

@@ -36,6 +36,7 @@ from tunery.specs.service.attempts import (
     Reservation,
 )
 from tunery.specs.service.credentials import HubCredential, WandbCredential, WebCredential
+from tunery.specs.workflows.format import COMMAND
 
 _MOST_WARNINGS = 100
 _CLUSTER_BEAT_SECONDS = 3
@@ -104,7 +105,10 @@ def heartbeat(state: State, attempt: Row, beat: Heartbeat) -> Order:
         if news:
             journal.append(tx, job.id, news)
             lifecycle.change(tx, job.id, **_taken_from(news, job))
-        return Order(stop=job.status != "running")
+        seconds = job.run_seconds + (time.time() - attempt.started_at if attempt.has_begun else 0)
+        return Order(
+            stop=job.status != "running" or (job.action == COMMAND and seconds > job.timeout_seconds)
+        )
 
 
 def reserve(state: State, attempt: Row, asked: Reservation, capacity: Capacity) -> Order:
@@ -175,7 +179,9 @@ def end(state: State, attempt: Row, ending: Ending) -> None:
         if (job := lifecycle.end_attempt(tx, attempt, ending.outcome)) is None:
             raise Fenced
         error = ending.error or "The job's process was told to stop."
-        if job.status == "cancelling" or ending.outcome in ("stopped", "fault"):
+        if job.status == "running" and ending.outcome == "stopped" and job.run_seconds > job.timeout_seconds:
+            lifecycle.time_out(tx, job)
+        elif job.status == "cancelling" or ending.outcome in ("stopped", "fault"):
             lifecycle.after_interruption(tx, job, Fault(error), state.settings.max_retries)
         elif ending.outcome != "succeeded":
             lifecycle.fail(tx, job, error, "input" if ending.outcome == "refused" else "failure")

@@ -141,6 +141,11 @@ def end_attempt(tx: Connection, attempt: Row, outcome: str) -> "Row | None":
     return get(tx, attempt.job_id)
 
 
+def time_out(tx: Connection, job: Row) -> None:
+    advice = "A retry gets as long again, from any checkpoint; or submit it with a higher one."
+    fail(tx, job, f"It ran for longer than its limit of {job.timeout_seconds:,.0f} s. {advice}")
+
+
 def after_interruption(tx: Connection, job: Row, fault: Fault | None, max_retries: int) -> None:
     """The attempt ended with no result: because it was asked to, or by a fault."""
     if job.status in ("cancelling", "pausing"):

@@ -12,7 +12,7 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import attempts, jobs
 from tunery.presets.hardware import gigabytes
 from tunery.specs.events import Event
-from tunery.specs.workflows.format import COMMAND
+from tunery.specs.workflows.format import COMMAND, LONGEST_STOP_SECONDS
 
 _LIVE = (
     select(attempts, jobs.c.status, (jobs.c.timeout_seconds - jobs.c.run_seconds).label("seconds_allowed"))
@@ -28,6 +28,7 @@ class Scheduler:
         self._state, self._backend = state, backend
         self._awake_since = self._passed_at = time.monotonic()
         self._last_chances: dict[str, float] = {}
+        self._saving_until: dict[str, float] = {}
 
     def run_once(self) -> None:
         # After a start or an outage, workers get a whole lease in which to be heard again.
@@ -36,9 +37,10 @@ class Scheduler:
         launched = set(self._backend.list())  # First, or another server's newest would look like an orphan.
         with self._state.database.reading() as tx:
             live = tx.execute(_LIVE).all()
-        self._last_chances = {
-            one.id: self._last_chances[one.id] for one in live if one.id in self._last_chances
-        }
+        self._last_chances, self._saving_until = (
+            {one.id: times[one.id] for one in live if one.id in times}
+            for times in (self._last_chances, self._saving_until)
+        )
         for orphan in launched - {attempt.id for attempt in live}:
             self._backend.stop(orphan)
         for attempt in live:
@@ -54,11 +56,15 @@ class Scheduler:
         now, is_own = time.time(), attempt.pool == self._backend.pool
         has_had_grace = time.monotonic() - self._awake_since > self._state.settings.lease_seconds
         report = self._backend.poll(attempt.id) if is_own else None
+        is_overdue = attempt.has_begun and now - attempt.started_at > attempt.seconds_allowed
+        must_end = is_overdue or attempt.status == "cancelling"
+        if report and must_end and not report.fault and self._may_still_save(attempt, now):
+            return
         if is_own and attempt.status == "cancelling":
             self._end(attempt, "cancelled", None)
         elif report and report.waiting_for and attempt.status == "pausing":
             self._end(attempt, "stopped", None)
-        elif is_own and attempt.has_begun and now - attempt.started_at > attempt.seconds_allowed:
+        elif is_own and is_overdue:
             self._end(attempt, "timeout", None)
         elif report and not (report.is_placed or attempt.has_begun) and self._has_lost_its_pool(attempt):
             # In the queue it gets another, or fails if it asked for this one.
@@ -73,6 +79,14 @@ class Scheduler:
             self._note_wait(attempt, report)
         elif has_had_grace and attempt.lease_until < now and not (is_own and attempt.waiting_for):
             self._expire(attempt)
+
+    def _may_still_save(self, attempt: Row, now: float) -> bool:
+        """A command with checkpoints hears at its next heartbeat that it must stop, and sends the last."""
+        if attempt.id not in self._saving_until:
+            with self._state.database.reading() as tx:
+                saves = attempt.sequence and lifecycle.get(tx, attempt.job_id).spec.get("has_checkpoints")
+            self._saving_until[attempt.id] = now + LONGEST_STOP_SECONDS if saves else 0
+        return now < self._saving_until[attempt.id]
 
     def _has_lost_its_pool(self, attempt: Row) -> bool:
         cluster = self._backend.capacity().cluster
@@ -114,11 +128,7 @@ class Scheduler:
         if (job := lifecycle.end_attempt(tx, attempt, outcome)) is None:
             return
         if outcome == "timeout" and job.status != "cancelling":
-            limit, advice = (
-                f"{job.timeout_seconds:,.0f} s",
-                "A retry gets as long again, from any checkpoint; or submit it with a higher one.",
-            )
-            lifecycle.fail(tx, job, f"It ran for longer than its limit of {limit}. {advice}")
+            lifecycle.time_out(tx, job)
         elif fault and fault.lacked and job.action == COMMAND and job.status != "cancelling":
             lifecycle.fail(tx, job, f"{fault.words} Raise it in the task's resources.")
         else:

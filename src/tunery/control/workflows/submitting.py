@@ -186,6 +186,7 @@ class _Queue:
                 resources=resources,
                 places=layout.places_of(task),
                 is_strict=strict,
+                has_checkpoints=bool(task.checkpoint),
             )
             share = (self._capacity.memory_bytes or _USUAL_MEMORY << 20) // (
                 len(step.group.members) if step.group else 1

@@ -32,6 +32,7 @@ class CommandSpec(BaseModel):
     resources: format.Resources
     places: list[Place]
     is_strict: bool
+    has_checkpoints: bool = False
 
 
 class TaskState(BaseModel):

@@ -28,6 +28,8 @@ FORMAT_VERSION = 1
 MOST_TASKS = 1000
 MOST_INPUTS = 10_000
 """Of all the tasks together."""
+LONGEST_STOP_SECONDS = 120
+"""For a command with checkpoints, from a cancel or a timeout until it is killed."""
 COMMAND, DEPLOY = "command", "deploy"
 TOKEN = re.compile(r"\{\{(uuid|workflow_id|output|input:[^{}\s]+|host:[^{}\s]+)\}\}")
 REQUIREMENT = re.compile(r"([\w-]+)\.(\w+) *(>=|<=|>|<) *(-?\d+(?:\.\d+)?(?:e-?\d+)?)")

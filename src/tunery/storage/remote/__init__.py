@@ -10,7 +10,6 @@ from tunery.storage.addresses import without_secrets
 from tunery.storage.files import new_file
 from tunery.storage.remote.access import BUCKET_KINDS, Access
 
-MOST_FILES = 10_000
 Download = tuple[str, Callable[[], Iterator[bytes]]]
 
 

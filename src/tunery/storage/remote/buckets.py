@@ -14,8 +14,9 @@ import obstore
 from obstore import exceptions
 
 from tunery.specs.errors import InputError
+from tunery.specs.service.base import MOST_FILES
 from tunery.storage.addresses import without_secrets
-from tunery.storage.remote import MOST_FILES, Download
+from tunery.storage.remote import Download
 from tunery.storage.remote.access import BUCKET_KINDS, Access, Unreachable
 
 _ADDRESS = re.compile(
