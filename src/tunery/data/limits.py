@@ -7,6 +7,7 @@ MAX_ROW_CHARACTERS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_NESTING = 64
 MAX_LABELS = 100_000
+MAX_PIXELS = 120_000_000
 MAX_FILES = 1_000_000
 MAX_EVAL_WORDS = 20_000_000  # that curation looks for, all of which each of its processes holds
 MAX_SHEET_CELLS = 50_000_000

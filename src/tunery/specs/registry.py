@@ -15,6 +15,12 @@ CHAT = "chat"
 PREFERENCE = "preference"
 LANGUAGE_MODELING = "language-modeling"
 MASKED_LANGUAGE_MODELING = "masked-language-modeling"
+IMAGE_CLASSIFICATION = "image-classification"
+OBJECT_DETECTION = "object-detection"
+SEMANTIC_SEGMENTATION = "semantic-segmentation"
+IMAGE_TASKS = (IMAGE_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION)
+CLASSIFIERS = (TEXT_CLASSIFICATION, IMAGE_CLASSIFICATION)
+"""They give one label to each record."""
 CORPUS_TASKS = (LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING)
 """They learn from text alone, and so can start from nothing."""
 LOWER_IS_BETTER = ("loss", "perplexity")
@@ -56,7 +62,7 @@ TASKS = {
         _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
     )
 }
-READABLE_TASKS = (*TASKS, PREFERENCE)
+READABLE_TASKS = (*TASKS, PREFERENCE, *IMAGE_TASKS)
 """Their data can be inspected, converted and split, though not all of them can be trained."""
 
 
