@@ -110,6 +110,10 @@ ACTIONS = {
     "curate": ActionFacts(
         "curation:CurateSpec", "curation:CurateResult", "data", "data.jsonl", takes_eval=True
     ),
+    "augment": ActionFacts("augmenting:AugmentSpec", "augmenting:AugmentResult", "data", "data.jsonl"),
+    "annotate": ActionFacts(
+        "annotating:AnnotateSpec", "annotating:AnnotateResult", "data", "data.jsonl", takes_eval=True
+    ),
     "split": ActionFacts("data_actions:SplitSpec", "results:WriteResult", "data"),
 }
 # Internal. Only another job starts these.
