@@ -16,4 +16,5 @@ def files_in(spec: BaseModel) -> dict[str, str]:
 
 def addresses_in(spec: BaseModel) -> list[str]:
     """The web addresses that the action will call."""
-    return [address] if (address := flatten(spec).get("tracking.mlflow")) else []
+    settings = flatten(spec)
+    return [address for key in ("tracking.mlflow", "endpoint.url") if (address := settings.get(key))]

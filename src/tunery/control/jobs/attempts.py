@@ -22,6 +22,7 @@ from tunery.control.workflows import assigning
 from tunery.presets.catalogue import added_presets
 from tunery.presets.hardware import gigabytes
 from tunery.specs import parsing
+from tunery.specs.chat_endpoint import KEY_VARIABLE
 from tunery.specs.common import DataSpec
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
@@ -209,14 +210,19 @@ def live(state: State, attempt: Row) -> Iterator[tuple[Connection, Row]]:
 def _secrets(state: State, tx: Connection, org_id: str, settings: dict[str, Any]) -> dict[str, str]:
     """Only those that this job has a use for."""
     found: dict[str, str | None] = {}
-    for one in credentials.reveal_kinds(state, tx, org_id, "huggingface", "wandb", "mlflow"):
+    keys: dict[str, str] = {}
+    for one in credentials.reveal_kinds(state, tx, org_id, "huggingface", "wandb", "mlflow", "https"):
         if isinstance(one, HubCredential):
             found["HF_TOKEN"] = one.token
         elif isinstance(one, WandbCredential) and settings.get("tracking.wandb"):
             found |= {"WANDB_API_KEY": one.token, "WANDB_BASE_URL": one.url}
+        elif isinstance(one, WebCredential) and one.kind == "https":
+            if one.token and one.covers(settings.get("endpoint.url") or ""):
+                keys[one.url] = one.token
         elif isinstance(one, WebCredential) and one.covers(settings.get("tracking.mlflow") or ""):
             names = ("token", "username", "password")
             found |= {f"MLFLOW_TRACKING_{name.upper()}": getattr(one, name) for name in names}
+    found[KEY_VARIABLE] = keys.get(max(keys, key=len, default=""))  # that of the nearest address
     return {name: value for name, value in found.items() if value}
 
 
