@@ -45,7 +45,7 @@ class ChatEndpoint:
         self.url = options.url.rstrip("/").removesuffix("/chat/completions")
         self._key = _key_for(self.url)
         # On a server, the worker's proxy holds every connection to the guard on addresses.
-        proxy = os.environ.get("https_proxy") if is_confined() else None  # noqa: SIM112
+        proxy = os.environ.get("https_proxy") if is_confined() else None
         if is_confined() and not proxy:
             raise TuneryError("This job has no guarded way out, so it calls no address.")
         self._client = httpx.Client(
