@@ -6,6 +6,8 @@ The names in `__all__` are the public API. Every submodule is internal, and may 
 from typing import TYPE_CHECKING
 
 from tunery._api import (
+    annotate,
+    augment,
     automl,
     convert,
     curate,
@@ -22,6 +24,8 @@ from tunery._api import (
     train,
 )
 from tunery._workflow_api import run_workflow, validate_workflow
+from tunery.specs.annotating import AnnotateResult
+from tunery.specs.augmenting import AugmentResult
 from tunery.specs.curation import CurateResult
 from tunery.specs.errors import GateFailed, InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
@@ -42,6 +46,8 @@ if TYPE_CHECKING:
     from tunery.client import Client
 
 __all__ = [
+    "AnnotateResult",
+    "AugmentResult",
     "AutomlResult",
     "Client",
     "CurateResult",
@@ -61,6 +67,8 @@ __all__ = [
     "TrainResult",
     "TuneryError",
     "WriteResult",
+    "annotate",
+    "augment",
     "automl",
     "convert",
     "curate",

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 from tunery import actions
 from tunery.actions.reporting import described
 from tunery.specs import parsing
+from tunery.specs.annotating import AnnotateResult, AnnotateSpec
+from tunery.specs.augmenting import AugmentResult, AugmentSpec
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Callback, Context, Inputs, Metric
@@ -288,6 +290,51 @@ def curate(
     """
     built = _build(CurateSpec, spec, model, task)
     return cast(CurateResult, _run("curate", built, Inputs(data, eval), callbacks, remote, out, overwrite))
+
+
+def augment(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> AugmentResult:
+    """Write `data` with seeded, varied copies of its examples. `model` swaps words, or paraphrases."""
+    built = _build(AugmentSpec, spec, model, task)
+    return cast(AugmentResult, _run("augment", built, Inputs(data), callbacks, remote, out, overwrite))
+
+
+def annotate(
+    data: Source,
+    model: PathLike | None = None,
+    *,
+    out: PathLike,
+    labels: Sequence[str] | None = None,
+    examples: Source | None = None,
+    reviewed: Source | None = None,
+    task: str | None = None,
+    spec: Settings = None,
+    callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
+    remote: Remote = False,
+) -> AnnotateResult:
+    """Label the rows of `data` that have no label. If all have one, find those that are probably wrong.
+
+    The labels come from a tuned `model`, from the names in `labels`, from a few `examples` of each class,
+    or from the chat model at the setting endpoint.url. Uncertain rows go to a review file beside `out`.
+    Give that back as `reviewed`, with the earlier output as `data`, to merge a person's work.
+    """
+    if examples is not None and reviewed is not None:
+        raise InputError(
+            "--reviewed only merges. Leave out --examples, and use the result as examples later."
+        )
+    built = _build(AnnotateSpec, spec, model, task, labels=labels, mode=None if reviewed is None else "merge")
+    inputs = Inputs(data, examples if reviewed is None else reviewed)
+    return cast(AnnotateResult, _run("annotate", built, inputs, callbacks, remote, out, overwrite))
 
 
 def split(

@@ -89,7 +89,7 @@ def test_the_public_names_stay():
             "GateFailed",
         ),
         *("train", "evaluate", "predict", "plan", "inspect", "convert", "split", "spec"),
-        *("curate", "CurateResult"),
+        *("curate", "CurateResult", "augment", "AugmentResult", "annotate", "AnnotateResult"),
         *("TrainResult", "EvaluateResult", "PredictResult", "PlanResult", "InspectResult", "WriteResult"),
         *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),
         *("Client", "RequestError"),

@@ -7,6 +7,8 @@ import typer
 
 from tunery import _api
 from tunery.cli import data_summaries
+from tunery.cli.annotate_summary import show_annotated
+from tunery.cli.augment_summary import show_augmented
 from tunery.cli.options import (
     AsJson,
     Assignments,
@@ -22,7 +24,7 @@ from tunery.cli.progress import ProgressView
 from tunery.cli.running import run_and_show
 from tunery.specs.registry import READABLE_TASKS
 
-app = command_group("Look at data, and convert, curate and split it.")
+app = command_group("Look at data, and convert, curate, augment, annotate and split it.")
 
 Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(READABLE_TASKS)}. Usually recognised.")]
 
@@ -113,6 +115,77 @@ def curate(
         overwrite=overwrite,
     )
     run_and_show(action, data_summaries.show_curated, as_json)
+
+
+@app.command()
+def augment(
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A file such as more.jsonl.")],
+    model: Annotated[
+        str | None, typer.Option(help="The masked model for word-swap, or the chat model for paraphrase.")
+    ] = None,
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    remote: Remote = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write data with seeded, varied copies of its texts or images.
+
+    Choose the changes as in --set augment.transforms=typos,word-swap, and their number with
+    --set copies=3. To fill up rare classes, use --set fill=median.
+    """
+    settings = settings_from("augment", spec, assignments)
+    action = partial(
+        _api.augment, data, model, out=out, task=task, spec=settings, remote=remote, overwrite=overwrite
+    )
+    run_and_show(action, show_augmented, as_json)
+
+
+@app.command()
+def annotate(
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A file such as labelled.jsonl.")],
+    model: Annotated[
+        str | None, typer.Option(help="A tuned model. With --labels or --examples, the model that reads.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="A,B,…", help="The classes, or the types of entity.")
+    ] = None,
+    examples: Annotated[
+        str | None, typer.Option(metavar="DATA", help="A few labelled examples of each class.")
+    ] = None,
+    reviewed: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A filled-in review file, to merge into DATA.")
+    ] = None,
+    task: Task = None,
+    spec: SpecFile = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    remote: Remote = False,
+    as_json: AsJson = False,
+) -> None:
+    """Label the rows that have no label. If all have one, list those that are probably wrong.
+
+    The labels come from a tuned --model, from the names in --labels, from --examples or the labelled rows
+    of DATA, or from a chat model: --set endpoint.url=https://HOST/v1. Uncertain rows go to a review file.
+    """
+    settings = settings_from("annotate", spec, assignments)
+    action = partial(
+        _api.annotate,
+        data,
+        model,
+        out=out,
+        labels=labels,
+        examples=examples,
+        reviewed=reviewed,
+        task=task,
+        spec=settings,
+        remote=remote,
+        overwrite=overwrite,
+    )
+    run_and_show(action, show_annotated, as_json)
 
 
 @app.command()

@@ -19,7 +19,7 @@ from tunery.control.store import rows
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
 from tunery.presets.catalogue import presets
-from tunery.specs import parsing
+from tunery.specs import handing_on, parsing
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import ActionSpec, DataSpec
 from tunery.specs.curation import ONLY_LOCAL_RAY, CurateSpec
@@ -78,7 +78,7 @@ def add(
 ) -> Row:
     action = action_name(request.action)
     inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
-    if inherited := _parents_named_model(tx, caller.org_id, inputs, spec):
+    if inherited := _parents_named_model(tx, caller.org_id, action, inputs, spec):
         reading = reading | {"model": inherited}
     elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
         raise InputError(
@@ -205,7 +205,7 @@ def _inputs(
         )
     if parent:
         inputs["parent"] = parent.id
-    if start := _model(tx, org_id, action, parent, getattr(spec, "model", None)):
+    if start := _model(tx, org_id, action, parent, spec):
         inputs["model"] = start
     for place, name in enumerate(spec.automl.models if isinstance(spec, AutomlSpec) else ()):
         if start:
@@ -223,7 +223,8 @@ def _inputs(
         if facts_of(parent.action).gives == "data":
             named["data"] = parent.id
         elif facts.takes_eval:
-            named = {"data": theirs.get("data"), "eval": request.eval_dataset or theirs.get("eval")}
+            held = theirs.get("eval") if handing_on.takes_parents_eval(action) else None
+            named = {"data": theirs.get("data"), "eval": request.eval_dataset or held}
         else:
             named["data"] = theirs.get("eval", theirs.get("data"))
     if not named["data"] and facts.needs_data:
@@ -233,19 +234,22 @@ def _inputs(
     return inputs | {name: one for name, (one, _) in found.items()}, reading
 
 
-def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", model: str | None) -> str | None:
+def _model(tx: Connection, org_id: str, action: str, parent: "Row | None", spec: DataSpec) -> str | None:
     """None stands for a model on the hub, or the default."""
-    if "model" not in parsing.spec_class(action).model_fields:
-        return None
-    if action == "curate":  # A model makes it write shards, so it takes none unasked.
+    model: str | None = getattr(spec, "model", None)
+    if not handing_on.takes_parents_model(action, spec):
         return model and _named_model(tx, org_id, model)
     if parent and facts_of(parent.action).gives == "model":
         if model:
             raise InputError("The model comes from the parent. Leave out spec.model, or the parent.")
         return str(parent.id)
     if model is None:
-        return parent.inputs.get("model") if parent else None
+        return parent.inputs.get("model") if parent and _hands_its_start_on(parent, action) else None
     return _named_model(tx, org_id, model)
+
+
+def _hands_its_start_on(parent: Row, action: str) -> bool:
+    return {parent.action, action}.isdisjoint(handing_on.WITH_A_HELPING_MODEL)
 
 
 def _teacher_of(tx: Connection, model: str | None) -> str | None:
@@ -276,14 +280,22 @@ def _named_model(tx: Connection, org_id: str, model: str) -> str | None:
     return None
 
 
-def _parents_named_model(tx: Connection, org_id: str, inputs: dict[str, str], spec: DataSpec) -> str | None:
+def _parents_named_model(
+    tx: Connection, org_id: str, action: str, inputs: dict[str, str], spec: DataSpec
+) -> str | None:
     """A preset or a model on the hub, for a job that has no other."""
     has_own = getattr(spec, "model", "none") is not None or (
         isinstance(spec, AutomlSpec) and spec.automl.models
     )
-    if "parent" not in inputs or "model" in inputs or has_own or isinstance(spec, CurateSpec):
+    if (
+        "parent" not in inputs
+        or "model" in inputs
+        or has_own
+        or not handing_on.takes_parents_model(action, spec)
+    ):
         return None
-    named: str | None = rows.find(tx, jobs, org_id, inputs["parent"]).spec.get("model")
+    parent = rows.find(tx, jobs, org_id, inputs["parent"])
+    named: str | None = parent.spec.get("model") if _hands_its_start_on(parent, action) else None
     return named
 
 

@@ -21,6 +21,7 @@ from tunery.control.store import rows, schema
 from tunery.control.store.rows import Row
 from tunery.control.workflows import assigning
 from tunery.presets.hardware import gigabytes
+from tunery.specs import handing_on, parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError, count
 from tunery.specs.registry import STEPS, facts_of
@@ -149,6 +150,8 @@ class _Queue:
                 "eval_dataset": given.get("eval"),
                 "parent": given.get("model"),
             }
+            if "model" in given and not handing_on.takes_parents_model(step.action, spec):
+                spec = parsing.changed(spec, {"model": given["model"]})  # It was asked for with `as`.
             request = _as_a_job(step, timeout_seconds=step.timeouts.exec_timeout, **inputs, **own)
             job = job_submitting.add(
                 self._state, self._tx, self._caller, request, spec, self._capacity.cluster, after, **shared

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tunery.specs import parsing
+from tunery.specs import handing_on, parsing
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import ACTIONS, ActionFacts, action_name
 from tunery.specs.workflows.fields import with_stand_ins
@@ -78,7 +78,8 @@ def roles_of(
         assert parent.task
         theirs = steps[parent.task].roles
         if facts.takes_eval:
-            roles = {role: source for role, source in theirs.items() if role != "model"} | roles
+            taken = ("data", "eval") if handing_on.takes_parents_eval(action) else ("data",)
+            roles = {role: source for role, source in theirs.items() if role in taken} | roles
         elif data := theirs.get("eval") or theirs.get("data"):
             roles["data"] = data
     if parent:
@@ -86,8 +87,7 @@ def roles_of(
         is_asked_for, can_take = bool(task.inputs[index].role), "model" in type(spec).model_fields
         if is_asked_for and not can_take:
             raise entry.fault(f"{action} takes no model. Leave out `as`.", "inputs", index, "as")
-        # A model makes curate write shards, so it takes none unasked.
-        if not can_take or (action == "curate" and not is_asked_for):
+        if not (is_asked_for or handing_on.takes_parents_model(action, spec)):
             del roles["model"]
 
     named = getattr(spec, "model", None) or (action == "automl" and parsing.flatten(spec)["automl.models"])
