@@ -1,5 +1,6 @@
 """`evaluate`: scores a model on labelled data."""
 
+import math
 from contextlib import closing
 
 from tunery.actions.inference import get_ready, read_for_model
@@ -19,8 +20,9 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     with closing(ready.runner) as runner:
         check_labels(runner.codec.labels_in(data), runner.codec.model.labels, data, context)
         context.stage("Scoring")
-        scores = runner.score(ready.encoded, context.progress)
-    if scores.metrics["loss"] != scores.metrics["loss"]:
+        outputs = runner.outputs(ready.encoded, context.progress)
+        scores = runner.codec.score(ready.encoded, outputs)
+    if any(map(math.isnan, scores.metrics.values())):
         raise TuneryError(
             f"The outputs of {spec.model} are NaN. Try --set precision=fp32, or train it again."
         )

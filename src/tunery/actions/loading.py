@@ -43,12 +43,12 @@ def load(spec: Spec, data: Dataset, context: Context, *, labelled: bool, copies:
     # A reply is not cut short at the length that the model happened to be trained on.
     usual = source.max_length if generates else inherited.get("train.max_length")
     max_length = checked_length(
-        source, spec.max_length, min(usual or recipes.USUAL_LENGTH[task.name], 1 << 20)
+        source, spec.max_length, min(usual or recipes.USUAL_LENGTH.get(task.name, 0), 1 << 20)
     )
     precision = hardware.fastest_precision(device) if source.causal else "fp32"
     choices = task.codec.inherited_choices(inherited, max_length)
     spec = parsing.filled(
-        spec, {"device": str(device), "max_length": max_length, "precision": precision, **choices}
+        spec, {"device": str(device), "max_length": max_length or None, "precision": precision, **choices}
     )
 
     more_copies = int((copies - 1) * 4 * source.architecture.parameters)
@@ -67,7 +67,7 @@ def load(spec: Spec, data: Dataset, context: Context, *, labelled: bool, copies:
     context.warn(*encoded.warnings)
     objective = task.objective(model.network)
     path: ModelPath = PlainPath(objective)
-    if spec.fast_path and encoded.examples and not generates:
+    if spec.fast_path and encoded.examples and not (generates or codec.sees):
         path = checked_path(objective, encoded.examples, context.warn, training=False)
     spec = parsing.changed(spec, {"fast_path": not isinstance(path, PlainPath)})
     return Loaded(spec, source, model, Runner(codec, objective, path), encoded)

@@ -32,13 +32,11 @@ def run(spec: PlanSpec, inputs: Inputs, context: Context) -> PlanResult:
     spec = parsing.filled(spec, {"device": str(device) if machine.device == device.type else machine.device})
     planned = make_plan(spec, data, machine, context.warn)
     if isinstance(planned.source, Unavailable):
-        context.warn(
-            f"{planned.source} This plan rests on the preset, and on lengths guessed from characters."
-        )
-    context.warn(
-        *overruled(spec, planned.plan.spec),
-        *planned.measurer.truncation_warnings(planned.plan.spec.train.max_length or 0),
-    )
+        guessed = ", and on lengths guessed from characters" if planned.measurer else ""
+        context.warn(f"{planned.source} This plan rests on the preset{guessed}.")
+    context.warn(*overruled(spec, planned.plan.spec))
+    if planned.measurer:
+        context.warn(*planned.measurer.truncation_warnings(planned.plan.spec.train.max_length or 0))
     require_metric(planned.plan.spec.train.best_metric, TASKS[data.train.task].metrics)
     likely = forecast(planned.plan, data, machine, _PROBE_SECONDS)
     settings = parsing.flatten(likely.plan.spec)

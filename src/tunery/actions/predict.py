@@ -13,7 +13,7 @@ from tunery.data.names import plain_name
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import count
 from tunery.specs.inference import PredictSpec
-from tunery.specs.registry import CHAT
+from tunery.specs.registry import CHAT, TASKS
 from tunery.specs.results import PredictResult
 from tunery.storage.outputs import require_new_file
 
@@ -26,7 +26,7 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=False)
     if out is not None and format == ".xlsx":
         writing.require_fit_for_excel(_input_table(data), out.name)
-    if (empty := data.digest.characters == 0).any():
+    if (empty := data.digest.characters == 0).any() and not TASKS[data.task].sees:
         context.warn(
             f"{data.name} has {count(int(empty.sum()), 'row')} with no text (the first is "
             f"{data.places[int(empty.argmax())]}). Predictions for such rows mean nothing."

@@ -42,7 +42,7 @@ class Loop:
         self._score, self._save_model, self._checkpoints = score, save_model, checkpoints
         self._order = BatchOrder(examples, settings.batch_size, settings.seed)
         self._stepper = Stepper(path, settings, state.micro_batch_tokens, context.warn)
-        self._first_step = state.step
+        self._first_step, self._next_examples = state.step, list[Example]()
         self._started = self._saved_at = time.monotonic()
 
     def restore(self, checkpoint: Path) -> None:
@@ -84,8 +84,8 @@ class Loop:
 
     def _step(self) -> None:
         state = self.state
-        draws = np.random.default_rng([self.settings.seed, state.step + 1, 1])
-        examples = self.path.objective.for_step(self._order.batch(state.step + 1), draws)
+        examples = self._next_examples or self._examples_of(state.step + 1)
+        self._next_examples = self._examples_of(state.step + 2)
         outcome = self._stepper(state.step + 1, examples)
         state.step, state.loss, state.metrics = state.step + 1, outcome.loss, {}
         seconds_per_step = (time.monotonic() - self._started) / (state.step - self._first_step)
@@ -105,6 +105,12 @@ class Loop:
                 eta_seconds=seconds_per_step * (self.settings.max_steps - state.step),
             )
         )
+
+    def _examples_of(self, step: int) -> list[Example]:
+        draws = np.random.default_rng([self.settings.seed, step, 1])
+        examples = self.path.objective.for_step(self._order.batch(step), draws)
+        self.path.look_ahead(examples)
+        return examples
 
     def _is_last_step(self) -> bool:
         return self.state.step >= self.settings.max_steps or self.context.finish_early
@@ -132,7 +138,7 @@ class Loop:
     def _scores(self) -> Scores:
         assert self._score
         scores = self._score()
-        if not math.isfinite(scores.metrics.get("loss", 0.0)):
+        if not all(math.isfinite(value) for name, value in scores.metrics.items() if name != "perplexity"):
             raise Diverged(self.state.step, self.settings)
         return scores
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tunery.engine import hardware
 from tunery.engine.examples import Example, longest_of, usual_prefix
+from tunery.engine.images.examples import ImageExample
 from tunery.engine.path import ModelPath
 from tunery.presets.time_use import INFERENCE_TOKENS
 
@@ -11,6 +12,8 @@ _USABLE_SHARE = 0.7
 
 
 def inference_tokens(path: ModelPath, examples: Sequence[Example]) -> int:
+    if isinstance(examples[0], ImageExample):
+        return INFERENCE_TOKENS[path.device.type]
     config, is_plain = path.network.config, path.is_plain
     wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
     scores = (

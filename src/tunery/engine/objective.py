@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tunery.engine.examples import Example, Floats
+from tunery.engine.examples import Example, Floats, padded
 
 
 class Objective(ABC):
@@ -17,13 +17,23 @@ class Objective(ABC):
     def __init__(self, network: Any) -> None:
         self.network = network
 
-    @abstractmethod
-    def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
-        """Picks the logits that are read from what the model's own forward pass returned."""
+    def logits(self, examples: Sequence[Example]) -> Tensor:
+        """From the model's own forward pass."""
+        inputs = padded(examples, self.network.config.pad_token_id or 0)
+        tensors: dict[str, Any] = {name: self._tensor(values) for name, values in inputs.items()}
+        if getattr(self.network.config, "use_cache", False):
+            tensors["use_cache"] = False
+        rows = np.repeat(np.arange(len(examples)), [len(example.read) for example in examples])
+        positions = np.concatenate([example.read for example in examples])
+        return self.plain_logits(self.network(**tensors), self._tensor(rows), self._tensor(positions)).float()
 
-    @abstractmethod
+    def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
+        """For text: picks the logits that are read from what the forward pass returned."""
+        raise NotImplementedError
+
     def head(self, hidden: Tensor) -> Tensor:
-        """The same logits, from the last hidden states."""
+        """For text: the same logits, from the last hidden states."""
+        raise NotImplementedError
 
     @abstractmethod
     def loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
@@ -37,6 +47,9 @@ class Objective(ABC):
         """For a task whose examples differ each time that they are seen, as by a fresh mask."""
         return examples
 
+    def look_ahead(self, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Begins, on other threads, any work that these will soon need."""
+
     def outputs(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         """What evaluation keeps for each position."""
         return logits
@@ -46,6 +59,9 @@ class Objective(ABC):
 
     def outputs_from_hidden(self, hidden: Tensor, examples: Sequence[Example]) -> Tensor:
         return self.outputs(self.head(hidden).float(), examples)
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.from_numpy(values).to(self.network.device, torch.long)
 
 
 def targets_of(examples: Sequence[Example], device: torch.device, field: str = "targets") -> Tensor:

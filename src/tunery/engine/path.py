@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from tunery.engine import hardware
-from tunery.engine.examples import Example, Floats, padded
+from tunery.engine.examples import Example, Floats
 from tunery.engine.objective import Objective, by_example
 from tunery.engine.team import Team
 from tunery.engine.weights import LoadedModel
@@ -47,6 +46,9 @@ class ModelPath(ABC):
 
     @abstractmethod
     def computed_tokens(self, examples: Sequence[Example]) -> int: ...
+
+    def look_ahead(self, examples: Sequence[Example]) -> None:
+        self.objective.look_ahead(examples)
 
     def recompute_layers(self) -> None:
         self.recomputes = True
@@ -118,7 +120,9 @@ class ModelPath(ABC):
     def _outputs_of(
         self, parts: list[list[Example]], compute: Callable[[Sequence[Example]], Tensor]
     ) -> Iterable[list[Floats]]:
-        return (self._in_halves_if_need_be(part, compute) for part in parts)
+        for number, part in enumerate(parts):
+            self.look_ahead([example for soon in parts[number : number + 2] for example in soon])
+            yield self._in_halves_if_need_be(part, compute)
 
     def _in_halves_if_need_be(
         self, part: list[Example], compute: Callable[[Sequence[Example]], Tensor]
@@ -167,14 +171,4 @@ class PlainPath(ModelPath):
             self.network.gradient_checkpointing_enable({"use_reentrant": False})
 
     def _logits(self, examples: Sequence[Example]) -> Tensor:
-        inputs = padded(examples, self.network.config.pad_token_id or 0)
-        tensors: dict[str, Any] = {name: self._tensor(values) for name, values in inputs.items()}
-        if getattr(self.network.config, "use_cache", False):
-            tensors["use_cache"] = False
-        rows = np.repeat(np.arange(len(examples)), [len(example.read) for example in examples])
-        positions = np.concatenate([example.read for example in examples])
-        output = self.network(**tensors)
-        return self.objective.plain_logits(output, self._tensor(rows), self._tensor(positions)).float()
-
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.from_numpy(values).to(self.device, torch.long)
+        return self.objective.logits(examples)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from typing import Any
 import transformers
 from transformers.models.auto import modeling_auto
 
+from tunery.engine.images.preprocessing import Preprocessing
 from tunery.presets import hub
 from tunery.presets.architecture import Architecture
+from tunery.presets.image_models import IMAGE_FAMILIES, architecture_of, sees
 from tunery.presets.models import locate
 from tunery.specs.errors import InputError
 from tunery.storage import confinement, screening
-from tunery.storage.model_files import BUNDLED_BASE
+from tunery.storage.model_files import BUNDLED_BASE, PREPROCESSOR
 from tunery.storage.model_info import ModelInfo, model_identity, read_info
 
 
@@ -30,6 +32,8 @@ class ModelSource:
     config: Any
     tokenizer: Any
     info: ModelInfo | None
+    preprocessing: Preprocessing | None = field(default=None, kw_only=True)
+    """A model that sees has this, and no tokenizer."""
 
     @property
     def causal(self) -> bool:
@@ -48,7 +52,7 @@ class ModelSource:
             for name in self.config.attribute_map
             if hasattr(self.config, name)
         }
-        return Architecture.of(self.config.to_dict() | common, self.name, self.causal)
+        return architecture_of(self.config.to_dict() | common, self.name, self.causal)
 
     @property
     def max_length(self) -> int:
@@ -85,10 +89,15 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
         if adapter is not None:
             _screen(base, revision, is_base=True)
         config = transformers.AutoConfig.from_pretrained(base, revision=revision, trust_remote_code=False)
+    if sees(config.model_type) and adapter is None:
+        preprocessing = Preprocessing.of(hub.read_json(name, PREPROCESSOR, revision) or {}, name)
+        return ModelSource(name, base, revision, None, config, None, info, preprocessing=preprocessing)
     if not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder:
+        seeing = dict.fromkeys(family for families in IMAGE_FAMILIES.values() for family in families)
         raise InputError(
             f"{name} is a {config.model_type} model, which is neither a text encoder (such as BERT) "
-            "nor a decoder (such as Llama). Choose another model, or leave it out for the default."
+            f"nor a decoder (such as Llama), nor an image model that tunery knows ({', '.join(seeing)}). "
+            "Choose another model, or leave it out for the default."
         )
     if info and info.base_identity not in (None, model_identity(base)):
         raise InputError(

@@ -8,6 +8,7 @@ import torch
 import transformers
 from torch import nn
 
+from tunery.engine.images import weights as image_weights
 from tunery.engine.source import ModelSource
 from tunery.presets.hub import explained
 from tunery.specs.errors import InputError, some
@@ -19,6 +20,7 @@ class LoadedModel:
     network: Any
     """The transformers model. LoRA layers, if any, are inside it."""
     tokenizer: Any
+    """None for a model that sees. Its network has `preprocessing`."""
     untrained: list[str]
     """Names of the layers that the source did not have, so that their weights are random."""
     body_was_renamed: bool
@@ -32,7 +34,13 @@ class LoadedModel:
             (folder / "README.md").unlink(missing_ok=True)
             if self.network.can_generate():
                 self.network.generation_config.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        self.save_input_settings(folder)
+
+    def save_input_settings(self, folder: Path) -> None:
+        if self.tokenizer is None:
+            self.network.preprocessing.save(folder, self.network.config.model_type)
+        else:
+            self.tokenizer.save_pretrained(folder)
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ def load(
     source: ModelSource, kind: str, labels: list[str], dtype: torch.dtype, *, new_head: bool
 ) -> LoadedModel:
     """`kind` completes the name AutoModelFor…; `labels` are those of the head to load or to make."""
+    if source.preprocessing:
+        network, new = image_weights.load(source, kind, labels, dtype)
+        network.preprocessing = source.preprocessing
+        return LoadedModel(network, None, new, body_was_renamed=False)
     if isinstance(source, NewSource):
         maker = getattr(transformers, f"AutoModelFor{kind}")
         made = (

@@ -50,7 +50,7 @@ class Job:
 
     def write_settings(self, folder: Path) -> None:
         """The tokenizer and the labels, as transformers would have them."""
-        self.model.tokenizer.save_pretrained(folder)
+        self.model.save_input_settings(folder)
         self.model.network.config.save_pretrained(folder)
         if self.model.network.can_generate():
             self.model.network.generation_config.save_pretrained(folder)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from tunery.presets import fitting
-from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
+from tunery.presets.architecture import FAST_PATH_FAMILIES
 from tunery.presets.catalogue import presets
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.memory_use import training_bytes
@@ -26,6 +26,8 @@ def what_would_fit(run: Run, hardware: Hardware, is_english: bool = True) -> str
 
 def _other_settings(run: Run, hardware: Hardware) -> list[str]:
     """The first of some ever larger sets of changes that is enough."""
+    if run.sees:
+        return ["a smaller --set image.width", "a larger --set train.freeze_layers"]
     may_adapt, shards = not (run.model.causal and run.task == QUESTION_ANSWERING), run.layout.readers
     extra = "" if has_modules("bitsandbytes") else ' (after pip install ".[qlora]")'
     steps: list[tuple[str, dict[str, Any]]] = [
@@ -63,12 +65,11 @@ def _other_models(run: Run, hardware: Hardware, is_english: bool) -> list[str]:
     fitting_models, any_heads = [], replace(run.layout, shards=run.layout.pieces, tensor=1)
     for preset in presets().values():
         if (
-            preset.config
+            (model := preset.architecture)
             and run.task in (preset.tasks or ())
             and ("lora" if run.adapts else "full") in preset.methods
         ):
-            model = Architecture.of(preset.config, preset.name)
-            work = replace(run.work, longest=min(run.work.longest, model.max_length))
+            work = replace(run.work, longest=min(run.work.longest, model.max_length or run.work.longest))
             other = replace(
                 run,
                 model=model,

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from tunery.presets.architecture import Architecture
+from tunery.presets.image_models import architecture_of
 from tunery.specs import parsing
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError, suggest
@@ -76,7 +77,7 @@ class Preset(Section):
 
     @property
     def architecture(self) -> Architecture | None:
-        return Architecture.of(self.config, self.name) if self.config else None
+        return architecture_of(self.config, self.name) if self.config else None
 
     def require_tunable(self) -> None:
         if not self.methods:
@@ -99,7 +100,7 @@ class Preset(Section):
         defaults = parsing.flatten(TrainSpec())
         flat = {method: parsing.given(parsing.build(TrainSpec, given)) for method, given in tuning.items()}
         for key in (key for settings in flat.values() for key in settings):
-            if defaults[key] is not None or not key.startswith(("train.", "lora.", "chat.", "qa.")):
+            if defaults[key] is not None or not key.startswith(("train.", "lora.", "chat.", "qa.", "image.")):
                 raise ValueError(f"a preset cannot set {key}, only what `tunery spec train` shows as null")
         return flat
 
@@ -107,7 +108,7 @@ class Preset(Section):
     @classmethod
     def _whole_config(cls, config: dict[str, Any] | None) -> dict[str, Any] | None:
         if config is not None:
-            Architecture.of(config, "this preset")
+            architecture_of(config, "this preset")
         return config
 
     @field_validator("inference")

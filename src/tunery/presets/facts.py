@@ -4,14 +4,15 @@ import math
 from importlib.metadata import version
 from typing import Any
 
-from tunery.presets import recipes
+from tunery.presets import image_recipes, recipes
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Preset, Runtime
+from tunery.presets.image_models import IMAGE_FAMILIES, ImageArchitecture, sees
 from tunery.presets.memory_use import checkpoint_bytes, inference_bytes, training_bytes
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.inference import GenerateOptions
-from tunery.specs.registry import CHAT, TASKS, TEXT_CLASSIFICATION
+from tunery.specs.registry import CHAT, TASKS
 from tunery.specs.results import ModelFacts
 
 _LARGE_GPU_BYTES = 76e9  # what is usable of an 80 GB card
@@ -21,7 +22,8 @@ _DOWNLOAD_BYTES_PER_SECOND = 25e6
 
 def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
     served, gpus = inference_bytes(model, _SERVED_TOKENS), _gpus_to_serve(model)
-    runs = {method: _usual_run(model, method) for method in preset.methods}
+    methods = [method for method in preset.methods if method == "full" or not sees(model.family)]
+    runs = {method: _usual_run(model, method) for method in methods}
     generation = {f"generate.{key}": value for key, value in parsing.flatten(GenerateOptions()).items()}
     return ModelFacts(
         name=preset.name,
@@ -33,10 +35,9 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
         multilingual=preset.multilingual,
         parameters=model.parameters,
         max_length=model.max_length,
-        tasks=preset.tasks
-        or [name for name, task in TASKS.items() if not task.predicts_tokens or task.writes == model.causal],
-        methods=list(preset.methods),
-        fast_path=model.family in FAST_PATH_FAMILIES,
+        tasks=preset.tasks or _tasks_of(model),
+        methods=list(methods),
+        fast_path=model.family in FAST_PATH_FAMILIES or sees(model.family),
         tuning_defaults={method: _defaults(model, method, preset.tuning.get(method, {})) for method in runs},
         inference_defaults=generation | preset.inference if model.causal else {"precision": "fp32"},
         disk_bytes=model.stored_bytes,
@@ -54,12 +55,19 @@ def disk_bytes(run: Run, kept_checkpoints: int) -> int:
     return run.model.stored_bytes + model + (max(kept_checkpoints, 1) + 2) * (model + optimizer)
 
 
+def _tasks_of(model: Architecture) -> list[str]:
+    if sees(model.family):
+        return [task for task, families in IMAGE_FAMILIES.items() if model.family in families]
+    reading = (task for task in TASKS.values() if not task.sees)
+    return [task.name for task in reading if not task.predicts_tokens or task.writes == model.causal]
+
+
 def _usual_run(model: Architecture, method: str) -> Run:
     """On one GPU in bf16, with 2,048 tokens at a time."""
     length = min(recipes.USUAL_LENGTH[CHAT], model.max_length)
     return Run(
         model=model,
-        task=CHAT if model.causal else TEXT_CLASSIFICATION,
+        task=CHAT if model.causal else _tasks_of(model)[0],
         work=Workload(examples=10_000, tokens=length, keys=length, longest=length, read=length),
         device="cuda",
         method=method,
@@ -71,6 +79,10 @@ def _usual_run(model: Architecture, method: str) -> Run:
 
 
 def _defaults(model: Architecture, method: str, own: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(model, ImageArchitecture):
+        frozen = image_recipes.frozen_layers(task := _tasks_of(model)[0], model, recovers=False)
+        usual = image_recipes.learning_rate(task, model, frozen, recovers=False)
+        return {"train.learning_rate": usual, "train.freeze_layers": frozen} | own
     rate = {"train.learning_rate": recipes.learning_rate(method, model.hidden, model.causal, has_head=False)}
     return rate | (recipes.lora_choices(own.get("lora.rank")) if method == "lora" else {}) | own
 

@@ -11,6 +11,7 @@ _COMFORTABLE_SHARE = 0.8
 # A CPU is no faster on more tokens than these, so larger parts would only take memory. Training all
 # the weights gets more, because each part costs a pass over their gradients.
 _CPU_TOKENS_LORA, _CPU_TOKENS_FULL, _GPU_TOKENS = 640, 2048, 65_536
+_CPU_TOKENS_OF_IMAGES = 5120
 
 
 def fitted(run: Run, limit: int, *, part_tokens: int | None, recompute: bool | None) -> Run | None:
@@ -35,6 +36,8 @@ def leanest(run: Run, *, part_tokens: int | None = None, recompute: bool | None 
 def fastest_part(run: Run) -> int:
     if run.device != "cpu":
         return _GPU_TOKENS
+    if run.sees:
+        return _CPU_TOKENS_OF_IMAGES
     # Each part computes a shared prefix again, so parts must be long beside it.
     return max(_CPU_TOKENS_LORA if run.adapts else _CPU_TOKENS_FULL, 4 * run.shared_tokens)
 

@@ -53,7 +53,7 @@ def cached_folder(model: str, revision: str | None, needs: Needs) -> Path | None
     folder = next((Path(config).parent for config in found if isinstance(config, str)), None)
     names = [file.name for file in folder.iterdir()] if folder else []
     has_tokenizer = model_files.matching(
-        names, "tokenizer.json", "adapter_config.json", *model_files.VOCABULARIES
+        names, "tokenizer.json", "adapter_config.json", model_files.PREPROCESSOR, *model_files.VOCABULARIES
     )
     has_weights = model_files.matching(names, "*.safetensors", "*.bin")
     is_enough = {"config": True, "tokenizer": has_tokenizer, "weights": has_tokenizer and has_weights}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tunery.presets.architecture import Architecture
+from tunery.presets.image_models import ImageArchitecture
 from tunery.specs.errors import InputError
 from tunery.specs.parallel import ParallelOptions
 from tunery.specs.train import TrainSpec
@@ -56,6 +57,8 @@ def require_possible(spec: TrainSpec) -> None:
 
 def layouts(spec: TrainSpec, model: Architecture, fast: bool) -> list[Layout]:
     """Those that the settings allow, from the least traffic between processes to the least memory."""
+    if isinstance(model, ImageArchitecture):
+        return _allowed(spec, lambda layout: "an image model stays whole" if layout.pieces > 1 else None)
     return _allowed(spec, lambda layout: _obstacle(layout.tensor, model, fast))
 
 

@@ -5,6 +5,7 @@ The counts of values follow the code in `engine`, and the tests hold them to wha
 
 from dataclasses import replace
 
+from tunery.presets import image_use
 from tunery.presets.architecture import Architecture
 from tunery.presets.workload import Run
 
@@ -23,6 +24,8 @@ _LOGITS_AT_ONCE = {"cpu": 1 << 23, "mps": 1 << 27, "cuda": 1 << 27}
 def training_bytes(run: Run) -> int:
     """The peak of all the processes of one machine on a CPU, and of each card on a GPU."""
     model, on_host = run.model, run.device != "cuda"
+    if run.sees:
+        return _training_bytes_on_images(run)
     runtime = _RUNTIME_BYTES[run.device] + on_host * _BYTES_PER_VOCABULARY_ENTRY * model.vocabulary
     is_converted = model.stored_bytes_per_weight != run.weight_bytes
     by_layers = run.layout.pieces > 1 or run.method == "qlora"
@@ -32,6 +35,12 @@ def training_bytes(run: Run) -> int:
     return int(
         each * run.layout.on_a_node + _LAUNCHER_BYTES * (run.layout.processes > 1) if on_host else each
     )
+
+
+def _training_bytes_on_images(run: Run) -> int:
+    weights = 4 * (run.model.parameters + (1 + run.moments) * image_use.trained_weights(run))
+    each = _RUNTIME_BYTES[run.device] + weights + _FRAGMENTATION[run.device] * image_use.activation_bytes(run)
+    return int(each * (1 if run.device == "cuda" else run.layout.on_a_node))
 
 
 def _own_weights(run: Run) -> float:
@@ -95,7 +104,7 @@ def scoring_bytes(model: Architecture, max_length: int) -> int:
 def checkpoint_bytes(run: Run) -> tuple[int, int]:
     """Of a checkpoint's model, and of its optimizer."""
     saved = run.trained_weights if run.adapts else run.model.parameters
-    return 4 * saved, 4 * run.moments * run.trained_weights
+    return 4 * saved, 4 * run.moments * (image_use.trained_weights(run) if run.sees else run.trained_weights)
 
 
 def _trained_state(run: Run) -> float:

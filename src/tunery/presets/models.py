@@ -8,9 +8,12 @@ from tunery.presets.foreign_checkpoints import refuse_foreign_checkpoint
 from tunery.specs.errors import InputError
 from tunery.specs.registry import (
     CHAT,
+    IMAGE_CLASSIFICATION,
     LANGUAGE_MODELING,
     MASKED_LANGUAGE_MODELING,
+    OBJECT_DETECTION,
     QUESTION_ANSWERING,
+    SEMANTIC_SEGMENTATION,
     TASKS,
     TEXT_CLASSIFICATION,
     TOKEN_CLASSIFICATION,
@@ -29,6 +32,9 @@ _ENGLISH = {
     CHAT: ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),
     LANGUAGE_MODELING: ((4, "smollm2-360m-base"), (0, "smollm2-135m-base")),
     MASKED_LANGUAGE_MODELING: ((6, "roberta"), (0, "distilbert")),
+    IMAGE_CLASSIFICATION: ((6, "dinov2-base"), (0, "dinov2-small")),
+    OBJECT_DETECTION: ((0, "detr"),),
+    SEMANTIC_SEGMENTATION: ((6, "dinov2-base"), (0, "dinov2-small")),
 }
 _MULTILINGUAL_ENCODERS = ((8, "xlm-roberta"), (0, "minilm-multilingual"))
 _MULTILINGUAL_MASKED = ((8, "xlm-roberta"), (0, "bert-multilingual"))

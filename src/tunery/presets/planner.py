@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from tunery.presets import fitting, reasons, recipes
+from tunery.presets import fitting, image_recipes, reasons, recipes
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Method, Preset
 from tunery.presets.hardware import Hardware, gigabytes
+from tunery.presets.image_models import ImageArchitecture
 from tunery.presets.layouts import layouts
 from tunery.presets.memory_use import training_bytes
 from tunery.presets.workload import Run, Workload
@@ -79,7 +80,7 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
         length = options.max_length or length
         split: dict[str, Any] = {
             "part_tokens": options.micro_batch_tokens,
-            "recompute": options.activation_checkpointing,
+            "recompute": False if TASKS[data.task].sees else options.activation_checkpointing,
         }
         run = _run(with_preset, subject, data.task, data.work_at(length), hardware, method, precision)
         fitting_run = fitting.fitted(run := replace(run, layout=layout), hardware.limit, **split)
@@ -104,7 +105,7 @@ def gentle_settings(chosen: Plan) -> dict[str, float]:
     """For where frozen features nearly suffice. There, strong tuning takes longer and scores lower."""
     gentle: dict[str, float] = {}
     model = chosen.run.model
-    if chosen.fixed.train.learning_rate is None:
+    if chosen.fixed.train.learning_rate is None and not chosen.run.sees:
         gentle["train.learning_rate"] = float(
             f"{(chosen.spec.train.learning_rate or 0) * recipes.GENTLE_SHARE:.2g}"
         )
@@ -145,6 +146,9 @@ def _with_preset(spec: TrainSpec, subject: Subject, method: str) -> TrainSpec:
 
 
 def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware) -> Iterator[int]:
+    if TASKS[data.task].sees:
+        yield 0
+        return
     most, wanted = subject.architecture.max_length, spec.train.max_length
     if wanted and wanted > most:
         raise InputError(f"max_length is {wanted}, but {subject.name} reads at most {most} tokens. Lower it.")
@@ -161,6 +165,12 @@ def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardw
 
 def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[str]:
     """QLoRA is there wherever LoRA is."""
+    if TASKS[task].sees:
+        if spec.method not in (None, "full"):
+            raise InputError(
+                f"{task} has no {spec.method}. Leave method unset; train.freeze_layers saves memory and time."
+            )
+        return ["full"]
     if spec.method == "qlora" or (subject.is_four_bit and not spec.method):
         require_extra("qlora", "QLoRA", "bitsandbytes")
         _unpacked_methods(parsing.changed(spec, {"method": "lora"}), subject, task)
@@ -211,7 +221,7 @@ def _run(
         device=hardware.device,
         method=method,
         precision=precision,
-        fast=options.fast_path and subject.architecture.family in FAST_PATH_FAMILIES,
+        fast=options.fast_path and (TASKS[task].sees or subject.architecture.family in FAST_PATH_FAMILIES),
         batch_size=min(options.batch_size or recipes.batch_size(task, work.examples), max(work.examples, 2)),
         part_tokens=1,
         frozen_layers=options.freeze_layers or 0,
@@ -232,7 +242,7 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         "train.patience": recipes.PATIENCE if is_open else 0,
         "method": run.method,
         "train.precision": run.precision,
-        "train.max_length": length,
+        "train.max_length": length or None,
         "train.micro_batch_tokens": run.part_tokens,
         "train.activation_checkpointing": run.recompute,
         "train.learning_rate": recipes.learning_rate(
@@ -242,6 +252,9 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         **(run.layout.settings if run.layout.processes > 1 else {}),
         "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch, recovers),
     }
+    if isinstance(model, ImageArchitecture):
+        rate = image_recipes.learning_rate(run.task, model, run.frozen_layers, recovers)
+        choices["train.learning_rate"] = rate
     return parsing.filled(spec, choices)
 
 

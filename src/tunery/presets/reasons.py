@@ -23,7 +23,7 @@ def for_run(run: Run, length: int, usual_longest: int, has_head: bool, given_up:
     passes = "Little data needs more passes to get enough steps" if is_little else "Enough for this much data"
     recomputing = "needs the memory that this saves" if run.recompute else "fits without the extra work"
     longest = count(run.work.longest, "token")
-    return {
+    lines = {
         "method": _method(run, given_up),
         "train.precision": _precision(run, given_up),
         "train.max_length": _length(run, length, usual_longest, given_up),
@@ -34,6 +34,11 @@ def for_run(run: Run, length: int, usual_longest: int, has_head: bool, given_up:
         **_layout(run),
         "train.epochs": f"{passes}; the best model along the way is kept.",
     }
+    if run.sees:
+        del lines["train.activation_checkpointing"]
+        lines["method"] = "The layers that are not frozen are trained whole."
+        lines["train.learning_rate"] = f"The usual rate for {run.model.family} with so many layers frozen."
+    return lines
 
 
 def _layout(run: Run) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tunery.specs.registry import CORPUS_TASKS
+from tunery.specs.registry import CLASSIFIERS, CORPUS_TASKS
 
 USUAL_LENGTH = {
     "text-classification": 256,
@@ -49,6 +49,9 @@ _RECIPES = {
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
     "language-modeling": _Recipe(8, 1, 60, 3, "loss", 2),
     "masked-language-modeling": _Recipe(16, 3, 100, 10, "loss", 3),
+    "image-classification": _Recipe(32, 2, 50, 10, "loss", 6),
+    "object-detection": _Recipe(4, 12, 1000, 100, "map", 4),
+    "semantic-segmentation": _Recipe(4, 8, 400, 100, "mean_iou", 4),
 }
 
 
@@ -108,14 +111,14 @@ def eval_every(steps: int, steps_per_epoch: int) -> int:
 
 
 def fits_head_first(task: str) -> bool:
-    return task == "text-classification"
+    return task in CLASSIFIERS
 
 
 def task_choices(task: str) -> dict[str, object]:
     return {
         "train.best_metric": _RECIPES[task].best_metric,
         "train.fit_head_first": fits_head_first(task),
-        "train.loss.label_smoothing": 0.1 if task == "text-classification" else 0.0,
+        "train.loss.label_smoothing": 0.1 if task in CLASSIFIERS else 0.0,
         "train.loss.class_weights": "none",
         "train.freeze_layers": 0,
     }

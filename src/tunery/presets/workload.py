@@ -27,6 +27,8 @@ class Workload:
     classes: int = 2
     held_share: float = 0.0
     """The size of the evaluation data, as a share of this."""
+    views: int = 1
+    """The forms that each image is seen in."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Run:
         return TASKS[self.task].predicts_tokens
 
     @property
+    def sees(self) -> bool:
+        return TASKS[self.task].sees
+
+    @property
     def weight_bytes(self) -> int:
         """Of one weight in memory. Only a model that is frozen throughout can drop to 16 bits."""
         return 2 if self.adapts and TASKS[self.task].writes and self.precision != "fp32" else 4
@@ -91,7 +97,7 @@ class Run:
     def step_tokens(self) -> tuple[float, int]:
         """The tokens that one process computes in a mean step, and its parts."""
         own = self.own_batch * max(self.work.tokens - self.shared_tokens, 1)
-        if not self.fast:
+        if not self.fast and not self.sees:
             # Each part is padded to its longest example.
             spread = math.sqrt(max(self.work.keys * self.work.tokens - self.work.tokens**2, 0))
             own += self.own_batch * spread * min(2 * self.part_tokens / own, 2) * (self.own_batch > 1)

@@ -69,15 +69,10 @@ class GraphAnswerer(Answerer):
 
 
 class Classifier(GraphAnswerer):
-    """Its logits are for a whole text, or for each of its tokens."""
+    """A model that answers in one pass."""
 
     def outputs_together(self, examples: Sequence[Example]) -> list[Floats]:
-        first, *others = self.graph.run(padded(examples, self.codec.model.filler_id)).values()
-        logits = np.stack([first, *others], axis=-1) if others else first
-        return [
-            row[None] if row.ndim == 1 else self.codec.outputs_from_logits(row[example.read], example)
-            for row, example in zip(logits, examples, strict=True)
-        ]
+        return self.codec.graph_outputs(self.graph.run(self.codec.graph_inputs(examples)), examples)
 
 
 class Writer(GraphAnswerer):

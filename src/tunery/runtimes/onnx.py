@@ -76,9 +76,9 @@ class Session:
         try:
             return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
         except Exception as error:  # noqa: BLE001
-            shape = "×".join(map(str, inputs["input_ids"].shape))
+            shape = "×".join(map(str, next(iter(inputs.values())).shape))
             raise TuneryError(
-                f"ONNX Runtime failed on {shape} tokens: {' '.join(str(error).split())}"
+                f"ONNX Runtime failed on an input of {shape}: {' '.join(str(error).split())}"
             ) from None
 
     def empty_past(self, rows: int) -> Tensors:

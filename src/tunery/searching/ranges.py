@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tunery.specs.automl import AutomlSpec
-from tunery.specs.registry import TEXT_CLASSIFICATION
+from tunery.specs.registry import CLASSIFIERS, TASKS
 from tunery.specs.search_space import Range, Space, span
 
 
@@ -19,9 +19,16 @@ def usual_ranges(default: Mapping[str, Any], layers: int, examples: int, is_adap
         ranges["train.epochs"] = span(_brief(epochs / 2), _brief(epochs * 2))
     if default["method"] != "full":
         ranges |= {} if is_adapter else {"lora.rank": [4, 8, 16, 32, 64]}
+    elif TASKS[default["task"]].sees:  # Each layer fewer that is frozen costs much time.
+        frozen = default["train.freeze_layers"]
+        ranges |= (
+            {"train.freeze_layers": Range(min=frozen * 2 // 3, max=layers, log=False)}
+            if 0 < frozen < layers
+            else {}
+        )
     elif layers > 1:
         ranges["train.freeze_layers"] = Range(min=0, max=max(layers * 3 // 4, 1), log=False)
-    if default["task"] == TEXT_CLASSIFICATION:
+    if default["task"] in CLASSIFIERS:
         ranges["train.loss.label_smoothing"] = Range(min=0.0, max=0.3, log=False)
     return ranges
 

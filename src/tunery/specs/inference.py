@@ -4,6 +4,7 @@ from pydantic import Field
 
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, MaxLength, Precision
+from tunery.specs.images import DetectOptions
 
 
 class GenerateOptions(Section):
@@ -35,3 +36,4 @@ class PredictSpec(InferenceSpec):
     """Run a model on new inputs."""
 
     generate: GenerateOptions = GenerateOptions()
+    detect: DetectOptions = DetectOptions()

@@ -38,6 +38,8 @@ class TaskFacts:
     """Its model generates text."""
     predicts_tokens: bool = False
     """Its head is the language model's own, with an output for every token of the vocabulary."""
+    sees: bool = False
+    """Its model takes an image, and has no tokenizer."""
 
     @property
     def gate_metric(self) -> str:
@@ -51,6 +53,7 @@ class TaskFacts:
 
 _NEW_MODEL = ("architecture", "tokenizer")
 _CORPUS = partial(TaskFacts, metrics=("loss", "perplexity", "token_accuracy"), predicts_tokens=True)
+_SEEING = partial(TaskFacts, sections=("image",), has_labels=True, sees=True)
 TASKS = {
     task.name: task
     for task in (
@@ -60,9 +63,12 @@ TASKS = {
         TaskFacts(CHAT, ("loss", "token_accuracy"), ("chat", "generate"), writes=True, predicts_tokens=True),
         _CORPUS(LANGUAGE_MODELING, sections=(*_NEW_MODEL, "generate"), writes=True),
         _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
+        _SEEING(IMAGE_CLASSIFICATION, ("accuracy", "macro_f1", "loss")),
+        _SEEING(OBJECT_DETECTION, ("map", "map_50"), sections=("image", "detect")),
+        _SEEING(SEMANTIC_SEGMENTATION, ("mean_iou", "pixel_accuracy")),
     )
 }
-READABLE_TASKS = (*TASKS, PREFERENCE, *IMAGE_TASKS)
+READABLE_TASKS = (*TASKS, PREFERENCE)
 """Their data can be inspected, converted and split, though not all of them can be trained."""
 
 

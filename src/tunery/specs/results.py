@@ -12,6 +12,10 @@ class ClassScore(BaseModel):
     recall: float
     f1: float
     examples: int
+    """Rows, entities, boxes or pixels."""
+    average_precision: float | None = Field(None, exclude_if=lambda value: value is None)
+    """Of boxes, at an overlap of 0.5."""
+    iou: float | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class Scores(BaseModel):
@@ -31,6 +35,7 @@ class Result(BaseModel):
 class EvaluateResult(Result):
     examples: int
     classes: dict[str, ClassScore]
+    pictures: list[str] = Field([], exclude_if=lambda pictures: not pictures)
 
 
 class PredictResult(Result):
@@ -60,6 +65,8 @@ class TrainResult(Result):
     parameters: int | None = Field(None, exclude_if=lambda parameters: parameters is None)
     """Of a model that was made from nothing."""
     samples: list[TextSample] = Field([], exclude_if=lambda samples: not samples)
+    pictures: list[str] = Field([], exclude_if=lambda pictures: not pictures)
+    """Files in the model's folder that show how it does on the held-out images."""
 
 
 class ModelShape(BaseModel):

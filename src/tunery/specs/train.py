@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, MaxLength, Precision
 from tunery.specs.hardware import HardwareOptions
+from tunery.specs.images import ImageOptions
 from tunery.specs.parallel import MOST_ON_A_NODE, ParallelOptions
 from tunery.specs.pretraining import PretrainingSections
 from tunery.specs.tracking import TrackingOptions
@@ -83,7 +84,7 @@ class TrainOptions(Section):
     )
     fast_path: bool = Field(True, description="Skip the work that cannot change the result.")
     fit_head_first: bool | None = Field(
-        None, description="Fit a text classifier's head on frozen features before the first step."
+        None, description="Fit a classifier's head on frozen features before the first step."
     )
     freeze_layers: int | None = Field(
         None,
@@ -153,6 +154,7 @@ class TrainSpec(PretrainingSections, HoldingSpec):
     )
     train: TrainOptions = TrainOptions()
     lora: LoraOptions = LoraOptions()
+    image: ImageOptions = ImageOptions()
     parallel: ParallelOptions = ParallelOptions()
     hardware: HardwareOptions = HardwareOptions()
     tracking: TrackingOptions = TrackingOptions()

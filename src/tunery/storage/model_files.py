@@ -30,10 +30,12 @@ SEARCH_REPORTS = (
     "automl-progress.png",
     "automl-importance.png",
 )
+PICTURES = ("confusion.png", "mistakes.png", "predictions.png")
+PREPROCESSOR = "preprocessor_config.json"
 CONFIGS = ("config.json", "adapter_config.json")
 SETTINGS = (
     *CONFIGS,
-    *("generation_config.json", "chat_template.jinja"),
+    *("generation_config.json", "chat_template.jinja", PREPROCESSOR),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
 )
 VOCABULARIES = (

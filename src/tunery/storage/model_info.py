@@ -23,16 +23,16 @@ class ExportInfo(BaseModel):
     precision: str
     runtime: Literal["onnxruntime", "llama.cpp", "tensorrt"]
     file: str = Field(pattern=r"^([\w-]+/\d+/)?model\.(onnx|gguf|plan)$")
-    """The tokenizer is beside it."""
+    """The tokenizer, or the settings for images, are beside it."""
     recipe: str | None = None
     rows_interact: bool = False
     """The rows of a batch share their scales, so each one's output depends a little on the others."""
     most_rows: int | None = None
     most_tokens: int
-    causal: bool
-    uses_type_ids: bool
-    filler_id: int
-    stop_ids: list[int]
+    causal: bool = False
+    uses_type_ids: bool = False
+    filler_id: int = 0
+    stop_ids: list[int] = []
 
 
 class ModelInfo(Document):

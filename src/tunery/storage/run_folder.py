@@ -17,7 +17,14 @@ from tunery.storage import files, tensor_files
 from tunery.storage.checkpoints import STATE_FILE, Checkpoints
 from tunery.storage.documents import Document
 from tunery.storage.event_log import EVENTS_FILE
-from tunery.storage.model_files import EXPORTS, PICKLED_WEIGHTS, SAFE_WEIGHTS, SEARCH_REPORTS, SETTINGS
+from tunery.storage.model_files import (
+    EXPORTS,
+    PICKLED_WEIGHTS,
+    PICTURES,
+    SAFE_WEIGHTS,
+    SEARCH_REPORTS,
+    SETTINGS,
+)
 from tunery.storage.model_info import INFO_FILE, ModelInfo, read_info
 
 RUN_FILE = "run.json"
@@ -26,7 +33,7 @@ SHARED = "checkpoints/shared/"
 _LOCK_FILE = ".tunery.lock"
 _TENSORBOARD_FILE = "tensorboard/events.out.tfevents.{}.tunery"
 # Left over from an earlier model, any of these would be loaded together with the new one.
-_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS, *SEARCH_REPORTS)
+_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS, *SEARCH_REPORTS, *PICTURES)
 
 
 class RunRecord(Document):

@@ -15,6 +15,8 @@ from tunery.engine.path import ModelPath, PlainPath
 from tunery.engine.source import ModelSource, is_causal
 from tunery.engine.weights import LoadedModel
 from tunery.presets.architecture import Architecture
+from tunery.presets.image_models import IMAGE_FAMILIES, sees
+from tunery.presets.models import default_models
 from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
@@ -24,6 +26,7 @@ from tunery.specs.train import TrainSpec
 from tunery.tasks.answering import Answerer, Progress
 from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
 from tunery.tasks.model import TaskObjective
+from tunery.tasks.vision.codec import ImageModel
 
 
 class Task:
@@ -35,13 +38,20 @@ class Task:
 
     def require_fit(self, source: ModelSource) -> None:
         self.require_writer(source.name, source.architecture)
-        if not weights.supports(source, self.kind):
+        if not self.facts.sees and not weights.supports(source, self.kind):
             raise InputError(
                 f"{source.name} is a {source.config.model_type} model, which has no head for {self.name}. "
                 "Choose another, such as the preset minilm."
             )
 
     def require_writer(self, name: str, model: Architecture) -> None:
+        if self.facts.sees and model.family not in (families := IMAGE_FAMILIES[self.name]):
+            raise InputError(
+                f"{name} is a {model.family} model, and {self.name} needs one of {', '.join(families)}. "
+                f"Choose another, such as the preset {default_models(self.name, 0, is_english=True)[0]}."
+            )
+        if not self.facts.sees and sees(model.family):
+            raise InputError(f"{name} is a model for images, so it cannot do {self.name}. Choose another.")
         if self.kind == "MaskedLM" and model.causal:
             raise InputError(
                 f"{name} is a {model.family} model, which reads only forwards, so it cannot do "
@@ -64,7 +74,8 @@ class Task:
             return source.causal and not any(_has_other_head(name) for name in config.architectures or ())
         if self.kind == "MaskedLM":
             return any(name.endswith(("MaskedLM", "PreTraining")) for name in config.architectures or ())
-        if config.problem_type in ("regression", "multi_label_classification") or config.num_labels < 2:
+        has_choices = config.num_labels > 1 or self.kind == "ObjectDetection"
+        if config.problem_type in ("regression", "multi_label_classification") or not has_choices:
             return False
         return any(name.endswith(self.kind) for name in config.architectures or ())
 
@@ -77,6 +88,10 @@ class Task:
 
     def keeps_head(self, source: ModelSource, data: Dataset) -> bool:
         known = self.labels_of(source)
+        if (
+            self.facts.sees and source.info is None
+        ):  # Few who tune on their own images want ImageNet's classes.
+            return bool(known) and set(known) == set(self.codec.labels_in(data))
         is_unnamed = _are_placeholders(known) and set(known).isdisjoint(self.codec.labels_in(data))
         return self.is_done_by(source) and not is_unnamed
 
@@ -96,6 +111,9 @@ class Task:
         self, name: str, model: LoadedModel, labels: list[str], max_length: int, spec: ActionSpec
     ) -> Codec:
         tokenizer, config = model.tokenizer, model.network.config
+        if tokenizer is None:
+            known: Any = ImageModel.of(labels, model.network.preprocessing, config.to_dict())
+            return self.codec(known, spec)
         if len(tokenizer) > config.vocab_size:
             raise InputError(
                 f"The tokenizer of {name} has {len(tokenizer):,} tokens, but the model has only "
@@ -146,6 +164,8 @@ def inherited_settings(source: ModelSource, task: Task) -> dict[str, Any]:
 
 
 def checked_length(source: ModelSource, wanted: int | None, usual: int) -> int:
+    if source.preprocessing:
+        return 0
     if wanted is not None and wanted > source.max_length:
         raise InputError(
             f"max_length is {wanted}, but {source.name} reads at most {source.max_length} tokens. Lower it."

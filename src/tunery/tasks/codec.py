@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import as_text
-from tunery.engine.examples import Example, Examples, Floats, Integers, integers
+from tunery.engine.examples import Example, Examples, Floats, Integers, integers, padded
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import count, some
 from tunery.specs.records import Prediction, Record
@@ -87,7 +89,8 @@ class Codec(ABC):
     reads_in_windows = False
     writes: ClassVar[bool] = False
     predicts_tokens: ClassVar[bool] = False
-    """Both are as the registry says of the task whose package the class is in."""
+    sees: ClassVar[bool] = False
+    """All three are as the registry says of the task whose package the class is in."""
     example_kind: ClassVar[type[Example]] = Example
     text_fields: ClassVar[tuple[str, ...]] = ("text",)
     """What a caller with raw text gives."""
@@ -101,7 +104,7 @@ class Codec(ABC):
     def __init_subclass__(cls) -> None:
         for task in TASKS.values():
             if cls.__module__ == f"{task.package}.codec":
-                cls.writes, cls.predicts_tokens = task.writes, task.predicts_tokens
+                cls.writes, cls.predicts_tokens, cls.sees = task.writes, task.predicts_tokens, task.sees
 
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
@@ -161,6 +164,26 @@ class Codec(ABC):
     @abstractmethod
     def brief(self, prediction: Prediction) -> tuple[str, float | None]:
         """A prediction as one cell of a table, and its confidence."""
+
+    def pictures(self, encoded: Encoded, outputs: Sequence[Floats], folder: Path) -> list[Path]:
+        """Draws how the model did, for the tasks that can be shown."""
+        return []
+
+    def ready(self, encoded: Encoded) -> list[Example]:
+        """The examples of a request, with all done that could fail before they share a batch."""
+        return list(encoded.examples)
+
+    def graph_inputs(self, examples: Sequence[Example]) -> dict[str, NDArray[Any]]:
+        return dict(padded(examples, self.model.filler_id))
+
+    def graph_outputs(self, named: Mapping[str, Floats], examples: Sequence[Example]) -> list[Floats]:
+        """Logits are for a whole input, or for each of its tokens."""
+        first, *others = named.values()
+        logits = np.stack([first, *others], axis=-1) if others else first
+        return [
+            row[None] if row.ndim == 1 else self.outputs_from_logits(row[example.read], example)
+            for row, example in zip(logits, examples, strict=True)
+        ]
 
     def outputs_from_logits(self, logits: Floats, example: Example) -> Floats:
         """For a runtime that gives logits: what the task's objective would keep of them."""

@@ -95,13 +95,17 @@ class ClassObjective(TaskObjective):
     def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
         self.smoothing = options.label_smoothing or 0.0
         if options.class_weights == "balanced":
-            rows = np.zeros(len(labels), dtype=np.int64)
-            for example in examples:
-                np.add.at(rows, example.targets, 1)
+            rows = self.label_counts(examples)
             self.class_weights[:] = rows.sum() / np.count_nonzero(rows) / np.maximum(rows, 1)
         elif isinstance(options.class_weights, dict):
             for label, weight in options.class_weights.items():
                 self.class_weights[labels.index(label)] = weight
+
+    def label_counts(self, examples: Sequence[Example]) -> NDArray[np.int64]:
+        rows = np.zeros(len(self.class_weights), dtype=np.int64)
+        for example in examples:
+            np.add.at(rows, example.targets, 1)
+        return rows
 
     def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         targets = targets_of(examples, logits.device)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tunery.presets import hub
-from tunery.presets.architecture import Architecture
 from tunery.presets.catalogue import Preset, preset_for, presets
 from tunery.presets.facts import facts_of
+from tunery.presets.image_models import architecture_of
 from tunery.presets.models import locate
 from tunery.specs.errors import InputError
 from tunery.specs.registry import find_task
@@ -34,7 +34,7 @@ def describe(model: str, warn: Callable[[str], None]) -> ModelFacts:
 
 def _facts(preset: Preset, warn: Callable[[str], None]) -> ModelFacts:
     config = preset.config or _config_of(preset.name if preset.name in presets() else preset.repository, warn)
-    return facts_of(preset, Architecture.of(config, preset.name))
+    return facts_of(preset, architecture_of(config, preset.name))
 
 
 def _config_of(model: str, warn: Callable[[str], None]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tunery.actions.planning import images
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.refusals import require_trainable
 from tunery.actions.planning.settling import settle
@@ -13,7 +14,6 @@ from tunery.data.language import foreign_language
 from tunery.engine.source import ModelSource, open_source
 from tunery.engine.team import Team
 from tunery.presets.alternatives import what_would_fit
-from tunery.presets.architecture import Architecture
 from tunery.presets.catalogue import Preset, preset_for
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.hub import Unavailable
@@ -21,13 +21,14 @@ from tunery.presets.models import default_models, settled_name
 from tunery.presets.planner import DoesNotFit, Plan, Subject
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING
+from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
 from tunery.tasks.measuring import Measurer, Sample
 
 _ROWS_MEASURED, _CHARACTERS_MEASURED = 1000, 600_000
 _SMALL_PARAMETERS = 100_000_000
+_FOR_TEXT = ("train.max_length", "train.activation_checkpointing")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Planned:
     plan: Plan
     source: ModelSource | Unavailable
     """A preset can be planned for even if the hub will not supply it."""
-    measurer: Measurer
+    measurer: Measurer | None
+    """None for images."""
 
 
 def make_plan(
@@ -45,7 +47,8 @@ def make_plan(
     warn: Callable[..., None],
     team: Team | None = None,
 ) -> Planned:
-    task, language = data.train.task, foreign_language(data.train)
+    task = data.train.task
+    language = None if TASKS[task].sees else foreign_language(data.train)
     sample = Sample.of(data.train, _ROWS_MEASURED, _CHARACTERS_MEASURED)
     if starts_from_nothing(asked, data.train):
         return Planned(*design(asked, data, sample, hardware, warn, team or Team()))
@@ -67,10 +70,11 @@ def make_plan(
     if not asked.model:
         text = f"not all in English (some is '{language}')" if language else "in English"
         speed = "suits this GPU" if hardware.device == "cuda" else "is quick on a CPU"
-        why = f"The text is {text}, and this model for {task} {speed}.{''.join(passed_over)}"
+        which = "This" if TASKS[task].sees else f"The text is {text}, and this"
+        why = f"{which} model for {task} {speed}.{''.join(passed_over)}"
         planned.plan.reasons = {"model": why} | planned.plan.reasons
     warn(*_doubts(planned, preset, language, hardware))
-    tokenised, tokenizer = data.train.tokenised, planned.measurer.tokenizer
+    tokenised, tokenizer = data.train.tokenised, planned.measurer and planned.measurer.tokenizer
     if tokenised and tokenizer is not None and not tokenised.suits(tokenizer.backend_tokenizer):
         warn(
             f"{data.train.name} has the tokens of another model than {asked.model}, so it is tokenised again."
@@ -82,7 +86,7 @@ def _doubts(
     planned: Planned, preset: Preset | None, language: str | None, hardware: Hardware
 ) -> Iterator[str]:
     run, name = planned.plan.run, planned.plan.spec.model or ""
-    yield from planned.measurer.unknown_token_warnings(name)
+    yield from planned.measurer.unknown_token_warnings(name) if planned.measurer else ()
     if language and preset and not preset.multilingual:
         yield (
             f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
@@ -115,10 +119,10 @@ def _plan_for(
     try:
         source = open_source(name, warn)
     except Unavailable as absent:
-        if not (preset and preset.config):
+        if not (preset and (architecture := preset.architecture)):
             raise
         source, tokenizer = absent, None
-        subject = Subject(name, Architecture.of(preset.config, name), preset)
+        subject = Subject(name, architecture, preset)
         task.require_writer(name, subject.architecture)
     else:
         task.require_fit(source)
@@ -135,6 +139,9 @@ def _plan_for(
         )
         if source.adapter and spec.method != "full":
             spec = parsing.changed(spec, _adapter_settings(spec, source))
+    if task.facts.sees:
+        earlier = source.preprocessing if inherited and not isinstance(source, Unavailable) else None
+        return Planned(images.settle(spec, subject, earlier, data, hardware), source, None)
     spec, reasons = _with_what_the_model_needs(spec, task, source)
     measurer = Measurer(sample, tokenizer, subject.architecture.causal, spec)
     plan = settle(spec, subject, measurer, data, hardware, inherited)
@@ -189,6 +196,10 @@ def overruled(asked: TrainSpec, chosen: TrainSpec) -> list[str]:
     warnings = []
     if asked.train.fit_head_first and not chosen.train.fit_head_first:
         warnings.append(f"train.fit_head_first has no effect on {chosen.task}.")
+    if TASKS[chosen.task or ""].sees:
+        warnings += [
+            f"{key} has no effect on {chosen.task}." for key in parsing.given(asked) if key in _FOR_TEXT
+        ]
     if chosen.method == "full":
         warnings += [
             f"{key} has no effect with method=full."

@@ -31,7 +31,11 @@ class Forecast:
 
 
 def forecast(plan: Plan, data: TrainingData, hardware: Hardware, probe_seconds: float) -> Forecast:
-    if plan.run.fits_head and errors_left_by_words(data.train) < recipes.FEW_ERRORS_LEFT_BY_WORDS:
+    if (
+        plan.run.fits_head
+        and not plan.run.sees
+        and errors_left_by_words(data.train) < recipes.FEW_ERRORS_LEFT_BY_WORDS
+    ):
         gentle = planner.gentle_settings(plan)
         why = "The words alone nearly tell the labels apart, so gentle tuning is likely to do."
         plan = Plan(

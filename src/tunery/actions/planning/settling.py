@@ -39,11 +39,11 @@ def settle(
         plan.reasons["train.batch_size"] = f"A step has about {tokens}, which suits a run of this length."
     if task.name in CORPUS_TASKS and "train.max_length" in plan.reasons:
         plan.reasons["train.max_length"] = "Longer documents are cut into windows, and nothing is lost."
-    plan.spec = _completed(plan.spec, task, data, inherited)
+    plan.spec = completed(plan.spec, task, data, inherited)
     return plan
 
 
-def _completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[str, Any]) -> TrainSpec:
+def completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[str, Any]) -> TrainSpec:
     """With the settings that depend on the task alone."""
     if not recipes.fits_head_first(task.name):
         spec = parsing.changed(spec, {"train.fit_head_first": False})

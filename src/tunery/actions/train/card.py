@@ -5,13 +5,20 @@ from pathlib import Path
 
 from tunery.actions.cards import as_text, new_model
 from tunery.presets.catalogue import preset_for
-from tunery.specs.registry import CHAT, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING
+from tunery.specs.registry import (
+    CHAT,
+    LANGUAGE_MODELING,
+    MASKED_LANGUAGE_MODELING,
+    SEMANTIC_SEGMENTATION,
+    TASKS,
+)
 from tunery.specs.results import TrainResult
 
 _PIPELINES = {
     CHAT: "text-generation",
     LANGUAGE_MODELING: "text-generation",
     MASKED_LANGUAGE_MODELING: "fill-mask",
+    SEMANTIC_SEGMENTATION: "image-segmentation",
 }
 
 
@@ -21,6 +28,7 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
     is_local = Path(parent).is_absolute()
     origin = f"Tuned with tunery from {as_text(Path(parent).name if is_local else parent)}"
     origin = origin if parent else f"A new {new_model(result)}, trained with tunery"
+    sees = TASKS[result.task].sees
     lines = [
         "---",
         f"library_name: {'peft' if is_lora else 'transformers'}",
@@ -37,13 +45,14 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
         "",
         "## Scores",
         *_scores(result),
+        *(f"\n![{Path(name).stem}]({name})" for name in result.pictures),
         *_samples(result),
         "",
         "## Use",
         "```python",
-        *_loading(kind, bool(labels), is_lora),
+        *(_loading_for_images(kind) if sees else _loading(kind, bool(labels), is_lora)),
         "```",
-        "Or: `tunery predict FOLDER --text ...`",
+        f"Or: `tunery predict FOLDER {'IMAGES' if sees else '--text ...'}`",
     ]
     if labels:
         lines += ["", "## Labels", *(f"- {index}: {as_text(label)}" for index, label in enumerate(labels))]
@@ -72,6 +81,15 @@ def _samples(result: TrainResult) -> list[str]:
     for sample in result.samples:
         lines += [f"- **{as_text(sample.prompt)}** → {as_text(sample.text)}"]
     return lines
+
+
+def _loading_for_images(kind: str) -> list[str]:
+    return [
+        f"from transformers import AutoImageProcessor, AutoModelFor{kind}",
+        "",
+        'processor = AutoImageProcessor.from_pretrained("FOLDER")',
+        f'model = AutoModelFor{kind}.from_pretrained("FOLDER")',
+    ]
 
 
 def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:

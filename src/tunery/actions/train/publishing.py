@@ -23,6 +23,7 @@ from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import LoopState
+from tunery.storage.model_files import PICTURES
 from tunery.storage.model_info import INFO_FILE, ModelInfo, model_identity, spelt_keys, write_trained_rows
 from tunery.storage.run_folder import RUN_FILE, RunFolder, RunRecord
 
@@ -49,6 +50,8 @@ class Publisher:
             best = folder.checkpoints.path(result.best_step)
             result.samples = samples_of(best, self.spec, self.data, context.warn)
             result.warnings = context.warnings
+        drawn = folder.checkpoints.path(result.best_step)
+        result.pictures = [name for name in PICTURES if (drawn / name).is_file()]
         card = model_card(result, kind, self.start.labels, self.data.train.name)
         try:
             folder.publish(result.best_step, self._info(result.metrics, result), card)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from tunery.actions.inference import get_ready, to_evaluate
 from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
@@ -19,7 +20,7 @@ from tunery.actions.train.spreading import mappable, path_for
 from tunery.actions.train.start import Start, new_start, resumed_start
 from tunery.actions.train.teaching import Student, attach_lessons
 from tunery.engine import hardware, weights
-from tunery.engine.examples import Example, longest_of
+from tunery.engine.examples import Example, Floats, longest_of
 from tunery.engine.loop import Loop
 from tunery.engine.settings import LoopSettings
 from tunery.engine.source import open_source
@@ -63,7 +64,7 @@ class Session:
         self.shared = SharedWork(self.folder.shared if self.share and team.size == 1 else None)
         self.task = Task(self.data.train.task)
         self.log = EventLog(self.folder.path)
-        self.began = time.monotonic()
+        self.began, self._best_outputs = time.monotonic(), list[Floats]()
 
     def train(self) -> TrainResult:
         asked, team = self.assignment.spec, self.team
@@ -85,7 +86,10 @@ class Session:
         except Diverged:
             self.folder.mark_diverged()
             raise
-        result = self.publisher.publish(self.folder, self.task.kind, self.context) if team.leads else None
+        result = None
+        if team.leads:
+            self._draw(loop.state)
+            result = self.publisher.publish(self.folder, self.task.kind, self.context)
         return agreeing.on_the_result(result, team)
 
     def _run(self, loop: Loop) -> None:
@@ -253,3 +257,17 @@ class Session:
         self.runner.path.save_model(self.start.model, folder)
         if self.team.leads:
             self.publisher.save_records(folder)
+        if self.scorer and self.publisher.state.best_step == self.publisher.state.step:
+            self._best_outputs = self.scorer.outputs
+
+    def _draw(self, state: LoopState) -> None:
+        """Into the best checkpoint, which is what is published."""
+        if not (self.task.facts.sees and self.scorer and self.data.held and state.best_step is not None):
+            return
+        self.context.stage("Drawing the results")
+        best, outputs = self.folder.checkpoints.path(state.best_step), self._best_outputs
+        if not outputs:  # It was scored before the run was resumed.
+            spec, quiet = to_evaluate(self.spec, model=str(best)), self.context.for_part(quiet=True)
+            ready = get_ready(spec, self.data.held, quiet, labelled=True)
+            outputs = ready.runner.outputs(ready.encoded)
+        self.runner.codec.pictures(self.scorer.encoded, outputs, best)

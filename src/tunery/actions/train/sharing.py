@@ -37,7 +37,12 @@ class SharedWork:
         known, options = codec.model, spec.train
         self._of_tokens = [
             *(_FORMAT_VERSION, model_identity(locate(spec.model or "")), data.identity),
-            *(known.labels, known.max_length, known.stop_ids, model.tokenizer.chat_template),
+            *(known.labels, known.max_length),
+            *(
+                [spec.image.width, spec.image.height]
+                if codec.sees
+                else [known.stop_ids, model.tokenizer.chat_template]
+            ),
             spec.qa.model_dump(),
         ]
         # A new LoRA adapter adds zero, whatever its rank.
@@ -47,6 +52,8 @@ class SharedWork:
         ]
 
     def encoded(self, name: str, codec: Codec, data: Dataset) -> Encoded:
+        if codec.sees:  # Its examples only point to their images.
+            return codec.encode(data, labelled=True)
         folder = self._folder and self._place(name, [self._of_tokens, data.digest.keys.tolist()])
         if folder and folder.is_dir():
             numbers = np.asarray(np.memmap(folder / _NUMBERS, np.int32, "r"))

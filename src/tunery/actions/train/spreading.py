@@ -15,6 +15,8 @@ from tunery.engine import hardware, placing, weights
 from tunery.engine.examples import Example
 from tunery.engine.fast.path import FastPath
 from tunery.engine.fast.self_check import checked_path
+from tunery.engine.images.objective import SeeingObjective
+from tunery.engine.images.path import path_for_images
 from tunery.engine.lora import frozen_format
 from tunery.engine.objective import Objective
 from tunery.engine.path import ModelPath, PlainPath
@@ -50,6 +52,8 @@ def path_for(
 ) -> ModelPath:
     """With `warn`, the fast path is checked first. A resumed run keeps the path that it had."""
     layout, is_fast = Layout.of(spec.parallel), spec.train.fast_path
+    if isinstance(objective, SeeingObjective):
+        return _path_for_images(objective, examples, spec, team, warn)
     if is_fast and warn:
         checked = _first_layers(objective, spec) if layout.pieces > 1 else objective
         path = checked_path(checked, examples, warn, training=True)
@@ -72,6 +76,25 @@ def path_for(
         spread.divide(frozen_format(spec), gathers_as, in_four_bits=spec.method == "qlora")
     inner = FastPath(objective, examples if layout.shards == 1 else ()) if is_fast else PlainPath(objective)
     return TeamPath(inner, spread, examples)
+
+
+def _path_for_images(
+    objective: SeeingObjective,
+    examples: Sequence[Example],
+    spec: TrainSpec,
+    team: Team,
+    warn: Callable[[str], None] | None,
+) -> ModelPath:
+    objective.mirrors, objective.scenes.augment = bool(spec.image.mirror), spec.augment
+    path = path_for_images(objective, examples, warn) if spec.train.fast_path else PlainPath(objective)
+    if team.size == 1:
+        return path
+
+    from tunery.engine.parallel.path import TeamPath
+    from tunery.engine.parallel.spread import Spread
+
+    spread = Spread(objective.network, Layout.of(spec.parallel), team, torch.device(spec.device or "cpu"))
+    return TeamPath(PlainPath(objective) if team.any(path.is_plain)[0] else path, spread, examples)
 
 
 def _first_layers(objective: Objective, spec: TrainSpec) -> Objective:

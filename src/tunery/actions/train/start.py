@@ -1,6 +1,6 @@
 """The model that a run starts from: its head, its labels, and which weights are trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
@@ -8,6 +8,7 @@ from torch import nn
 
 from tunery.actions.planning.data import TrainingData
 from tunery.engine import four_bit, hardware, lora, placing, weights
+from tunery.engine.images import stages
 from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
 from tunery.presets.layouts import Layout
@@ -35,7 +36,10 @@ def new_start(
     found = task.codec.labels_in(data.train)
     torch.manual_seed(spec.seed)
     labels = task.labels_after(source, data.train)
-    if task.keeps_head(source, data.train):
+    if task.facts.sees:
+        model = weights.load(source, task.kind, labels, torch.float32, new_head=True)
+        context.warn(*(_label_changes(known, found) if task.keeps_head(source, data.train) else ()))
+    elif task.keeps_head(source, data.train):
         model = task.load(source, _loading_format(spec, source), trainable=True)
         context.warn(*_label_changes(known, found))
         if source.adapter is not None and spec.method == "full":
@@ -84,11 +88,16 @@ def _set_up(model: LoadedModel, spec: TrainSpec) -> None:
         weights.set_dropout(model.network, spec.train.dropout)
     if model.peft is not None:
         lora.set_dropout(model, spec.lora.dropout)
-    if spec.train.freeze_layers:
+    sees = TASKS[spec.task or ""].sees
+    if sees:
+        size = {"width": spec.image.width, "height": spec.image.height}
+        model.network.preprocessing = replace(model.network.preprocessing, **size)
+        stages.freeze_lowest(model.network, spec.train.freeze_layers or 0)
+    elif spec.train.freeze_layers:
         weights.freeze_lowest(model.network, spec.train.freeze_layers)
     if not any(weight.requires_grad for weight in model.network.parameters()):
         raise InputError("train.freeze_layers leaves nothing to train. Lower it.")
-    if not TASKS[spec.task or ""].writes:
+    if not (sees or TASKS[spec.task or ""].writes):
         # So that other programs cut a long text where training did.
         model.tokenizer.model_max_length = spec.train.max_length
     if Layout.of(spec.parallel).pieces > 1:

@@ -16,13 +16,14 @@ from tunery.actions.loading import Loaded, load
 from tunery.actions.planning.data import TrainingData
 from tunery.engine import memory
 from tunery.engine.examples import Example, Examples
-from tunery.engine.source import open_source
+from tunery.engine.source import ModelSource, open_source
 from tunery.engine.team import Team
 from tunery.engine.weights import LoadedModel
 from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.inference import EvaluateSpec
+from tunery.specs.registry import OBJECT_DETECTION, SEMANTIC_SEGMENTATION
 from tunery.specs.shrinking import RetrainSpec
 from tunery.storage import files
 from tunery.storage.model_info import model_identity
@@ -64,7 +65,7 @@ def _key(student: Student, spec: RetrainSpec, data: TrainingData) -> str:
         model_identity(locate(spec.teacher or "")),
         data.identity,
         student.labels,
-        student.model.tokenizer.chat_template,
+        student.model.tokenizer and student.model.tokenizer.chat_template,
         (spec.train.max_length, spec.qa.stride, spec.distil.temperature, spec.distil.top_tokens),
     ]
     digest = hashlib.sha256(json.dumps(facts).encode())
@@ -87,6 +88,22 @@ def _loaded_teacher(
                 f"The teacher {name} lacks the labels {some(untaught)}; it has {some(known)}. "
                 "Train it on this data first, or leave it out with --set distil.weight=0."
             )
+        if task.name == OBJECT_DETECTION and (
+            known != student.labels or not _has_same_queries(source, student)
+        ):
+            raise InputError(
+                f"A detector is taught query by query, and the labels or queries of {name} are not those of "
+                f"{spec.model}. Choose the model that it was pruned from, or set distil.weight=0."
+            )
+        own = source.preprocessing
+        if (
+            own
+            and task.name == SEMANTIC_SEGMENTATION
+            and (own.width, own.height) != (spec.image.width, spec.image.height)
+        ):
+            raise InputError(
+                f"The teacher {name} sees another size. Set image.width={own.width} and image.height={own.height}."
+            )
     elif source.tokenizer.get_vocab() != student.model.tokenizer.get_vocab():
         raise InputError(
             f"The teacher {name} has another vocabulary than {spec.model}, and in {task.name} it is tokens "
@@ -94,7 +111,7 @@ def _loaded_teacher(
         )
     settings = {
         "model": name,
-        "max_length": min(spec.train.max_length or 0, source.max_length),
+        "max_length": min(spec.train.max_length or 0, source.max_length) or None,
         "chat.template": student.model.tokenizer.chat_template if task.codec.writes else None,
     }
     teacher = load(to_evaluate(spec, **settings), data.train, context.for_part(), labelled=True, copies=2)
@@ -104,6 +121,13 @@ def _loaded_teacher(
             f"than {spec.model}. Lower train.max_length, or choose another teacher."
         )
     return teacher
+
+
+def _has_same_queries(teacher: ModelSource, student: Student) -> bool:
+    config = student.model.network.config
+    return all(
+        getattr(teacher.config, name) == getattr(config, name) for name in ("model_type", "num_queries")
+    )
 
 
 def _rows_by_record(examples: Sequence[Example]) -> NDArray[Any]:
@@ -137,6 +161,8 @@ def _for_student(
     chances = lessons["lesson"]
     if not np.isfinite(chances).all():
         raise InputError(f"The outputs of the teacher {teacher.source.name} are NaN. Train it again.")
+    if student.task.name == OBJECT_DETECTION:
+        return lessons
     if student.labels:
         chances = chances[:, [*map(teacher.runner.codec.label_id, student.labels)]]
     elif "lesson_ids" in lessons:

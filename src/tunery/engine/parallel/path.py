@@ -55,6 +55,9 @@ class TeamPath(ModelPath):
     def computed_tokens(self, examples: Sequence[Example]) -> int:
         return self.inner.computed_tokens(examples)
 
+    def look_ahead(self, examples: Sequence[Example]) -> None:
+        self.inner.look_ahead(examples)
+
     def recompute_layers(self) -> None:
         super().recompute_layers()
         self.inner.recompute_layers()

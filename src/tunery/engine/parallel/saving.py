@@ -73,7 +73,7 @@ def save_model(model: LoadedModel, spread: Spread, folder: Path) -> None:
     if team.leads:
         if network.can_generate():
             network.generation_config.save_pretrained(folder)
-        model.tokenizer.save_pretrained(folder)
+        model.save_input_settings(folder)
 
 
 def write_shards(team: Team, wanted: dict[str, Wanted], file: Path) -> dict[str, str]:

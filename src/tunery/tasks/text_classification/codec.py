@@ -1,26 +1,17 @@
 """Texts to tokens, and logits to labels."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import numpy as np
 from tokenizers import Encoding
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Example, Examples, Floats, Integers, integers
-from tunery.specs.records import Prediction, Record
-from tunery.specs.results import Scores
-from tunery.tasks import metrics
-from tunery.tasks.codec import UNKNOWN, Codec, Encoded, places_of, rows_warning
+from tunery.engine.examples import Example, Examples, Integers, integers
+from tunery.specs.records import Record
+from tunery.tasks.codec import UNKNOWN, Encoded, places_of, rows_warning
+from tunery.tasks.labelling import LabelCodec
 
 
-class TaskCodec(Codec):
+class TaskCodec(LabelCodec):
     optional_text_fields = ("text_pair",)
-    prediction_fields = {"label": str, "score": float}
-
-    @staticmethod
-    def labels_in(dataset: Dataset) -> list[str]:
-        return sorted(dataset.labels)
 
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
         examples, cut = Examples(), []
@@ -38,28 +29,6 @@ class TaskCodec(Codec):
             examples.append(Example(index, ids, integers([read]), integers([target]), type_ids))
         too_long = f"the text is over max_length, {self.model.max_length} tokens, so its end is truncated."
         return Encoded(dataset.records, examples, rows_warning(dataset, cut, too_long))
-
-    def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
-        chances = np.exp(metrics.log_softmax(np.concatenate(outputs)))
-        return [{"label": self.model.labels[row.argmax()], "score": float(row.max())} for row in chances]
-
-    def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
-        expected = [record["label"] for record in encoded.records]
-        predicted = [prediction["label"] for prediction in self.decode(encoded, outputs)]
-        right = Counter(label for label, guess in zip(expected, predicted, strict=True) if label == guess)
-        classes = metrics.class_scores(right, Counter(predicted), Counter(expected))
-        targets = np.concatenate([example.targets for example in encoded.examples])
-        return Scores(
-            metrics={
-                "accuracy": right.total() / len(expected),
-                "macro_f1": float(np.mean([score.f1 for score in classes.values()])),
-                "loss": metrics.mean_loss(np.concatenate(outputs), targets),
-            },
-            classes=classes,
-        )
-
-    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
-        return prediction["label"], prediction["score"]
 
     def example_of_tokens(self, record: int, ids: Integers, type_ids: Integers | None) -> Example:
         return Example(record, ids, integers([self._summary_position(ids)]), integers([UNKNOWN]), type_ids)

@@ -1,18 +1,13 @@
 """The heads of transformers' sequence classifiers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from tunery.engine.examples import Example, Remember
-from tunery.engine.path import ModelPath
-from tunery.specs.context import Context
-from tunery.tasks.model import ClassObjective
-from tunery.tasks.text_classification.head_fit import fit_head
+from tunery.tasks.head_fit import FittedFirst
 
 
-class Objective(ClassObjective):
+class Objective(FittedFirst):
     kind = "SequenceClassification"
 
     def plain_logits(self, output: Any, rows: Tensor, positions: Tensor) -> Tensor:
@@ -29,15 +24,3 @@ class Objective(ClassObjective):
         else:  # RoBERTa
             logits = network.classifier(hidden[:, None])
         return logits
-
-    def fit_head(
-        self,
-        path: ModelPath,
-        examples: Sequence[Example],
-        untrained: list[str],
-        context: Context,
-        remember: Remember,
-    ) -> float:
-        return fit_head(
-            path, examples, self.class_weights, self.smoothing, bool(untrained), context, remember
-        )

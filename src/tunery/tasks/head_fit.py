@@ -22,6 +22,7 @@ from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
 from tunery.engine.weights import output_layer
 from tunery.specs.context import Context
+from tunery.tasks.model import ClassObjective
 
 _MOST_EXAMPLES = 50_000
 _EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 20, 400, 128
@@ -47,6 +48,20 @@ _HIDDEN_LAYERS = {
     "xlm-roberta": _ROBERTA,
     "camembert": _ROBERTA,
 }
+
+
+class FittedFirst(ClassObjective):
+    def fit_head(
+        self,
+        path: ModelPath,
+        examples: Sequence[Example],
+        untrained: list[str],
+        context: Context,
+        remember: Remember,
+    ) -> float:
+        return fit_head(
+            path, examples, self.class_weights, self.smoothing, bool(untrained), context, remember
+        )
 
 
 def fit_head(

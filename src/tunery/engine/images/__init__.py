@@ -1,0 +1,1 @@
+"""Internal. What the engine does otherwise for a model that sees."""

@@ -1,0 +1,1 @@
+"""Internal. One label for an image."""

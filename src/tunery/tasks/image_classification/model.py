@@ -1,0 +1,13 @@
+"""transformers' image classifiers."""
+
+from torch import Tensor
+
+from tunery.engine.images.objective import SeeingObjective
+from tunery.tasks.head_fit import FittedFirst
+
+
+class Objective(SeeingObjective, FittedFirst):
+    kind = "ImageClassification"
+
+    def rows(self, outputs: dict[str, Tensor]) -> Tensor:
+        return outputs["logits"]

@@ -1,0 +1,1 @@
+"""Internal. A box and a label for each object in an image."""

@@ -1,0 +1,1 @@
+"""Internal. A label for each pixel of an image."""

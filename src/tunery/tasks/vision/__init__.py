@@ -1,0 +1,1 @@
+"""Internal. What the three image tasks share."""
