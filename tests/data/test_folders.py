@@ -112,7 +112,7 @@ def test_unrelated_files_need_a_choice(read_files):
             r"2\.csv: it has other columns \('sentence'\)",
         ),
         ({"dev.csv": TABLE, "test.csv": TABLE}, r"several parts.*data\.split"),
-        ({"cat/1.jpg": "x", "dog/1.jpg": "x"}, "holds images or sound"),
+        ({"cat/1.jpg": "x", "dog/1.jpg": "x"}, "no image can be used"),
         ({"a.csv": zipped({"b.csv": TABLE})}, "an archive inside"),
         ({"train_v1.csv": TABLE, "train_v2.csv": TABLE}, "several data files"),
         ({}, "holds no data file"),

@@ -55,7 +55,7 @@ def test_plausible_answers_are_not_gold(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("eurosat.zip", "holds images or sound"), ("mnist_5k.csv.gz", "seems to hold text")]
+    ("name", "message"), [("spoken-digits.zip", "holds sound"), ("mnist_5k.csv.gz", "seems to hold text")]
 )
 def test_what_is_not_text_is_refused(shared_data, name, message):
     with pytest.raises(InputError, match=message):

@@ -16,7 +16,14 @@ from tunery.data.rows import BadRow, Rows
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import some
 from tunery.specs.records import Record
-from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    CLASSIFIERS,
+    IMAGE_TASKS,
+    OBJECT_DETECTION,
+    QUESTION_ANSWERING,
+    SEMANTIC_SEGMENTATION,
+    TOKEN_CLASSIFICATION,
+)
 from tunery.storage.spool import Mapped, Spool
 
 if TYPE_CHECKING:
@@ -34,6 +41,8 @@ class Digest:
     """A classifier's label, as its place in `label_names`; otherwise a hash of the answer."""
     characters: NDArray[np.uint32]
     label_names: list[str]
+    sketches: NDArray[np.uint8] | None = None
+    """Of images that were read from a source. Their copies are found from these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +75,14 @@ class Dataset:
 
     @cached_property
     def labels(self) -> Counter[str]:
-        """The rows of each label, or the mentions of each type of entity."""
+        """The rows of each label, the mentions or the boxes of each type, or the masks with each class."""
+        if self.task in (OBJECT_DETECTION, SEMANTIC_SEGMENTATION):
+            return Counter(label for record in self.records for label in labels_in(record))
         if self.task == TOKEN_CLASSIFICATION:
             return Counter(
                 tag[2:] for record in self.records for tag in record.get("tags", ()) if tag[0] == "B"
             )
-        if self.task != TEXT_CLASSIFICATION:
+        if self.task not in CLASSIFIERS:
             return Counter()
         rows = np.zeros(len(self.digest.label_names), dtype=np.int64)
         np.add.at(rows, self.digest.targets, 1)
@@ -92,7 +103,10 @@ class Dataset:
         chosen, whole = np.asarray(indices, dtype=np.int64), self.digest
         keys = whole.keys[chosen]
         groups = keys if whole.groups is whole.keys else whole.groups[chosen]
-        digest = Digest(keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names)
+        sketches = None if whole.sketches is None else whole.sketches[chosen]
+        digest = Digest(
+            keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names, sketches
+        )
         places: Any = chosen
         entries, tokenised = (
             Mapped(places, self.entries.__getitem__),
@@ -102,6 +116,13 @@ class Dataset:
 
     def evenly_spaced(self, most: int) -> "Dataset":
         return self if len(self) <= most else self.select(np.arange(most) * len(self) // most)
+
+
+def labels_in(record: Record) -> list[str]:
+    """Of an image: one for each box, or one for each class in its mask."""
+    if "mask" in record:
+        return list(dict.fromkeys(record["mask"]["classes"].values()))
+    return [item["label"] for item in record.get("objects", ())]
 
 
 class Collector:
@@ -118,10 +139,10 @@ class Collector:
         task = self._task
         self.entries.append((place, record))
         self._keys.append(identity.row_key(task, record))
-        self._characters.append(sum(map(len, identity.texts_of(task, record))))
+        self._characters.append(1 if task in IMAGE_TASKS else sum(map(len, identity.texts_of(task, record))))
         if task == QUESTION_ANSWERING:
             self._groups.append(identity.hash_texts([record["context"]]))
-        if task != TEXT_CLASSIFICATION:
+        if task not in CLASSIFIERS:
             self._targets.append(identity.target_key(task, record))
             return
         self._targets.append(self._labels.setdefault(record.get("label", ""), len(self._labels)))

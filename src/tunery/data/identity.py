@@ -7,11 +7,13 @@ import zlib
 from collections.abc import Iterable
 
 from tunery.specs.records import Record
-from tunery.specs.registry import CHAT, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import CHAT, IMAGE_TASKS, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
 
 
 def row_key(task: str, record: Record) -> int:
     """A hash of the input alone, blind to case and spacing. Model folders store it, so it must not change."""
+    if task in IMAGE_TASKS:
+        return int(record["image"]["sha256"][:16], 16)
     if task == TOKEN_CLASSIFICATION:
         return hash_texts(["".join(record["tokens"])])
     if task in (CHAT, PREFERENCE):
@@ -27,6 +29,8 @@ def target_key(task: str, record: Record) -> int:
         target: object = sorted({answer["text"] for answer in record.get("answers", ())})
     elif task == CHAT:
         target = [turn for turn in record["messages"] if turn["role"] == "assistant"]
+    elif task in IMAGE_TASKS:
+        target = sorted(map(repr, record.get("objects", ()))), _content(record).get("mask")
     else:
         target = [record.get(field) for field in ("tags", "chosen", "rejected")]
     return zlib.crc32(repr(target).encode())
@@ -34,6 +38,8 @@ def target_key(task: str, record: Record) -> int:
 
 def texts_of(task: str, record: Record) -> list[str]:
     """All the prose that a model would read."""
+    if task in IMAGE_TASKS:
+        return []
     if task == TOKEN_CLASSIFICATION:
         return [" ".join(record["tokens"])]
     if task == QUESTION_ANSWERING:
@@ -52,8 +58,14 @@ def fingerprint(records: Iterable[Record]) -> str:
     """A hash of all the records, exactly and in order."""
     digest = hashlib.sha256()
     for record in records:
-        digest.update(json.dumps(record, sort_keys=True).encode())
+        digest.update(json.dumps(_content(record), sort_keys=True).encode())
     return digest.hexdigest()
+
+
+def _content(record: Record) -> Record:
+    """Without what its images are called, and where they lie."""
+    pictures = {name: record[name] for name in ("image", "mask") if isinstance(record.get(name), dict)}
+    return record | {name: [one.get("sha256"), one.get("classes")] for name, one in pictures.items()}
 
 
 def _turns(task: str, record: Record) -> list[Record]:

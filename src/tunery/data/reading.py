@@ -91,9 +91,9 @@ def read_rows(
     labelled: bool = True,
     splits: Sequence[str] = TO_TRAIN,
 ) -> Request:
-    if task is not None and task not in _PREPARE:
-        raise InputError(f"There is no task called '{task}'. {suggest(task, _PREPARE)}")
-    request = Request(task, options or DataOptions(), labelled, splits, Report("the data"))
+    if task is not None and task not in registry.READABLE_TASKS:
+        raise InputError(f"There is no task called '{task}'. {suggest(task, registry.READABLE_TASKS)}")
+    request = Request(task, options or DataOptions(), labelled, splits, Report("the data"), takes_images=True)
     if isinstance(source, str | os.PathLike):
         if not (path := os.fspath(source)):
             raise InputError("The path of the data is empty. Name a file or a folder.")
@@ -101,7 +101,7 @@ def read_rows(
         read_source(path, request)
     else:
         read_memory(source, request)
-    if not request.rows.names:
+    if not (request.rows.names or request.images):
         raise request.report.error("there are no examples in it.")
     _note_idle_settings(request)
     return request
@@ -117,6 +117,8 @@ def _note_idle_settings(request: Request) -> None:
 
 def records_of(request: Request, joins_lines: bool = False) -> Dataset:
     """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
+    if request.images:
+        return request.images
     plain = None
     try:
         plain = Columns(request, copy.deepcopy(request.report), nested=False)

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tunery.data import limits
 from tunery.data.rows import Report, Rows, quoted
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import some
+
+if TYPE_CHECKING:
+    from tunery.data.dataset import Dataset
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _SPLIT_WORDS = {
@@ -24,6 +28,9 @@ class Request:
     labelled: bool
     preferred_splits: Sequence[str]
     report: Report
+    takes_images: bool = False
+    images: "Dataset | None" = field(init=False, default=None)
+    """Images are made into records at once, while their archive is open."""
     rows: Rows = field(init=False)
     _may_unpack: int = field(init=False)
 

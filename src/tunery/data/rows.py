@@ -28,6 +28,8 @@ class Report:
         self.name = name
         self.file = ""
         """Where a source has several files, the one that is being read."""
+        self.noun = "row"
+        self._nouns: dict[str, str] = {}
         self._warnings: list[str] = []
         self._counts = Counter[str]()
         self._places: defaultdict[str, list[str]] = defaultdict(list)
@@ -38,9 +40,10 @@ class Report:
     def warn(self, message: str) -> None:
         self._warnings.append(self._worded(message, None))
 
-    def tally(self, message: str, place: str) -> None:
+    def tally(self, message: str, place: str, noun: str | None = None) -> None:
         """Count a row under one shared warning. `{rows}` in the message stands for the count."""
         self._counts[message] += 1
+        self._nouns[message] = noun or self.noun
         if self._counts[message] <= _PLACES_SHOWN:
             self._places[message].append(self.located(place))
 
@@ -49,7 +52,8 @@ class Report:
 
     def tallies(self) -> list[str]:
         return [
-            f"{message.replace('{rows}', count(rows, 'row'))} ({', '.join(self._places[message])}"
+            f"{message.replace('{rows}', count(rows, self._nouns[message]))} "
+            f"({', '.join(self._places[message])}"
             + (f" and {rows - _PLACES_SHOWN:,} more)." if rows > _PLACES_SHOWN else ").")
             for message, rows in self._counts.items()
         ]

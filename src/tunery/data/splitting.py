@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery.data.dataset import Dataset
-from tunery.specs.registry import TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.data.dataset import Dataset, labels_in
+from tunery.specs.registry import CLASSIFIERS, IMAGE_TASKS, TOKEN_CLASSIFICATION
 
 Keys = NDArray[np.uint64]
 
@@ -53,12 +53,15 @@ def halves(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
 
 
 def _classes(dataset: Dataset) -> list[str]:
-    """A tagged sentence belongs to its rarest type of entity. Tasks without labels form one class."""
-    if dataset.task == TEXT_CLASSIFICATION:
+    """A tagged sentence or an image belongs to its rarest label. Tasks without labels form one class."""
+    if dataset.task in CLASSIFIERS:
         return [dataset.digest.label_names[target] for target in dataset.digest.targets.data]
-    if dataset.task != TOKEN_CLASSIFICATION:
+    if dataset.task not in (TOKEN_CLASSIFICATION, *IMAGE_TASKS):
         return [""] * len(dataset)
     rarest_first = sorted(dataset.labels, key=lambda name: (dataset.labels[name], name))
+    if dataset.task in IMAGE_TASKS:
+        ranks = {name: rank for rank, name in enumerate(rarest_first)}
+        return [min(labels_in(record), key=ranks.__getitem__, default="") for record in dataset.records]
     return [
         next((name for name in rarest_first if f"B-{name}" in tags), "")
         for tags in (set(record["tags"]) for record in dataset.records)

@@ -1,5 +1,6 @@
 """Settings that say how to read a data file."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -24,11 +25,15 @@ RecordField = Literal[
     "response",
     "chosen",
     "rejected",
+    "image",
+    "objects",
+    "mask",
 ]
 Column = (
     Annotated[int, Field(ge=1, le=100_000, strict=True)] | Annotated[str, Field(min_length=1, max_length=200)]
 )
 _Columns = Annotated[list[Column], Field(min_length=1, max_length=100)]
+_ClassName = Annotated[str, Field(min_length=1, max_length=200)]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -67,6 +72,17 @@ class DataOptions(Section):
         max_length=40,
         description="The file's text encoding, such as utf-8, cp1252 or shift_jis.",
     )
+    classes: dict[_ClassName, _ClassName] = Field(
+        default_factory=dict,
+        max_length=100_000,
+        description="For images: a name for each class that goes by a number, a colour or another name, "
+        "as in {'#3C1098': 'Building'}. Classes that get the same name become one.",
+    )
+    ignore: list[_ClassName] = Field(
+        default_factory=list,
+        max_length=100_000,
+        description="For images: the classes whose images, boxes or pixels are neither learnt nor scored.",
+    )
 
     def named_columns(self) -> list[str]:
         """Every name that `columns` mentions."""
@@ -79,6 +95,18 @@ class DataOptions(Section):
         if any(str(column) == "0" for value in columns.values() for column in _listed(value)):
             raise ValueError("columns are counted from 1")
         return columns
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: object) -> object:
+        return (
+            {_class(key): _class(name) for key, name in value.items()} if isinstance(value, dict) else value
+        )
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _ignored_as_text(cls, value: object) -> object:
+        return list(map(_class, _listed(value)))
 
     @field_validator("separator", mode="before")
     @classmethod
@@ -95,6 +123,13 @@ class DataOptions(Section):
         except (LookupError, ValueError):
             raise ValueError(f"'{value}' is not a text encoding; try utf-8, utf-16 or cp1252") from None
         return value
+
+
+def _class(value: object) -> object:
+    """A number is a name too, and a colour has one spelling."""
+    if isinstance(value, str) and re.fullmatch("#[0-9a-f]{6}", value, re.IGNORECASE):
+        return value.upper()
+    return str(value) if type(value) is int else value
 
 
 def _listed(value: object) -> list[object]:

@@ -52,4 +52,4 @@ def some(items: Iterable[object], most: int = 5) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('x', 'ss')) else 's'}"

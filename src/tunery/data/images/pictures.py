@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import io
-import warnings
+import os
 import zipfile
 from functools import lru_cache
 from pathlib import Path
@@ -11,16 +11,30 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from tunery.data import limits
+from tunery.data.embedded import content_of, url_of
+from tunery.data.images.viewing import ON_ITS_SIDE, opened, orientation_of, shown
 from tunery.data.rows import BadRow
+from tunery.data.sources.files import DAMAGE
+from tunery.specs.errors import InputError
+
+__all__ = [
+    "Picture",
+    "Pixels",
+    "as_url",
+    "bytes_of",
+    "described",
+    "opened",
+    "picture_in_request",
+    "picture_of",
+    "picture_of_pixels",
+    "pixels_of",
+]
 
 Pixels = NDArray[np.uint8]
 """Height, width, and red, green and blue."""
-
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)
 
 
 class Picture(TypedDict):
@@ -39,10 +53,15 @@ class Picture(TypedDict):
 
 def picture_of(content: bytes, name: str) -> Picture:
     """One that holds its own bytes. Only the header is read. Raises `BadRow`."""
-    image = opened(content)
-    width, height = image.size[::-1] if image.getexif().get(_ORIENTATION) in _ON_ITS_SIDE else image.size
-    digest, text = hashlib.sha256(content).hexdigest(), base64.b64encode(content).decode()
-    return Picture(name=name, sha256=digest, width=width, height=height, base64=text)
+    picture = described(content, opened(content), name)
+    picture["base64"] = base64.b64encode(content).decode()
+    return picture
+
+
+def described(content: bytes, image: Image.Image, name: str) -> Picture:
+    """All but where its bytes are. `image` is newly opened."""
+    width, height = image.size[::-1] if orientation_of(image) in ON_ITS_SIDE else image.size
+    return Picture(name=name, sha256=hashlib.sha256(content).hexdigest(), width=width, height=height)
 
 
 def picture_of_pixels(pixels: Pixels, name: str) -> Picture:
@@ -50,33 +69,51 @@ def picture_of_pixels(pixels: Pixels, name: str) -> Picture:
     return picture_of(content.getvalue(), name)
 
 
-def opened(content: bytes) -> Image.Image:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(content), formats=_FORMATS)
-    except Image.DecompressionBombError:
-        image = None
-    except (OSError, ValueError, SyntaxError):
-        raise BadRow("it is not an image. Save it as JPEG or PNG.") from None
-    if image is None or image.width * image.height > limits.MAX_PIXELS:
-        raise BadRow(f"it has more than {limits.MAX_PIXELS:,} pixels, which is the limit. Scale it down.")
-    return image
+def picture_in_request(value: str | bytes, name: str) -> Picture:
+    """From a data: URL, base64 or an image's bytes; never a path or an address. Raises `BadRow`.
+
+    Only the header is read, so `pixels_of` may yet find it damaged.
+    """
+    return picture_of(content_of(value), name)
+
+
+def as_url(picture: Picture) -> str:
+    return url_of(bytes_of(picture))
 
 
 def bytes_of(picture: Picture) -> bytes:
+    """The very bytes that were read at first, or an `InputError`."""
     if "base64" in picture:
         return base64.b64decode(picture["base64"])
-    if "member" in picture:
-        return _archive(picture["file"]).read(picture["member"])
-    return Path(picture["file"]).read_bytes()
+    file = picture["file"]
+    try:
+        if "member" in picture:
+            now = Path(file).stat()
+            stream = _archive(file, now.st_mtime_ns, now.st_size, os.getpid()).open(picture["member"])
+        else:
+            stream = Path(file).open("rb")  # noqa: SIM115
+        with stream:
+            content = stream.read(limits.MAX_IMAGE_BYTES + 1)
+        if hashlib.sha256(content).hexdigest() == picture["sha256"]:
+            return content
+        problem = "has changed"
+    except (FileNotFoundError, KeyError):
+        problem = "has gone"
+    except (*DAMAGE, OSError, ValueError, RuntimeError):
+        problem = "has become unreadable"
+    where = f"{picture['member']} in {file}" if "member" in picture else file
+    raise InputError(f"{where} {problem} since the data was read. Put it back, or start again.")
 
 
 def pixels_of(picture: Picture, size: tuple[int, int] | None = None, resample: int = 3) -> Pixels:
     """As a viewer shows it, and scaled to `size`, a width and a height. Threads may call it at once."""
-    image = ImageOps.exif_transpose(opened(bytes_of(picture))).convert("RGB")
-    return np.array(image if size is None else image.resize(size, resample))
+    try:
+        return np.array(shown(opened(bytes_of(picture)), size, resample))
+    except BadRow as problem:
+        raise InputError(f"{picture['name']}: {problem}") from None
 
 
 @lru_cache(maxsize=8)
-def _archive(file: str) -> zipfile.ZipFile:
+def _archive(file: str, *_version: int) -> zipfile.ZipFile:
+    """Opened anew when it changes, and in a forked process, which would share its place in the file."""
     return zipfile.ZipFile(file)

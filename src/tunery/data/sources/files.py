@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -21,6 +22,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
+DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _DAMAGED = "this file is damaged or cut short. Copy or compress it again."
 
 
@@ -30,17 +32,20 @@ class DataFile:
     """The path inside its folder or archive, with forward slashes."""
     open: Callable[[], IO[bytes]]
     zipped: bool = False
+    on_disk: str | None = None
+    """The lasting path of the file, or of the zip that has it as `member`."""
+    member: str | None = None
 
     @classmethod
     def at(cls, path: Path, name: str) -> "DataFile":
-        return cls(printable(name), lambda: path.open("rb"))
+        return cls(printable(name), lambda: path.open("rb"), on_disk=str(path.absolute()))
 
-    @property
+    @cached_property
     def path(self) -> PurePosixPath:
         """Without the ending of a compression."""
         return PurePosixPath(re.sub(r"\.(gz|gzip|bz2|xz)$", "", self.name, flags=re.IGNORECASE))
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
@@ -64,7 +69,7 @@ def unpacked(file: DataFile, request: Request) -> Iterator[IO[bytes]]:
             for magic, decompress in _COMPRESSIONS.items():
                 if re.match(magic, start):
                     stream = stack.enter_context(_copied(decompress(stream), request, counted=True))
-        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+        except DAMAGE:
             raise request.report.error(_DAMAGED) from None
         except NotImplementedError:
             raise request.report.error("it is zipped in a way that tunery cannot read. Unpack it.") from None

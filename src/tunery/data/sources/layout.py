@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -10,7 +11,7 @@ from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
 from tunery.specs.errors import count, some
-from tunery.specs.registry import CORPUS_TASKS, TEXT_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS, TEXT_CLASSIFICATION
 
 JSON = (".json", ".jsonl", ".ndjson")
 CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
@@ -21,7 +22,22 @@ REMOVED_ENDING, REPORT_ENDING = ".removed.jsonl", ".curation.json"
 """Of the files that curation writes beside its records."""
 _DOCUMENT = ("", ".txt", ".text", ".md", ".eml", *PAGES)
 DATA_SUFFIXES = (*JSON, *CONLL, *TABLE, *WORKBOOK, ".parquet", ".arrow", ".txt")
-_MEDIA = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".wav", ".mp3", ".flac", ".ogg")
+IMAGES: tuple[str, ...] = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".gif",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
+IMAGES += (".heic", ".heif", ".avif")  # These cannot be read, and are reported one by one.
+_SOUNDS = (".wav", ".mp3", ".flac", ".ogg")
 _CLUTTER = re.compile(
     r"(^|/)(\.[^./]|__macosx/|~\$)"
     r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json|_success)$"
@@ -45,7 +61,7 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
     if all(file.suffix in _DOCUMENT or _is_chosen_document(file, request) for file in files):
         return _documents(files, request)
     # Beside tables, a text file is a note and not a part of the data.
-    tables = _leaving_out(files, [file for file in files if file.suffix not in _DOCUMENT], request)
+    tables = leaving_out(files, [file for file in files if file.suffix not in _DOCUMENT], request)
     if len(tables) > 1 and not request.options.files and len({_stem(file) for file in tables}) > 1:
         folders = sorted({str(file.path.parent) for file in tables})
         example = f"{folders[-1]}/*" if len(folders) > 1 else tables[0].name
@@ -56,26 +72,47 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
     return Layout(tables)
 
 
+def without_clutter(files: Iterable[DataFile]) -> list[DataFile]:
+    """In the order of their names."""
+    return sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
+
+
+def matching(files: list[DataFile], pattern: str) -> list[DataFile]:
+    patterns = [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
+    return [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
+
+
+def holds_images(files: list[DataFile], request: Request) -> bool:
+    """Rather than text with a few figures. A file with an image's stem is that image's label."""
+    files = without_clutter(files)
+    images = [file for file in files if file.suffix in IMAGES]
+    if not images or request.task in IMAGE_TASKS:
+        return bool(images)
+    stems = {file.path.stem for file in images}
+    texts = [file for file in files if _may_hold_text(file) and not _NOTE.fullmatch(file.path.name)]
+    if request.task is not None:
+        return len(images) > len(texts) and not (request.options.files or texts)
+    others = [file for file in texts if file.path.stem not in stems]
+    return len(images) + len(texts) - len(others) > len(others)
+
+
 def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
-    files = sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
-    files = _without_notes(_without_curation_records(files), request)
+    files = _without_notes(_without_curation_records(without_clutter(files)), request)
     if pattern := request.options.files:
-        patterns = [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
-        matching = [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
-        if not matching:
+        if not (chosen := matching(files, pattern)):
             names = some(file.name for file in files)
             raise request.report.error(f"no file matches data.files, {quoted(pattern)}. It holds {names}.")
-        return matching
+        return chosen
     data = [file for file in files if _may_hold_text(file)]
     # A few pages among other data are its index or its description.
     if 2 * sum(file.suffix in PAGES for file in data) <= len(data) and not _is_for_a_corpus(request):
         data = [file for file in data if file.suffix not in PAGES]
-    if sum(file.suffix in _MEDIA for file in files) > len(data):
-        raise request.report.error("it holds images or sound, and tunery learns from text.")
+    if sum(file.suffix in _SOUNDS for file in files) > len(data):
+        raise request.report.error("it holds sound, and tunery learns from text and images.")
     if not data:
         found = f", only {some(file.name for file in files)}. {_CHOOSE}'*.dat'" if files else ""
         raise request.report.error(f"it holds no data file{found}.")
-    return _leaving_out(files, data, request)
+    return leaving_out(files, data, request)
 
 
 def _is_for_a_corpus(request: Request) -> bool:
@@ -98,7 +135,7 @@ def _without_notes(files: list[DataFile], request: Request) -> list[DataFile]:
     others = [file for file in files if not _NOTE.fullmatch(file.path.name)]
     classes = {file.path.parent for file in others if file.suffix in _DOCUMENT}
     doubtful = [file for file in files if file.path.parent in classes and len(classes) > 1]
-    return _leaving_out(doubtful, others, request)
+    return leaving_out(doubtful, others, request)
 
 
 def _may_hold_text(file: DataFile) -> bool:
@@ -128,7 +165,7 @@ def _one_split(files: list[DataFile], request: Request) -> list[DataFile]:
     if others and TRAIN not in groups:  # as in reviews.csv and test.csv
         groups[TRAIN], others = others, []
     chosen = groups[request.choose_split([str(split) for split in groups])]
-    return _leaving_out([*chosen, *others], chosen, request)
+    return leaving_out([*chosen, *others], chosen, request)
 
 
 def _split_of(parts: tuple[str, ...], suffix: str) -> str | None:
@@ -154,7 +191,7 @@ def _documents(files: list[DataFile], request: Request) -> Layout:
             request.report.warn(
                 f"the outer folders ({some(dict.fromkeys(varied[0]))}) were taken as the labels."
             )
-        return Layout(_leaving_out(files, deep, request), True, varied[0])
+        return Layout(leaving_out(files, deep, request), True, varied[0])
     if request.task == TEXT_CLASSIFICATION and request.labelled:
         request.report.warn("each file was taken as a class, with one example a line.")
         return Layout(files, False, [file.path.stem for file in files])
@@ -166,7 +203,7 @@ def _documents(files: list[DataFile], request: Request) -> Layout:
     return Layout(files, True)
 
 
-def _leaving_out(files: list[DataFile], kept: list[DataFile], request: Request) -> list[DataFile]:
+def leaving_out(files: list[DataFile], kept: list[DataFile], request: Request) -> list[DataFile]:
     names = {file.name for file in kept}
     if left := [file.name for file in files if file.name not in names]:
         request.report.warn(f"left out {count(len(left), 'file')} ({some(left, 3)}). See data.files.")
@@ -180,5 +217,5 @@ def _stem(file: DataFile) -> PurePosixPath:
     return file.path.with_name(re.sub(piece, "0", file.path.name.lower()))
 
 
-def _natural_order(file: DataFile) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name)
+def _natural_order(file: DataFile) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name), file.name

@@ -47,9 +47,9 @@ def open_archive(stream: IO[bytes], request: Request) -> zipfile.ZipFile:
     return archive
 
 
-def archive_files(archive: zipfile.ZipFile) -> list[DataFile]:
+def archive_files(archive: zipfile.ZipFile, on_disk: str | None = None) -> list[DataFile]:
     return [
-        DataFile(_name_of(member), partial(archive.open, member), zipped=True)
+        DataFile(_name_of(member), partial(archive.open, member), True, on_disk, member.filename)
         for member in archive.infolist()
         if member.filename and not member.filename.endswith(("/", "\\"))
     ]

@@ -1,5 +1,6 @@
 """Finds a source's files, and hands each one to the reader of its format."""
 
+import io
 import os
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,7 +11,7 @@ from tunery.data.request import Request
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile, unpacked
 from tunery.data.sources.hub import hub_address, hub_files
-from tunery.data.sources.layout import DATA_SUFFIXES, PAGES, layout_of
+from tunery.data.sources.layout import DATA_SUFFIXES, IMAGES, PAGES, holds_images, layout_of
 from tunery.data.sources.listing import archive_files, folder_files, open_archive
 from tunery.specs.curation import Documents
 from tunery.specs.errors import InputError, some
@@ -32,7 +33,11 @@ def read_source(source: str, request: Request, unit: Documents | None = None) ->
         file = DataFile.at(path, path.name)
         with unpacked(file, request) as stream:
             if is_archive(stream):
-                _read_many(archive_files(open_archive(stream, request)), request, unit)
+                # A pipe or a packed zip has been copied, and the copy does not last.
+                on_disk = file.on_disk if path.is_file() and isinstance(stream, io.BufferedReader) else None
+                _read_many(archive_files(open_archive(stream, request), on_disk), request, unit)
+            elif file.suffix in IMAGES and path.is_file():
+                _read_images([file], request)
             elif _is_one_document(file, request, unit):
                 documents.read_whole(file, stream, None, request)
             else:
@@ -45,6 +50,9 @@ def _is_one_document(file: DataFile, request: Request, unit: Documents | None) -
 
 
 def _read_many(files: list[DataFile], request: Request, unit: Documents | None) -> None:
+    if holds_images(files, request):
+        _read_images(files, request)
+        return
     layout, report, rows = layout_of(files, request), request.report, request.rows
     if len(layout.files) == 1:
         report.name += f"/{layout.files[0].name}"
@@ -71,6 +79,12 @@ def _read_many(files: list[DataFile], request: Request, unit: Documents | None) 
                 "Name them the same way, or choose the files with --set data.files=PATTERN."
             )
     report.file = ""
+
+
+def _read_images(files: list[DataFile], request: Request) -> None:
+    from tunery.data.images.reading import read_images
+
+    request.images = read_images(files, request)
 
 
 def _not_found(source: str, path: Path) -> InputError:

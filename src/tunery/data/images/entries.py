@@ -1,0 +1,47 @@
+"""What each layout of image data is read into, before any image is opened."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tunery.data.sources.files import DataFile
+
+
+@dataclass(frozen=True)
+class Box:
+    label: str
+    corners: tuple[float, float, float, float]
+    crowd: bool = False
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """As their file states them."""
+
+    boxes: list[Box]
+    size: tuple[float, float] | None = None
+    """Of the image that they were drawn on."""
+    are_shares: bool = False
+    """They run from 0 to 1, and not in pixels."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: str
+    image: DataFile | None
+    answer: str | Boxes | DataFile | None = None
+    """A label, boxes or a mask."""
+    classes: dict[str, str] | None = None
+    """Of a mask that comes with its own."""
+    problem: str = ""
+    """Why there is no image. It reads on from "3 images"."""
+
+
+@dataclass(frozen=True)
+class Found:
+    task: str
+    format: str
+    entries: Iterable[Entry]
+    names: dict[str, str] = field(default_factory=dict)
+    """What the source's own files call the numbers or the colours of its masks."""
+    names_file: str = ""
+    columns: dict[str, str] = field(default_factory=dict)

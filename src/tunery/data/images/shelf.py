@@ -1,0 +1,144 @@
+"""The files of a source of images, sorted by what they are for, and paired by their names."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from tunery.data import limits
+from tunery.data.decoding import Text
+from tunery.data.request import Request
+from tunery.data.rows import BadRow
+from tunery.data.sources.files import DataFile, first_bytes, unpacked
+from tunery.data.sources.layout import IMAGES, matching, without_clutter
+
+# They tell an image from its label, and say nothing of which image it is.
+_ROLE = re.compile(
+    r"(jpe?g|png)?(images?|imgs?)|photos?|rgb|leftimg8bit|labels?|annot(ation)?s?|anns?|xmls?|masks?|gt"
+    r"|gtfine|gtcoarse|ground_?truths?|seg(mentation)?s?(class)?|trimaps?|dir"
+)
+
+
+class Shelf:
+    def __init__(self, files: Iterable[DataFile], request: Request) -> None:
+        self.request = request
+        self.files = without_clutter(files)
+        self.images = self.ending(*IMAGES)
+
+    def ending(self, *suffixes: str) -> list[DataFile]:
+        return [file for file in self.files if file.suffix in suffixes]
+
+    def preferred(self, files: list[DataFile]) -> list[DataFile]:
+        """Those that data.files names, if it names any of them."""
+        pattern = self.request.options.files
+        return (matching(files, pattern) if pattern else files) or files
+
+    @contextmanager
+    def reading(self, file: DataFile) -> Iterator[None]:
+        """Whatever is reported meanwhile names the file."""
+        report = self.request.report
+        before, report.file = report.file, file.name
+        try:
+            yield
+        except BadRow as problem:
+            raise report.error(str(problem)) from None
+        finally:
+            report.file = before
+
+    def start_of(self, file: DataFile, size: int = 4096) -> str:
+        """Enough to tell its format by."""
+        with self.reading(file), unpacked(file, self.request) as stream:
+            return first_bytes(stream, size).replace(b"\0", b"").decode("ascii", "ignore")
+
+    def text_of(self, file: DataFile) -> str:
+        with self.reading(file), unpacked(file, self.request) as stream:
+            if stream.seek(0, 2) > limits.MAX_LABEL_FILE_BYTES:
+                raise BadRow(f"it has more than {limits.MAX_LABEL_FILE_BYTES:,} bytes, which is the limit.")
+            return "".join(Text(stream, self.request.options.encoding, self.request.report).chunks())
+
+
+def plain(name: str) -> str:
+    """macOS spells accents in another way, and Windows does not mind case."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def pairs(
+    images: Sequence[DataFile], labels: Sequence[DataFile], mark: re.Pattern[str] | None = None
+) -> dict[str, DataFile]:
+    """From an image's name to the file of the same stem. `mark` is what either stem may add to that."""
+
+    def stem(file: DataFile) -> str:
+        bare = file.path.stem
+        # As in a.jpg.xml.
+        bare = bare.rpartition(".")[0] if bare.lower().endswith(IMAGES) else bare
+        return plain(mark.sub("", bare) if mark else bare)
+
+    by_stem, by_place = defaultdict(list), defaultdict(list)
+    for file in labels:
+        by_stem[stem(file)].append(file)
+        by_place[stem(file), _place(file)].append(file)
+    uses = Counter(map(stem, images))
+    found = {}
+    for image in images:
+        name = stem(image)
+        if near := by_place.get((name, _place(image))) or (uses[name] == 1 and by_stem.get(name)):
+            found[image.name] = max(near, key=lambda file: _likeness(image, file))
+    return found
+
+
+def _place(file: DataFile) -> tuple[str, ...]:
+    folders = re.sub(r"\b(image|label)_2\b", "", plain(str(file.path.parent)))  # KITTI's camera
+    return tuple(word for word in re.split(r"[\W_]+", folders) if word and not _ROLE.fullmatch(word))
+
+
+def _likeness(one: DataFile, other: DataFile) -> tuple[bool, int]:
+    return one.path.stem == other.path.stem, len(set(one.path.parts[:-1]) & set(other.path.parts[:-1]))
+
+
+class Finder:
+    """Finds the image that a table or a label file names. It looks only among the source's own."""
+
+    def __init__(self, images: Sequence[DataFile]) -> None:
+        self._images = images
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[DataFile]]:
+        found = defaultdict(list)
+        for image in self._images:
+            found[plain(image.path.name)].append(image)
+            found[plain(image.path.stem)].append(image)
+        return found
+
+    @cached_property
+    def _folders(self) -> set[tuple[str, ...]]:
+        nearest = {image.path.parts[:-1] for image in self._images}
+        return {folder[:depth] for folder in nearest for depth in range(len(folder) + 1)}
+
+    def find(self, written: str, beside: DataFile | None) -> list[DataFile]:
+        """Several, if it is not clear which is meant."""
+        written = written.strip().replace("\\", "/")
+        parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+        if not parts:
+            return []
+        home = beside.path.parts[:-1] if beside else ()
+        is_foreign = bool(re.match(r"/|[A-Za-z]:/", written))
+        # A table that has images below it speaks of those, unless it says otherwise.
+        stays_home = len(parts) == 1 and home in self._folders and not written.startswith("..")
+        ranked = defaultdict(list)
+        for image in self._by_name.get(plain(parts[-1]), ()):
+            folders = image.path.parts[:-1]
+            shared = _shared(map(plain, reversed(folders)), map(plain, reversed(parts[:-1])))
+            near = _shared(folders, home)
+            # cats/1.jpg is never dogs/1.jpg, though another machine's path may begin anywhere.
+            fits = shared == len(parts) - 1 or is_foreign or shared == len(folders) > 0
+            if fits and not (stays_home and near < len(home)):
+                is_exact = folders == (*home, *parts[:-1])
+                ranked[is_exact, shared, near, image.path.name == parts[-1]].append(image)
+        return ranked[max(ranked)] if ranked else []
+
+
+def _shared(one: Iterable[str], other: Iterable[str]) -> int:
+    same = [ours == theirs for ours, theirs in zip(one, other, strict=False)]
+    return [*same, False].index(False)
