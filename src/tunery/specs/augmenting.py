@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field, field_validator
 
 from tunery.specs.base import Section
+from tunery.specs.chat_endpoint import EndpointOptions
 from tunery.specs.common import DataSpec
 from tunery.specs.errors import suggest
 from tunery.specs.results import WriteResult
@@ -95,6 +96,7 @@ class AugmentSpec(DataSpec):
         "or as many as the largest or the median class.",
     )
     augment: AugmentOptions = AugmentOptions()
+    endpoint: EndpointOptions = EndpointOptions()
 
 
 class AugmentResult(WriteResult):

@@ -16,8 +16,16 @@ from tunery.engine.examples import Example
 from tunery.specs.augmenting import AugmentOptions
 from tunery.specs.errors import InputError
 from tunery.specs.records import Record
-from tunery.specs.registry import CORPUS_TASKS
+from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS
+from tunery.specs.train import TrainSpec
 from tunery.tasks.codec import Codec
+
+
+def text_variation(
+    spec: TrainSpec, data: Dataset, codec: Codec, examples: Sequence[Example]
+) -> "TextVariation | None":
+    varies = spec.augment.transforms and data.task not in IMAGE_TASKS
+    return TextVariation(data, codec, examples, spec.augment) if varies else None
 
 
 class TextVariation:

@@ -1,6 +1,7 @@
 """Which transforms suit which task."""
 
 from tunery.specs.augmenting import TRANSFORMS, AugmentOptions, Transform
+from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError
 from tunery.specs.registry import IMAGE_TASKS, TOKEN_CLASSIFICATION
 
@@ -19,6 +20,18 @@ def require_suitable(task: str, options: AugmentOptions, *, in_training: bool = 
         if why := _objection(task, name, in_training):
             suitable = [other for other in TRANSFORMS if not _objection(task, other, in_training)]
             raise InputError(f"{name} {why}. In augment.transforms, choose from: {', '.join(suitable)}.")
+
+
+def checked_for_training(task: str, spec: DataSpec) -> list[str]:
+    """Returns warnings. Not every action that learns has these settings."""
+    options = getattr(spec, "augment", AugmentOptions())
+    require_suitable(task, options, in_training=True)
+    if options.transforms and task not in IMAGE_TASKS and getattr(spec, "teacher", None):
+        raise InputError(
+            "A teacher answers once for each text, so the texts cannot vary during training. "
+            "Write the copies first with `tunery data augment`, or set distil.weight=0."
+        )
+    return idle_strengths(options)
 
 
 def idle_strengths(options: AugmentOptions) -> list[str]:
