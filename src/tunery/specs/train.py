@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from tunery.specs.augmenting import AugmentOptions
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ActionSpec, EvalData, MaxLength, Precision
 from tunery.specs.hardware import HardwareOptions
@@ -158,6 +159,7 @@ class TrainSpec(PretrainingSections, HoldingSpec):
     parallel: ParallelOptions = ParallelOptions()
     hardware: HardwareOptions = HardwareOptions()
     tracking: TrackingOptions = TrackingOptions()
+    augment: AugmentOptions = AugmentOptions()
 
 
 class PlanSpec(TrainSpec):

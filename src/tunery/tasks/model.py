@@ -28,6 +28,11 @@ class TaskObjective(Objective):
     """Completes the name AutoModelFor…"""
     smoothing = 0.0
     teacher_weight, temperature = 0.0, 1.0
+    vary_text: Callable[[list[Example], np.random.Generator], list[Example]] | None = None
+
+    def for_step(self, examples: list[Example], draws: np.random.Generator) -> list[Example]:
+        return self.vary_text(examples, draws) if self.vary_text else examples
+
     choice_axis: ClassVar[int] = 1
     """Of one example's logits: the axis that the model chooses along."""
 

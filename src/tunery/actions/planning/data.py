@@ -8,6 +8,7 @@ import numpy as np
 from tunery.actions.eval_data import read_eval_data
 from tunery.actions.model_data import read_for
 from tunery.actions.pretraining.checks import corpus_task, require_one_start
+from tunery.data.augmenting.choosing import checked_for_training
 from tunery.data.checks import require_learnable, warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
@@ -67,6 +68,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
         inputs, data, options, spec.eval.split, use_own_validation=spec.eval.holdout is None, joins_lines=True
     )
     warnings = [*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held)]
+    warnings += checked_for_training(data.task, spec)
 
     if held:
         train, share = data, 0.0

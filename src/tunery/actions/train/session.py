@@ -19,6 +19,7 @@ from tunery.actions.train.sharing import SharedWork
 from tunery.actions.train.spreading import mappable, path_for
 from tunery.actions.train.start import Start, new_start, resumed_start
 from tunery.actions.train.teaching import Student, attach_lessons
+from tunery.actions.train.varying_text import text_variation
 from tunery.engine import hardware, weights
 from tunery.engine.examples import Example, Floats, longest_of
 from tunery.engine.loop import Loop
@@ -195,6 +196,7 @@ class Session:
         self.examples = encoded.examples
         objective = self.task.objective(model.network)
         objective.set_loss(options.loss, labels, self.examples)
+        objective.vary_text = text_variation(self.spec, self.data.train, codec, self.examples)
         if isinstance(spec := self.spec, RetrainSpec) and spec.teacher:
             student = Student(self.task, self.start.model, labels, encoded.examples)
             self.teacher_metrics = attach_lessons(

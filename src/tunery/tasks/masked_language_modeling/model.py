@@ -18,7 +18,7 @@ class Objective(VocabularyObjective):
         """A teacher answered for the masks that it saw, so those stay."""
         return [
             one.masked(one.to_train, draws) if isinstance(one, Window) and one.lesson is None else one
-            for one in examples
+            for one in super().for_step(examples, draws)
         ]
 
     def features(self, hidden: Tensor) -> Tensor:
