@@ -56,6 +56,7 @@ class ChatEndpoint:
             proxy=proxy,
         )
         self._journal = ReplyJournal(context)
+        self._earlier = set(self._journal.replies)
         self._unwanted: set[str] = set()
         self._lock, self._ending = threading.Lock(), threading.Event()
         self._next_turn, self._has_answered = 0.0, False
@@ -83,7 +84,7 @@ class ChatEndpoint:
         """One reply for each, in order. Equal conversations are asked once, so vary `seed` for others."""
         settings = {"model": self.model, "temperature": temperature, "max_tokens": self._options.max_tokens}
         settings |= ({} if seed is None else {"seed": seed}) | ({"logprobs": True} if with_confidence else {})
-        keys, refused, earlier = list[str](), dict[str, Reply](), set(self._journal.replies)
+        keys, refused = list[str](), dict[str, Reply]()
         running: dict[str, Future[Reply]] = {}
 
         def collect(leaving: int) -> None:
@@ -113,7 +114,7 @@ class ChatEndpoint:
             finally:
                 self._ending.set()
         self._require_an_answer(refused)
-        self.reused += sum(key in earlier for key in keys)
+        self.reused += sum(key in self._earlier for key in keys)
         return [refused.get(key) or self._journal.replies[key] for key in keys]
 
     def _require_an_answer(self, refused: dict[str, Reply]) -> None:

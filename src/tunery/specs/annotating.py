@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.chat_endpoint import EndpointOptions
 from tunery.specs.inference import PredictSpec
+from tunery.specs.registry import READABLE_TASKS
 from tunery.specs.results import WriteResult
 
 Mode = Literal["tuned", "zero-shot", "few-shot", "endpoint", "check", "merge"]
@@ -28,7 +29,13 @@ class ReviewOptions(Section):
         le=100_000,
         description="The most rows in the review file; 0 for no file. Unset: 200, or every suspect label.",
     )
-    below: float = Field(0.9, gt=0, le=1, description="A label with less confidence than this is uncertain.")
+    below: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="A label with less confidence than this is for review. Unset: 0.9; but in a check, "
+        "0.1 for a class and 0.5 for other labels.",
+    )
     format: ReviewFormat | None = Field(
         None, description="Unset: csv, but label-studio for images, which a table cannot show."
     )
@@ -36,6 +43,8 @@ class ReviewOptions(Section):
 
 class AnnotateSpec(PredictSpec):
     """Label the rows that have no label, or find the labels that are probably wrong."""
+
+    known_tasks = READABLE_TASKS
 
     mode: Mode | None = Field(None, description="Where the labels come from. Unset: from what is given.")
     labels: Annotated[list[_Label] | None, BeforeValidator(_as_list)] = Field(
@@ -57,6 +66,13 @@ class AnnotateSpec(PredictSpec):
     )
     min_confidence: float = Field(
         0, ge=0, le=1, description="A row whose label has less confidence than this is left without one."
+    )
+    min_box_score: float = Field(0.5, gt=0, lt=1, description="A detected object below this is left out.")
+    relabel: Literal["none", "model", "all"] = Field(
+        "none", description="The labels to replace: none, those that are model-labelled, or all."
+    )
+    epochs: float | None = Field(
+        None, gt=0, le=1000, description="Where a model is trained on the labelled rows. Unset: as in train."
     )
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Decides the folds, and the examples in a prompt.")
     review: ReviewOptions = ReviewOptions()

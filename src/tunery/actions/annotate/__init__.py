@@ -1,0 +1,166 @@
+"""`data annotate`: labels the rows that have none, finds wrong labels, and merges a person's review."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tunery.actions.annotate import choosing, guessing, labelling, merging, output
+from tunery.actions.annotate.kinds import KINDS
+from tunery.actions.annotate.models import Helper, helper_named
+from tunery.actions.annotate.review import Item
+from tunery.actions.annotate.rows import Rows, read_rows_to_annotate, rereadable, task_of
+from tunery.actions.model_data import read_for
+from tunery.actions.reporting import shown, without_effect
+from tunery.data import review_files, writing
+from tunery.data.dataset import Dataset
+from tunery.data.provenance import CONFIDENCE, MODEL_LABELLED, SOURCE
+from tunery.data.reading import TO_TRAIN, read_dataset
+from tunery.presets.models import locate
+from tunery.specs import parsing
+from tunery.specs.annotating import AnnotateResult, AnnotateSpec, Suspect
+from tunery.specs.context import Context, Inputs
+from tunery.specs.data import DataOptions
+from tunery.specs.errors import InputError
+from tunery.storage.model_info import read_info
+
+_SUSPECTS_IN_A_RESULT, _SHOWN_CHARACTERS = 100, 300
+_BY_A_PERSON = {CONFIDENCE: 1.0, SOURCE: "review", MODEL_LABELLED: False}
+
+
+def run(spec: AnnotateSpec, inputs: Inputs, context: Context) -> AnnotateResult:
+    if (out := context.out) is None:
+        raise InputError("annotate needs a file to write. Name one with --out.")
+    writing.format_of(out, output.FORMATS)
+    review_files.require_room(out, (inputs.data, inputs.eval), context.overwrite)
+    merges, source = spec.mode == "merge", rereadable(inputs.data)
+    helper = helper_named(spec.model) if spec.model and not (merges or spec.endpoint.url) else None
+    task = spec.task or (helper.task if helper and helper.is_own else None)
+    examples = (
+        None if merges or inputs.eval is None else _examples(rereadable(inputs.eval), task, spec, context)
+    )
+    task = task or (examples.task if examples else _likeliest_task(source, spec, helper))
+    choosing.require_labels_to_make(task)
+    if helper and helper.is_own and helper.task not in (None, task):
+        raise InputError(
+            f"{spec.model} was trained for {helper.task}, not {task}. Leave out --task or --model."
+        )
+    spec = parsing.changed(spec, {"task": task, "data": _reading(source, task, spec, helper).model_dump()})
+    taught = examples and sorted({name for one in examples.records for name in KINDS[task].names_in(one)})
+    known = spec.labels or taught or (helper.labels if helper and helper.is_own else [])
+    rows = read_rows_to_annotate(source, task, spec, known)
+    context.warn(*rows.data.warnings, *rows.data.other_splits_warning(spec.data), *without_effect(spec, task))
+    output.require_fit(out, rows, spec)
+    found = (
+        _merge(out, rows, inputs.eval, spec, context)
+        if merges
+        else _label(out, rows, examples, helper, spec, context)
+    )
+    return AnnotateResult(
+        task=task,
+        format=rows.data.format,
+        examples=len(rows.data),
+        kept=len(rows.data) - sum(found.get(name, 0) for name in ("labelled", "reviewed", "unlabelled")),
+        warnings=context.warnings,
+        spec=shown(parsing.changed(spec, {"mode": found["mode"]})),
+        **found,
+    )
+
+
+def _label(
+    out: Path, rows: Rows, given: Dataset | None, helper: Helper | None, spec: AnnotateSpec, context: Context
+) -> dict[str, Any]:
+    taught = given and sorted({name for record in given.records for name in rows.kind.names_in(record)})
+    way, checks = choosing.way_of(spec, rows, helper, taught)
+    context.warn(*choosing.idle_settings(spec, way, given is not None, checks))
+    asked = guessing.rows_to_check(rows, helper, context) if checks else rows.wanting
+    examples = guessing.examples_for(rows, given, spec, checks) if way == "endpoint" or not checks else None
+    if way == "few-shot" and not checks and examples is None:
+        raise InputError("Every example has a label that is not among --labels. Name them all.")
+    names = spec.labels or sorted(
+        {*rows.names, *(taught or ()), *(helper.labels if helper and way == "tuned" else ())}
+    )
+    with ExitStack() as afterwards:
+        guesses = guessing.guesses_for(
+            rows.data.select(asked), way, examples, names, helper, spec, context, afterwards
+        )
+        context.warn(*labelling.problems(rows, asked, guesses, checks))
+        outcome = (labelling.checked if checks else labelling.labelled)(rows, asked, guesses, spec)
+        context.stage("Writing")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        offered = list(dict.fromkeys([*names, *rows.names]))
+        review = output.write_review(out, rows, outcome.doubtful, offered, guesses.source, spec, context)
+        records = (record | outcome.changes.get(index, {}) for index, record in enumerate(rows.data.records))
+        written = output.write_data(out, rows, records, context)
+    return (
+        review
+        | written
+        | {
+            "mode": "check" if checks else way,
+            "source": guesses.source,
+            "labelled": 0 if checks else len(outcome.changes),
+            "uncertain": outcome.uncertain,
+            "invalid_replies": sum(not guess.target for guess in guesses.made)
+            if way in ("endpoint", "tuned")
+            else 0,
+            "reused_replies": guesses.reused,
+            "suspects": [_suspect(rows, item) for item in outcome.doubtful[:_SUSPECTS_IN_A_RESULT] if checks],
+        }
+    )
+
+
+def _merge(out: Path, rows: Rows, review: Any, spec: AnnotateSpec, context: Context) -> dict[str, Any]:
+    context.warn(*choosing.idle_settings(spec, "merge", False, False))
+    kind, reviewed = rows.kind, merging.reviewed_records(review, rows, spec.labels or [], context)
+    marked = {index: one | _BY_A_PERSON if kind.has_label(one) else one for index, one in reviewed.items()}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    records = (marked.get(index, record) for index, record in enumerate(rows.data.records))
+    labelled = {index: record for index, record in reviewed.items() if kind.has_label(record)}
+    return output.write_data(out, rows, records, context) | {
+        "mode": "merge",
+        "reviewed": len(labelled),
+        "changed": sum(
+            one[kind.field] != rows.data.records[index].get(kind.field) for index, one in labelled.items()
+        ),
+    }
+
+
+def _examples(source: Any, task: str | None, spec: AnnotateSpec, context: Context) -> Dataset:
+    """The settings for reading are meant for the data, and count here only if they fit."""
+    options = spec.data.model_copy(update={"files": None, "sheet": None, "split": None})
+    try:
+        examples = read_dataset(source, task=task, options=options)
+    except InputError:
+        examples = read_dataset(source, task=task)
+    if examples.task not in KINDS:
+        raise InputError(f"{examples.name} has no labels, so it cannot serve as examples. Check its columns.")
+    context.warn(*examples.warnings)
+    return examples
+
+
+def _likeliest_task(source: Any, spec: AnnotateSpec, helper: Helper | None) -> str:
+    """A model from elsewhere says what the task is, unless it is only there to read."""
+    if helper and helper.task and not spec.labels and spec.mode in (None, "tuned"):
+        try:
+            return read_dataset(source, task=helper.task, options=spec.data, labelled=False).task
+        except InputError:
+            pass
+    return task_of(source, spec, has_names=bool(spec.labels))
+
+
+def _reading(source: Any, task: str, spec: AnnotateSpec, helper: Helper | None) -> DataOptions:
+    """Columns that were named for the model's training still count."""
+    info = read_info(locate(helper.name)) if helper and helper.is_own else None
+    if not (info and info.spec.get("data", {}).get("columns")):
+        return spec.data
+    return read_for(info, source, task, spec.data, splits=TO_TRAIN, labelled=False)[1]
+
+
+def _suspect(rows: Rows, item: Item) -> Suspect:
+    return Suspect(
+        row=item.id.row + 1,
+        place=rows.data.places[item.id.row],
+        text=next(iter(rows.kind.shown(item.record).values()))[:_SHOWN_CHARACTERS],
+        label=rows.kind.cell(item.record),
+        suggestion=rows.kind.cell(item.suggested or item.record),
+        confidence=item.confidence or 0,
+    )
