@@ -30,8 +30,8 @@ from tunery.specs.automl import AutomlSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.search_space import Range
 from tunery.storage.model_files import SEARCH_REPORTS
+from tunery.tasks import head_fit
 from tunery.tasks.codec import codec_of
-from tunery.tasks.text_classification import head_fit
 
 # The default learns next to nothing, so that another trial wins.
 SHORT = {"device": "cpu", "train.max_steps": 6, "automl.rungs": 2, "automl.metric": "loss"}

@@ -11,10 +11,15 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import TuneryError
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.results import EvaluateResult
+from tunery.storage.model_files import PICTURES
+from tunery.storage.outputs import require_new_file
 
 
 def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=True)
+    if out := context.out:
+        for name in PICTURES:
+            require_new_file(out / name, inputs.data, context.overwrite)
     data = unseen_part(data, locate(spec.model or ""), context)
     ready = get_ready(spec, data, context, labelled=True)
     with closing(ready.runner) as runner:
@@ -26,6 +31,13 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         raise TuneryError(
             f"The outputs of {spec.model} are NaN. Try --set precision=fp32, or train it again."
         )
+    pictures = []
+    if out and runner.codec.sees:
+        context.stage("Drawing the results")
+        out.mkdir(parents=True, exist_ok=True)
+        for name in PICTURES:  # One that this model has no need of must not be taken for its own.
+            (out / name).unlink(missing_ok=True)
+        pictures = runner.codec.pictures(ready.encoded, outputs, out)
     return EvaluateResult(
         model=spec.model or "",
         task=data.task,
@@ -35,4 +47,5 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         fast_path=ready.spec.fast_path,
         examples=len({example.record for example in ready.encoded.examples}),
         classes=scores.classes,
+        pictures=[str(file) for file in pictures],
     )

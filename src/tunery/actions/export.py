@@ -32,6 +32,7 @@ from tunery.tasks.codec import codec_of
 
 _WRITERS = {"tensorrt": "triton"}
 _COPIES_IN_MEMORY = 5
+_OF_TEXT = ("causal", "uses_type_ids", "filler_id", "stop_ids")
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ def _export(
     if rows.scored:
         check_labels(codec.labels_in(rows.scored), codec.model.labels, rows.scored, context)
     probes = probes_for(spec.task or "", codec.model.max_length)
+    if codec.sees and rows.scored:  # Calibrated scales need not suit a made-up image.
+        probes = rows.scored.evenly_spaced(len(probes))
     gate = Gate(source.runner, probes, rows.scored, rows.outputs, spec, context)
     typical = (rows.calibration or probes).evenly_spaced(spec.int8.rows)
     examples = codec.encode(typical, labelled=codec.predicts_tokens).examples[:]
@@ -176,9 +179,13 @@ def _export(
 def _describe(source: _Source, written: Written, stage: Path, scored: Dataset | None) -> ModelInfo:
     spec, model, export = source.spec, source.runner.codec.model, None
     if written.runtime != "transformers":
-        facts = {name: getattr(model, name) for name in ("causal", "uses_type_ids", "filler_id", "stop_ids")}
-        facts |= asdict(written) | {"most_tokens": written.most_tokens or source.most_tokens}
-        export = ExportInfo(format=spec.format, precision=spec.precision or "", **facts)
+        facts = {name: getattr(model, name) for name in _OF_TEXT if not source.runner.codec.sees}
+        facts |= asdict(written) | {
+            "most_tokens": written.most_tokens or source.most_tokens or model.max_length
+        }
+        export = ExportInfo(
+            sees=source.runner.codec.sees, format=spec.format, precision=spec.precision or "", **facts
+        )
     info = descent.describe(stage, "export", shown(spec), model.labels, like=scored, export=export)
     info.write(stage / INFO_FILE)
     return info

@@ -2,6 +2,7 @@
 
 from tunery.data.dataset import Dataset
 from tunery.exporting.gate import LLAMA_CPP_DIFFERENCE, USUAL_DIFFERENCE
+from tunery.presets.image_models import DETECTORS
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context
@@ -52,7 +53,7 @@ def settled(spec: ExportSpec, context: Context) -> ExportSpec:
     difference = max(USUAL_DIFFERENCE[precision], LLAMA_CPP_DIFFERENCE if format == "gguf" else 0)
     choices: dict[str, object] = {"precision": precision, "max_difference": difference, "triton.version": 1}
     if is_quantised:
-        choices["int8.method"] = "calibrated" if format == "tensorrt" else "dynamic"
+        choices["int8.method"] = "calibrated" if format == "tensorrt" or _convolves(spec) else "dynamic"
     return parsing.filled(spec, choices)
 
 
@@ -72,9 +73,18 @@ def require_rows(
         raise InputError("Calibrated int8 takes its scales from your data. Give some with --eval.")
     if scored is None and spec.precision != "fp32":
         context.warn(
-            f"With no data, only the outputs for a few sentences were compared, so what {spec.precision} "
+            f"With no data, only the outputs for a few made-up inputs were compared, so what {spec.precision} "
             "does to the score is not known. Give labelled examples with --eval."
         )
+
+
+def _convolves(spec: ExportSpec) -> bool:
+    """Convolutions with dynamic scales are slower than in 32 bits."""
+    if not codec_of(spec.task or "").sees:
+        return False
+    from tunery.engine.source import open_source
+
+    return open_source(spec.model or "").config.model_type in ("resnet", *DETECTORS)
 
 
 def _precision_of_export(spec: ExportSpec) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,12 +24,12 @@ from tunery.tasks.codec import codec_of
 if TYPE_CHECKING:
     from tunery.actions.loading import Loaded
     from tunery.engine.examples import Example
-    from tunery.pruning.search import Pruned
     from tunery.specs.inference import EvaluateSpec
 
 _USUAL_WORK = 0.67
 _USUAL_TOKENS, _USUAL_TOKENS_TO_WRITE = 8192, 32_768
 """Retraining soon restores a classifier, but a model that writes keeps much of what pruning cost it."""
+_USUAL_TOKENS_TO_SEE = 16_384
 _FEWEST_EXAMPLES, _MOST_CHARACTERS_IN_A_TOKEN = 8, 8
 
 
@@ -50,17 +50,24 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
     context.stage("Loading the model")
     from tunery.actions.loading import load
     from tunery.engine.source import open_source
-    from tunery.pruning.search import Search
-    from tunery.pruning.structure import Structure, family_of
+    from tunery.pruning import narrowing
+    from tunery.pruning.structure import family_of
 
     name = spec.model or ""
     source = open_source(name)
-    family_of(source.config, name)
+    if source.config.model_type not in narrowing.FAMILIES:
+        family_of(source.config, name)
     output.folder.require_apart_from(source.base)
     writes = codec_of(data.train.task).writes
-    tokens = spec.prune.tokens or (_USUAL_TOKENS_TO_WRITE if writes else _USUAL_TOKENS)
-    order = np.random.default_rng(spec.seed).permutation(len(data.train))
-    enough = np.cumsum(data.train.digest.characters[order]) < _MOST_CHARACTERS_IN_A_TOKEN * tokens
+    usual = (
+        _USUAL_TOKENS_TO_WRITE if writes else _USUAL_TOKENS_TO_SEE if source.preprocessing else _USUAL_TOKENS
+    )
+    tokens, order = spec.prune.tokens or usual, np.random.default_rng(spec.seed).permutation(len(data.train))
+    fewest_tokens = data.train.digest.characters[order] / _MOST_CHARACTERS_IN_A_TOKEN
+    enough = (
+        np.cumsum(np.full(len(order), source.preprocessing.tokens) if source.preprocessing else fewest_tokens)
+        < tokens
+    )
     sample = data.train.select(order[: max(int(enough.sum()) + 1, _FEWEST_EXAMPLES)])
     whole = load(to_evaluate(spec, precision="fp32"), sample, context, labelled=True, copies=4)
     runner = whole.runner
@@ -70,12 +77,12 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
     chosen = {"eval.holdout": data.holdout, "prune.tokens": tokens}
     spec = parsing.filled(spec, parsing.given_and_known(whole.spec, PruneSpec) | chosen)
 
-    structure, examples = Structure(whole.model.network, name), _first_tokens(whole, tokens)
-    pruned = Search(structure, runner.path, examples, spec.prune, context).run()
+    examples = _first_tokens(whole, tokens)
+    network, shapes, kept_layers = _cut(whole, examples, spec, context)
     context.stage("Scoring")
     before = runner.score(runner.codec.encode(data.held, True), context.progress).metrics if data.held else {}
     with output.staging() as stage:
-        _save(whole, pruned, stage)
+        _save(whole, network, stage)
         info = descent.describe(
             stage,
             "prune",
@@ -94,19 +101,6 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
             context.for_part(quiet=True),
             labelled=True,
         )
-        shapes = [
-            ModelShape(
-                parameters=structure.parameters(shape),
-                layers=shape.layers,
-                channels=shape.channels,
-                heads=shape.heads,
-                milliseconds=milliseconds,
-            )
-            for shape, milliseconds in (
-                (structure.shape, pruned.milliseconds_before),
-                (pruned.shape, pruned.milliseconds),
-            )
-        ]
         result = PruneResult(
             model=str(output.path),
             task=data.train.task,
@@ -118,11 +112,42 @@ def _prune(spec: PruneSpec, data: TrainingData, output: ModelOutput, context: Co
             eval_examples=len(data.held or ()),
             before=shapes[0],
             after=shapes[1],
-            kept_layers=pruned.kept_layers,
+            kept_layers=kept_layers,
         )
         del saved  # Windows will not move a file whose weights are mapped.
         descent.publish(output, info, result, _card(result), context)
     return result
+
+
+def _cut(
+    whole: "Loaded[EvaluateSpec]", examples: "list[Example]", spec: PruneSpec, context: Context
+) -> tuple[Any, list[ModelShape], list[int]]:
+    """The new network, the shapes before and after, and the layers that are left."""
+    from tunery.engine.images.objective import SeeingObjective
+    from tunery.pruning import narrowing
+    from tunery.pruning.search import Search
+    from tunery.pruning.structure import Structure
+
+    objective = whole.runner.objective
+    if isinstance(objective, SeeingObjective) and whole.source.config.model_type in narrowing.FAMILIES:
+        network, before, after = narrowing.narrow(objective, examples, spec.prune, context)
+        return network, [before, after], list(range(after.layers))
+    structure = Structure(whole.model.network, spec.model or "")
+    pruned = Search(structure, whole.runner.path, examples, spec.prune, context).run()
+    shapes = [
+        ModelShape(
+            parameters=structure.parameters(shape),
+            layers=shape.layers,
+            channels=shape.channels,
+            heads=shape.heads,
+            milliseconds=milliseconds,
+        )
+        for shape, milliseconds in (
+            (structure.shape, pruned.milliseconds_before),
+            (pruned.shape, pruned.milliseconds),
+        )
+    ]
+    return pruned.network, shapes, pruned.kept_layers
 
 
 def _first_tokens(whole: "Loaded[EvaluateSpec]", tokens: int) -> "list[Example]":
@@ -130,9 +155,9 @@ def _first_tokens(whole: "Loaded[EvaluateSpec]", tokens: int) -> "list[Example]"
     return examples[: max(int((np.cumsum(examples.lengths) < tokens).sum()) + 1, _FEWEST_EXAMPLES)]
 
 
-def _save(whole: "Loaded[EvaluateSpec]", pruned: "Pruned", folder: Path) -> None:
+def _save(whole: "Loaded[EvaluateSpec]", network: Any, folder: Path) -> None:
     """In as few bits as its parent has on disk, or it would come out larger."""
-    stored, network = whole.source.config.dtype, pruned.network
+    stored = whole.source.config.dtype
     for weight in network.parameters():
         weight.data = weight.data.to(stored or weight.dtype)
     replace(whole.model, network=network).save(folder)
@@ -148,9 +173,11 @@ def _teacher(whole: "Loaded[EvaluateSpec]", name: str) -> dict[str, str | None]:
 
 def _card(result: PruneResult) -> str:
     before, after = result.before, result.after
+    widths = f"{after.channels} channels and {after.heads} heads each"
+    widths = widths if after.heads else f"up to {after.channels} channels"
     story = (
         f"pruned from {before.parameters:,} parameters to {after.parameters:,}, in {after.layers} layers "
-        f"with {after.channels} channels and {after.heads} heads each. It loads in plain transformers, and "
+        f"with {widths}. It loads in plain transformers, and "
         "`tunery retrain` recovers its score."
     )
     return derived_card(result, story, {"before": result.metrics_before, "after": result.metrics})

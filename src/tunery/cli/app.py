@@ -120,6 +120,10 @@ def train(
 def evaluate(
     model: Model,
     data: Data,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="A folder for pictures of how an image model does.")
+    ] = None,
+    overwrite: Overwrite = False,
     task: Task = None,
     spec: SpecFile = None,
     assignments: Assignments = None,
@@ -128,7 +132,9 @@ def evaluate(
 ) -> None:
     """Score a model on labelled examples."""
     settings = settings_from("evaluate", spec, assignments)
-    action = partial(_api.evaluate, model, data, task=task, spec=settings, remote=remote)
+    action = partial(
+        _api.evaluate, model, data, out=out, overwrite=overwrite, task=task, spec=settings, remote=remote
+    )
     run_and_show(action, summaries.show_evaluation, as_json)
 
 

@@ -12,7 +12,7 @@ from tunery.specs.results import ExportResult, OptimizeResult, PruneResult
 def show_pruning(result: PruneResult) -> None:
     console, shapes = terminal.console(), (result.before, result.after)
     table = terminal.table("", "before", "after")
-    for name in ("parameters", "layers", "channels", "heads"):
+    for name in ("parameters", "layers", "channels", *["heads"] * bool(result.before.heads)):
         table.add_row(name, *(f"{getattr(shape, name):,}" for shape in shapes))
     table.add_row("ms for one example", *(f"{shape.milliseconds:.1f}" for shape in shapes))
     console.print(f"Pruned {terminal.visible(result.spec['model'])}:")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 from rich.table import Table
 from rich.text import Text
@@ -10,15 +11,17 @@ from tunery.actions.cards import new_model
 from tunery.cli import terminal
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.registry import LOWER_IS_BETTER, TASKS
+from tunery.specs.registry import IMAGE_TASKS, LOWER_IS_BETTER, TASKS
 from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
 
 _WEAKEST = 5
+_UNITS = {"object-detection": "boxes", "semantic-segmentation": "pixels"}
 _EXAMPLE_INPUT = {
     "question-answering": ("--text", "Your question?", "--context", "A text that answers it."),
     "chat": ("--text", "Your message"),
     "language-modeling": ("--text", "The start of a text"),
     "masked-language-modeling": ("--text", "A text with a [MASK] in it"),
+    **dict.fromkeys(IMAGE_TASKS, ("your-image.jpg",)),
 }
 
 
@@ -39,8 +42,9 @@ def show_training(result: TrainResult) -> None:
         console.print(
             f"The last step's loss was {result.loss:.3f}. With no rows held out, there is no score."
         )
-    _show_weakest(result.classes)
+    _show_weakest(result.classes, result.task)
     _show_samples(result)
+    _show_pictures([str(Path(result.model, name)) for name in result.pictures])
     show_how_to_try(result)
 
 
@@ -54,7 +58,10 @@ def show_evaluation(result: EvaluateResult) -> None:
     console = terminal.console()
     console.print(f"Score on {count(result.examples, 'example')} ({result.task}):")
     console.print(metrics_table({"score": result.metrics}))
-    _show_weakest(result.classes)
+    _show_weakest(result.classes, result.task)
+    _show_pictures(result.pictures)
+    if TASKS[result.task].sees and not result.pictures:
+        console.print("\nFor pictures of its mistakes, add --out FOLDER.")
 
 
 def show_plan(result: PlanResult) -> None:
@@ -93,11 +100,16 @@ def _show_samples(result: TrainResult) -> None:
         console.print(Text.assemble((prompt, "bold"), between, text))
 
 
-def _show_weakest(classes: Mapping[str, ClassScore]) -> None:
+def _show_pictures(files: list[str]) -> None:
+    if files:
+        terminal.console().print("\n  ".join(["\nPictures of how it does:", *map(terminal.visible, files)]))
+
+
+def _show_weakest(classes: Mapping[str, ClassScore], task: str) -> None:
     imperfect = [(name, score) for name, score in classes.items() if score.f1 < 1 and score.examples]
     if not imperfect:
         return
-    table = terminal.table("", "f1", "precision", "recall", "examples")
+    table = terminal.table("", "f1", "precision", "recall", _UNITS.get(task, "examples"))
     for name, score in sorted(imperfect, key=lambda entry: entry[1].f1)[:_WEAKEST]:
         shares = (f"{share:.2f}" for share in (score.f1, score.precision, score.recall))
         table.add_row(terminal.visible(name), *shares, f"{score.examples:,}")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -13,14 +14,19 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tunery.engine.examples import Example, padded
+from tunery.engine.examples import Example
 from tunery.exporting import onnx_cpu, onnx_files
 from tunery.exporting.onnx_smoothing import smooth
 from tunery.runtimes.graphs import Tensors
 from tunery.runtimes.onnx import Session, library
+from tunery.tasks.codec import Codec
 
 _LONGEST_EXAMPLE = 384
 _SHARES_IN_FLOAT = (0.0, 0.1, 0.25, 0.5)
+_CONVOLVING, _IN_A_RESNET = (
+    ("Conv", "Relu", "Add", "MaxPool"),
+    re.compile(r"/(embedder|encoder/stages\.\d+)/"),
+)
 
 
 @dataclass(frozen=True)
@@ -38,27 +44,32 @@ class Recipe:
 
 
 class Quantiser:
-    def __init__(self, graph: Path, examples: Sequence[Example], filler_id: int) -> None:
-        self._graph = graph
-        self._inputs = [padded([_shortened(example)], filler_id) for example in examples]
+    def __init__(self, graph: Path, examples: Sequence[Example], codec: Codec) -> None:
+        self._graph, self._sees = graph, codec.sees
+        self._inputs = [codec.graph_inputs([one if codec.sees else _shortened(one)]) for one in examples]
         self._products = smooth(graph, self._complete_inputs)
+        nodes = onnx.load(graph, load_external_data=False).graph.node
+        self._residual_network = [
+            node.name for node in nodes if node.op_type in _CONVOLVING and _IN_A_RESNET.search(node.name)
+        ]
 
     def recipes(self, *, calibrated: bool, for_tensorrt: bool) -> Iterator[Recipe]:
         """Weights get 7 bits, because 8 saturate on a CPU without VNNI, and one may be what serves it."""
         if for_tensorrt:
             yield Recipe(calibrated, True, False, 0)
-        for count in dict.fromkeys(math.ceil(share * len(self._products)) for share in _SHARES_IN_FLOAT):
+        parts = len(self._convolving(calibrated) or self._products)
+        for count in dict.fromkeys(math.ceil(share * parts) for share in _SHARES_IN_FLOAT):
             yield Recipe(calibrated, for_tensorrt, True, count)
 
     def write(self, recipe: Recipe, target: Path) -> None:
         library()
         from onnxruntime import quantization
 
-        rough = self._graph.with_name("int8.onnx")
+        rough, convolving = self._graph.with_name("int8.onnx"), self._convolving(recipe.calibrated)
         options: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
         settings = {
-            "op_types_to_quantize": ["MatMul"],
-            "nodes_to_quantize": self._products[recipe.in_float :],
+            "op_types_to_quantize": list(_CONVOLVING) if convolving else ["MatMul"],
+            "nodes_to_quantize": (convolving or self._products)[recipe.in_float :],
             "per_channel": True,
             "reduce_range": recipe.reduced_range,
             "use_external_data_format": onnx_files.is_in_pieces(self._graph),
@@ -78,9 +89,14 @@ class Quantiser:
                 quantization.quantize_dynamic(self._graph, rough, **settings)
         model = onnx.load(rough)
         if not recipe.symmetric:
-            _quantise_words(model.graph)
+            if not self._sees:
+                _quantise_words(model.graph)
             onnx_cpu.streamline(model.graph)
         onnx_files.save(model, target)
+
+    def _convolving(self, calibrated: bool) -> list[str]:
+        """A ResNet stays in 8 bits from layer to layer, which needs scales that are known beforehand."""
+        return self._residual_network if calibrated else []
 
     def _complete_inputs(self, session: Session) -> list[Tensors]:
         """A decoder's also need its empty cache, whose shapes only a session tells."""

@@ -16,7 +16,7 @@ from tunery.presets.architecture import FAST_PATH_FAMILIES
 from tunery.runtimes.graphs import PAST, PRESENT
 from tunery.specs.errors import InputError
 
-_OPSET = 20
+OPSET = 20
 _KNOWN_ATTENTION = {*FAST_PATH_FAMILIES, "electra", "modernbert"}
 _ATTENTION_NAME = "tunery-onnx"
 _ROWS, _LENGTH, _PAST_LENGTH = 2, 3, 5
@@ -39,23 +39,27 @@ def trace(network: Any, file: Path, *, writes: bool, uses_type_ids: bool, fused:
                 tuple(inputs.values()),
                 str(file),
                 dynamo=False,
-                opset_version=_OPSET,
+                opset_version=OPSET,
                 custom_opsets={"com.microsoft": 1} if fused else None,
                 input_names=list(inputs),
                 output_names=list(outputs),
                 dynamic_axes={name: _open_axes(name, wrapper) for name in (*inputs, *outputs)},
             )
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
-        raise InputError(
-            f"This {network.config.model_type} model cannot be written as ONNX "
-            f"({str(error).partition(chr(10))[0][:300]}). Use --format hf."
-        ) from error
+        raise cannot_be_written(network, error) from error
     model = onnx.load(file)
     for output in model.graph.output:  # The exporter loses fixed sizes too, such as the number of labels.
         for number, axis in enumerate(output.type.tensor_type.shape.dim):
             if number not in _open_axes(output.name, wrapper):
                 axis.dim_value = outputs[output.name].shape[number]
     return model
+
+
+def cannot_be_written(network: Any, error: Exception) -> InputError:
+    return InputError(
+        f"This {network.config.model_type} model cannot be written as ONNX "
+        f"({str(error).partition(chr(10))[0][:300]}). Use --format hf."
+    )
 
 
 class _Traced(nn.Module):

@@ -12,9 +12,13 @@ FILE = "model.plan"
 _USUAL_ROWS = 8
 
 
-def profile(job: Job) -> dict[str, tuple[int, int]]:
-    """The least, the usual and the greatest rows and length."""
+def profile(job: Job) -> dict[str, tuple[int, ...]]:
+    """The least, the usual and the greatest shape of an input."""
     rows, usual = job.spec.triton.max_batch_size, int(np.median([*map(len, job.examples)]))
+    if job.codec.sees:
+        [image] = job.codec.graph_inputs(job.examples[:1]).values()
+        counts = {"min": 1, "opt": min(_USUAL_ROWS, rows), "max": rows}
+        return {bound: (count, *image.shape[1:]) for bound, count in counts.items()}
     return {"min": (1, 1), "opt": (min(_USUAL_ROWS, rows), usual), "max": (rows, job.codec.model.max_length)}
 
 

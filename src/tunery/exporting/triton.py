@@ -22,7 +22,7 @@ def attempts(job: Job) -> Iterator[Written]:
     inside = f"{options.name}/{options.version}/"
     (version := job.folder / inside).mkdir(parents=True)
     if options.backend == "python":
-        triton_bundle.write(version)
+        triton_bundle.write(version, job.codec.sees)
     builds = job.spec.format == "tensorrt" and tensorrt_library() is not None
     if job.spec.format == "tensorrt" and not builds:
         job.warn(
@@ -102,8 +102,9 @@ def _text_tensors(job: Job) -> list[str]:
 
 def _accelerator(job: Job, inputs: list[str]) -> list[str]:
     parameters = {"precision_mode": (job.spec.precision or "").upper()}
-    for bound, (rows, length) in tensorrt.profile(job).items():
-        parameters[f"trt_profile_{bound}_shapes"] = ",".join(f"{name}:{rows}x{length}" for name in inputs)
+    for bound, shape in tensorrt.profile(job).items():
+        sizes = "x".join(map(str, shape))
+        parameters[f"trt_profile_{bound}_shapes"] = ",".join(f"{name}:{sizes}" for name in inputs)
     return [
         "instance_group [{ kind: KIND_GPU }]",
         "optimization { execution_accelerators { gpu_execution_accelerator [{",

@@ -19,7 +19,7 @@ _SPARE = (
 _NOT_CODE = shutil.ignore_patterns("__pycache__", "*.pyi", "*.yaml")
 
 
-def write(version: Path) -> None:
+def write(version: Path, sees: bool) -> None:
     own, packages = Path(__file__).parents[1], version / "packages"
     shutil.copyfile(own / "exporting" / "triton_model.py", version / "model.py")
     for name in _OWN_PARTS:
@@ -35,4 +35,4 @@ def write(version: Path) -> None:
         for file in metadata.files(name) or ():
             if file.name.startswith("LICENSE"):
                 shutil.copyfile(str(file.locate()), packages / f"{name}.{file.name}")
-    (version / "requirements.txt").write_text("\n".join(_REQUIRED) + "\n")
+    (version / "requirements.txt").write_text("\n".join([*_REQUIRED, *["pillow"] * sees]) + "\n")

@@ -12,6 +12,7 @@ FOLDER = Path(__file__).resolve().parent
 # Last, so that installed libraries win over the spare copies, which suit only the machine that exported.
 sys.path.append(str(FOLDER / "packages"))
 
+from tunery.data.rows import BadRow  # noqa: E402
 from tunery.runtimes.opening import open_export  # noqa: E402
 from tunery.specs.context import Context  # noqa: E402
 from tunery.specs.errors import TuneryError  # noqa: E402
@@ -29,13 +30,13 @@ class TritonPythonModel:
     def execute(self, requests: list[Any]) -> list[Any]:
         try:
             return self._answers(requests)
-        except (TuneryError, ValueError) as error:
+        except (TuneryError, BadRow, ValueError) as error:
             if len(requests) > 1:  # A bad request fails alone.
                 return [self.execute([request])[0] for request in requests]
             return [triton.InferenceResponse(output_tensors=[], error=triton.TritonError(str(error)))]
 
     def _answers(self, requests: list[Any]) -> list[Any]:
-        codec, rows = self._runner.codec, [_rows_of(request) for request in requests]
+        codec, rows = self._runner.codec, [_rows_of(request, self._runner.codec.sees) for request in requests]
         data = codec.dataset_of(self._task, (row for request in rows for row in request))
         predictions = iter(self._runner.predict(codec.encode(data, labelled=False)))
         responses = []
@@ -49,8 +50,11 @@ class TritonPythonModel:
         return responses
 
 
-def _rows_of(request: Any) -> list[dict[str, str]]:
-    columns = {one.name(): [cell.decode() for cell in one.as_numpy().ravel()] for one in request.inputs()}
+def _rows_of(request: Any, as_bytes: bool) -> list[dict[str, Any]]:
+    columns = {
+        one.name(): [cell if as_bytes else cell.decode() for cell in one.as_numpy().ravel()]
+        for one in request.inputs()
+    }
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 

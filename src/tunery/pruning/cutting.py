@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tunery.pruning.importance import Importance, Units
-from tunery.pruning.structure import Shape, Structure
+from tunery.pruning.structure import Shape, Structure, body_config, body_of
 
 _SETTINGS_BY_LAYER = ("layer_types", "no_rope_layers")
 _QUIET = 0.1
@@ -25,8 +25,8 @@ def cut(
     """Keeps these layers, and in each the channels and heads that matter most. `damping` refits them."""
     family, whole = structure.family, structure.shape
     network = copy.deepcopy(structure.network, {id(one): one for one in structure.network.parameters()})
-    stack = network.base_model.get_submodule(family.stack)
-    network.base_model.set_submodule(family.stack, nn.ModuleList(stack[index] for index in layers))
+    stack = body_of(network).get_submodule(family.stack)
+    body_of(network).set_submodule(family.stack, nn.ModuleList(stack[index] for index in layers))
     for place, index in enumerate(layers):
         layer = stack[index]
         for module in layer.modules():
@@ -41,7 +41,7 @@ def cut(
         if family.mixing and shape.heads < whole.heads:
             kept = _cut_heads(layer.self_attn, importance.heads[index].scores, structure, shape)
             _keep_inputs(layer.get_submodule(family.mixing), kept, importance.heads[index], damping)
-    _describe(network.config, structure, layers, shape)
+    _describe(body_config(network.config), structure, layers, shape)
     return network
 
 
@@ -97,9 +97,14 @@ def _describe(config: Any, structure: Structure, layers: Sequence[int], shape: S
         if values := getattr(config, name, None):
             setattr(config, name, [values[index] for index in layers])
     config.num_hidden_layers = len(layers)
-    setattr(
-        config, "hidden_dim" if config.model_type == "distilbert" else "intermediate_size", shape.channels
-    )
+    if config.model_type == "dinov2":
+        config.mlp_ratio = shape.channels // config.hidden_size
+        if len(layers) < structure.shape.layers:
+            config.stage_names = config.stage_names[: len(layers) + 1]
+            config.out_indices = [len(layers)]
+    else:
+        name = "hidden_dim" if config.model_type == "distilbert" else "intermediate_size"
+        setattr(config, name, shape.channels)
     if shape.heads < structure.shape.heads:
         config.head_dim = structure.head_size
         config.num_attention_heads, config.num_key_value_heads = shape.heads, shape.groups

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from tunery.engine.examples import Example
 from tunery.engine.objective import Objective
 from tunery.engine.path import PlainPath
-from tunery.pruning.structure import Structure
+from tunery.pruning.structure import Structure, body_of
 
 _TOKENS_AT_ONCE = 512
 MOST_MOMENT_BYTES = 2 << 30
@@ -56,7 +56,7 @@ def measure(
 class _Watcher:
     def __init__(self, structure: Structure) -> None:
         self._structure, self.importance = structure, Importance()
-        self._is_token = torch.zeros(0, dtype=torch.bool)
+        self._is_token: Tensor | slice = slice(None)  # An image has no padding.
 
     def attach(self, hooks: ExitStack) -> None:
         structure, found = self._structure, self.importance
@@ -73,7 +73,9 @@ class _Watcher:
         hooks.enter_context(network.register_forward_pre_hook(self._on_batch, with_kwargs=True))
         # The weights are frozen, so something else must ask for the backward pass.
         hooks.enter_context(
-            network.get_input_embeddings().register_forward_hook(lambda *call: call[2].requires_grad_())
+            body_of(network)
+            .get_input_embeddings()
+            .register_forward_hook(lambda *call: call[2].requires_grad_())
         )
         for index, layer in enumerate(structure.layers):
             found.turns.append(0.0)
@@ -83,7 +85,8 @@ class _Watcher:
                 found.heads.append(watch(layer.get_submodule(structure.family.mixing), shape.heads))
 
     def _on_batch(self, _: object, __: object, inputs: dict[str, Tensor]) -> None:
-        self._is_token = inputs["attention_mask"].bool()
+        if "attention_mask" in inputs:
+            self._is_token = inputs["attention_mask"].bool()
 
     def _on_layer(self, index: int, _: object, inputs: tuple[Tensor, ...], output: Any) -> None:
         after = output[0] if isinstance(output, tuple) else output
@@ -93,7 +96,7 @@ class _Watcher:
     def _on_units(self, units: Units, _: object, inputs: tuple[Tensor, ...]) -> None:
         values = inputs[0].detach()
         if units.moments is not None:
-            tokens = values[self._is_token].float()
+            tokens = values[self._is_token].flatten(0, -2).float()
             units.moments.addmm_(tokens.T, tokens)
 
         def on_gradient(gradient: Tensor) -> None:

@@ -134,7 +134,8 @@ class Search:
     def _share_of_time(self) -> Callable[[Shape], float]:
         """From three timings: a part that is fixed, a part for each layer, and a part for each weight."""
         structure, whole = self._structure, self._structure.shape
-        probes = [whole, replace(whole, layers=1), replace(self._shapes.smallest, layers=whole.layers)]
+        shallow = whole if structure.keeps_depth else replace(whole, layers=1)
+        probes = [whole, shallow, replace(self._shapes.smallest, layers=whole.layers)]
         networks = [cut(structure, self._importance, range(one.layers), one) for one in probes]
 
         def terms(shape: Shape) -> list[float]:

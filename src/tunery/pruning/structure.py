@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import nn
 
+from tunery.presets.image_models import DETECTORS
 from tunery.specs.errors import InputError
 
 
@@ -31,6 +32,8 @@ _BERT = Family("encoder.layer", ("intermediate.dense",), "output.dense")
 _LLAMA = Family("layers", ("mlp.gate_proj", "mlp.up_proj"), "mlp.down_proj", "self_attn.o_proj")
 FAMILIES = {
     **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert", "electra"), _BERT),
+    "vit": Family("layers", ("mlp.fc1",), "mlp.fc2"),
+    **dict.fromkeys(("dinov2", "upernet"), Family("encoder.layer", ("mlp.fc1",), "mlp.fc2")),
     "distilbert": Family("transformer.layer", ("ffn.lin1",), "ffn.lin2"),
     "modernbert": Family("layers", ("mlp.Wi",), "mlp.Wo", keeps_first_layer=True),  # It alone has no norm.
     **dict.fromkeys(("llama", "smollm3", "qwen2", "qwen3", "mistral"), _LLAMA),
@@ -54,20 +57,30 @@ class Shape:
         return self.groups * self.heads_per_group
 
 
+def body_of(network: Any) -> Any:
+    return network.backbone if network.config.model_type == "upernet" else network.base_model
+
+
+def body_config(config: Any) -> Any:
+    return config.backbone_config if config.model_type == "upernet" else config
+
+
 def family_of(config: Any, name: str) -> Family:
-    if config.model_type not in FAMILIES:
+    if config.model_type not in FAMILIES or getattr(body_config(config), "use_swiglu_ffn", False):
         raise CannotPrune(
             f"{name} is a {config.model_type} model, which tunery cannot prune.",
-            f"It prunes {', '.join(FAMILIES)}. Any model can be a --teacher in `tunery retrain`.",
+            f"It prunes {', '.join((*FAMILIES, 'resnet', *DETECTORS))}. Any model can be a --teacher in `tunery retrain`.",
         )
     return FAMILIES[config.model_type]
 
 
 class Structure:
     def __init__(self, network: Any, name: str) -> None:
-        config = network.config
-        self.network, self.family = network, family_of(config, name)
-        self.layers: nn.ModuleList = network.base_model.get_submodule(self.family.stack)
+        config = self.config = body_config(network.config)
+        self.network, self.family = network, family_of(network.config, name)
+        self.layers: nn.ModuleList = body_of(network).get_submodule(self.family.stack)
+        self.keeps_depth = config is not network.config
+        """Its head reads several of the layers, by their numbers."""
         first = self.layers[0]
         groups = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         narrowing: Any = first.get_submodule(self.family.narrowing)
@@ -84,7 +97,7 @@ class Structure:
         self._row = config.hidden_size + (getattr(projection, "bias", None) is not None)
 
     def layer_parameters(self, shape: Shape) -> int:
-        whole, width = self.shape, self.network.config.hidden_size
+        whole, width = self.shape, self.config.hidden_size
         return (
             self._per_layer
             - (whole.channels - shape.channels) * self._per_channel
@@ -106,7 +119,7 @@ class Structure:
             (groups, each)
             for groups in range(1, whole[0] + 1)
             for each in range(1, whole[1] + 1)
-            if (groups, each) != whole and self.network.config.hidden_size % (groups * each) == 0
+            if (groups, each) != whole and self.config.hidden_size % (groups * each) == 0
         ]
         fewer.sort(key=lambda layout: (-layout[0] * layout[1], -layout[0]))
         # Phi sizes these norms by the number of heads, whatever the config says of a head's size.

@@ -28,10 +28,19 @@ class Shapes:
             if (getattr(options, name) or 0) > getattr(whole, name):
                 raise InputError(f"prune.{name} is more than the model's {getattr(whole, name)}. Lower it.")
         block = _CHANNEL_BLOCK if whole.channels >= 4 * _CHANNEL_BLOCK else 1
+        if structure.config.model_type == "dinov2":  # Its config gives them as a multiple of its width.
+            block = structure.config.hidden_size
+            if (options.channels or 0) % block:
+                raise InputError(f"This model's config can describe only a multiple of {block} channels.")
+        if structure.keeps_depth and options.layers not in (None, whole.layers):
+            raise InputError(
+                "This model's head reads its layers by number, so all stay. Leave prune.layers unset."
+            )
         widths = [*range(block, whole.channels, block), whole.channels]
         usual_widths = [width for width in widths if width >= _NARROWEST_SHARE * whole.channels]
         self._widths = [options.channels] if options.channels else usual_widths
         self.depths = [options.layers] if options.layers else list(range(whole.layers, 0, -1))
+        self.depths = self.depths[:1] if structure.keeps_depth else self.depths
         self.layouts = _layouts(structure, options.heads)
 
     @property

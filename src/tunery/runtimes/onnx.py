@@ -38,13 +38,16 @@ def providers_for(device: str | None, export: ExportInfo | None, present: Collec
     # Other graphs have operators that TensorRT lacks, and without shapes it builds anew as requests grow.
     if _TENSORRT not in present or export is None or export.format != "tensorrt":
         return [(_CUDA, gpu), _CPU]
+    precision = {} if export.precision == "fp32" else {f"trt_{export.precision}_enable": "True"}
+    if export.sees:  # An engine for images is built for the batches that come.
+        return [(_TENSORRT, gpu | precision), (_CUDA, gpu), _CPU]
     inputs = ["input_ids", "attention_mask", *(["token_type_ids"] if export.uses_type_ids else [])]
     most = (export.most_rows or 1, export.most_tokens)
     shapes = {"min": (1, 1), "opt": tuple(map(min, _USUAL_SHAPE, most)), "max": most}
     options = {
         f"trt_profile_{bound}_shapes": ",".join(f"{name}:{rows}x{length}" for name in inputs)
         for bound, (rows, length) in shapes.items()
-    } | ({} if export.precision == "fp32" else {f"trt_{export.precision}_enable": "True"})
+    } | precision
     return [(_TENSORRT, gpu | options), (_CUDA, gpu), _CPU]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tokenizers import Tokenizer
 
@@ -58,6 +58,8 @@ def open_export(
 def _settled(spec: Spec, info: ModelInfo, labelled: bool) -> Spec:
     assert info.export
     most, codec = info.export.most_tokens, codec_of(info.task)
+    if codec.sees:
+        return parsing.changed(spec, {"fast_path": False})
     if (spec.max_length or 0) > most:
         raise InputError(f"max_length is {spec.max_length}, but this export reads at most {most}. Lower it.")
     kept: dict[str, object] = {name: info.spec[name] for name in ("train", "qa") if name in info.spec}
@@ -71,6 +73,12 @@ def _settled(spec: Spec, info: ModelInfo, labelled: bool) -> Spec:
 def codec_of_export(folder: Path, info: ModelInfo, spec: InferenceSpec) -> Codec:
     export = info.export
     assert export is not None
+    kind = codec_of(info.task)
+    if kind.sees:
+        from tunery.tasks.vision.codec import ImageModel
+
+        seeing: Any = ImageModel.read(folder, info.labels)
+        return kind(seeing, spec)
     try:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     except Exception as error:  # noqa: BLE001 - the library raises nothing narrower
@@ -79,7 +87,6 @@ def codec_of_export(folder: Path, info: ModelInfo, spec: InferenceSpec) -> Codec
         ) from None
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    kind = codec_of(info.task)
     model = TextModel(
         tokenizer=tokenizer,
         render_chat=_chat_renderer(folder) if info.task == CHAT else str,

@@ -44,7 +44,9 @@ class Engine:
             name: torch.from_numpy(values).to(self.device).contiguous() for name, values in inputs.items()
         }
         if not all(context.set_input_shape(name, tuple(tensor.shape)) for name, tensor in given.items()):
-            raise TuneryError(f"The engine was not built for tokens of shape {inputs['input_ids'].shape}.")
+            raise TuneryError(
+                f"The engine was not built for an input of {next(iter(inputs.values())).shape}."
+            )
         outputs = {
             name: torch.empty(tuple(context.get_tensor_shape(name)), dtype=torch.float32, device=self.device)
             for name in self._outputs

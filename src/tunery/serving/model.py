@@ -12,14 +12,14 @@ from tunery.data.identity import texts_of
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import Cleaner
 from tunery.serving.errors import Refusal, require_few
-from tunery.serving.settings import MOST_REQUEST_CHARACTERS, MOST_ROW_CHARACTERS
+from tunery.serving.settings import MOST_REQUEST_CHARACTERS, MOST_REQUEST_PIXELS, MOST_ROW_CHARACTERS
 from tunery.serving.stats import Stats
 from tunery.specs.records import Prediction, Record
 from tunery.tasks.codec import Codec
 
 Result = TypeVar("Result")
 _NO_DIGEST = Collector("").digest()  # It is for checks and splits, which a request has none of.
-_BYTES_WORTH_A_THREAD = 4096
+BYTES_WORTH_A_THREAD = 4096
 # One, so that only one large request at a time holds the memory that tokenising takes.
 _PREPARING = ThreadPoolExecutor(1, "preparing")
 
@@ -68,9 +68,12 @@ class Model(ABC):
             self.arriving -= 1
 
     def record_of(self, given: Any, number: int) -> Record:
-        fields = {"text": given} if isinstance(given, str) else given
+        name = "image" if self.codec.sees else "text"
+        fields = {name: given} if isinstance(given, str) else given
         if not isinstance(fields, Mapping):
-            raise BadRow(f'{quoted(given)} is no record. Write it as {{"text": "…"}}.')
+            raise BadRow(f'{quoted(given)} is no record. Write it as {{"{name}": "…"}}.')
+        if self.codec.sees:
+            return self.codec.record_asked(fields, number)
         return self.codec.record_asked(Cleaner(MOST_ROW_CHARACTERS).clean(fields), number)
 
     def dataset_of(self, inputs: Sequence[Any]) -> Dataset:
@@ -80,8 +83,12 @@ class Model(ABC):
                 entries.append((f"row {number}", self.record_of(given, number)))
             except BadRow as error:
                 raise Refusal(f"Input {number}: {error}") from None
-        characters = sum(len(text) for _, record in entries for text in texts_of(self.task, record))
-        require_few(characters, MOST_REQUEST_CHARACTERS, "characters")
+        if self.codec.sees:
+            pixels = sum(record["image"]["width"] * record["image"]["height"] for _, record in entries)
+            require_few(pixels, MOST_REQUEST_PIXELS, "pixels")
+        else:
+            characters = sum(len(text) for _, record in entries for text in texts_of(self.task, record))
+            require_few(characters, MOST_REQUEST_CHARACTERS, "characters")
         return Dataset(
             "the input", self.task, "text", entries, _NO_DIGEST, len(entries), [], {}, None, (), None
         )
@@ -89,6 +96,6 @@ class Model(ABC):
 
 async def aside(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
     """Work on a large request would hold up all the others; on a small one, the thread would cost more."""
-    if size < _BYTES_WORTH_A_THREAD:
+    if size < BYTES_WORTH_A_THREAD:
         return work(*arguments)
     return await asyncio.get_running_loop().run_in_executor(_PREPARING, work, *arguments)

@@ -40,7 +40,7 @@ class Opening:
 
     def warm_up_data(self) -> Dataset:
         codec = codec_of(task := self.spec.task or "")
-        return codec.dataset_of(task, [dict.fromkeys(codec.text_fields, "Is it here today?")])
+        return codec.dataset_of(task, [codec.made_up_input(0)])
 
 
 def memory_of(device: str) -> str:

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from tunery.engine.examples import Example, Floats
 from tunery.serving.batcher import Batcher
-from tunery.serving.errors import require_few
-from tunery.serving.model import Answers, Model, aside
+from tunery.serving.errors import Refusal, require_few
+from tunery.serving.model import BYTES_WORTH_A_THREAD, Answers, Model, aside
 from tunery.serving.settings import MOST_REQUEST_TOKENS
 from tunery.serving.stats import Stats
+from tunery.specs.errors import InputError
 from tunery.tasks.codec import Codec, Encoded
 
 Prepared = TypeVar("Prepared")
@@ -34,12 +35,18 @@ class Reader(Model):
         def encode() -> tuple[Encoded, list[Example]]:
             encoded = self.codec.encode(self.dataset_of(inputs), labelled=False)
             require_few(int(encoded.examples.lengths.sum()), MOST_REQUEST_TOKENS, "tokens")
-            return encoded, list(encoded.examples)
+            try:
+                return encoded, self.codec.ready(encoded)
+            except InputError as error:
+                raise Refusal(str(error)) from None
 
         def decode(encoded: Encoded, outputs: list[Floats]) -> Answers:
             return Answers(self.codec.decode(encoded, outputs), encoded.warnings)
 
-        return await self.answer(len(inputs), size, encode, decode)
+        # A few bytes can hold a large image.
+        return await self.answer(
+            len(inputs), max(size, BYTES_WORTH_A_THREAD * self.codec.sees), encode, decode
+        )
 
     async def answer(
         self,

@@ -29,6 +29,7 @@ class ExportInfo(BaseModel):
     """The rows of a batch share their scales, so each one's output depends a little on the others."""
     most_rows: int | None = None
     most_tokens: int
+    sees: bool = False
     causal: bool = False
     uses_type_ids: bool = False
     filler_id: int = 0

@@ -120,6 +120,11 @@ class Codec(ABC):
         return dict(texts)
 
     @classmethod
+    def made_up_input(cls, number: int) -> dict[str, str]:
+        """For `record_of`, where there is no data to try a model on."""
+        return dict.fromkeys(cls.text_fields, "Is it here today?")
+
+    @classmethod
     def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
         """From one input of a request. Raises `BadRow`."""
         given = [name for name in cls.optional_text_fields if fields.get(name) is not None]

@@ -50,15 +50,6 @@ class Preprocessing:
             f"The {PREPROCESSOR} of {name} gives no usable size, mean and deviation. Restore it."
         )
 
-    @classmethod
-    def read(cls, folder: Path) -> "Preprocessing":
-        try:
-            return cls.of(dict(json.loads((folder / PREPROCESSOR).read_bytes())), str(folder))
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(
-                f"Cannot read {folder / PREPROCESSOR}: {error}. Export the model again."
-            ) from None
-
     @property
     def tokens(self) -> int:
         return tokens_of(self.width, self.height)

@@ -36,7 +36,7 @@ def text_inputs(codec: Codec) -> dict[str, Tensor]:
 
 
 def token_inputs(codec: Codec) -> dict[str, Tensor]:
-    return {} if codec.predicts_tokens else dict.fromkeys((IDS, MASK, TYPE_IDS), _TOKENS)
+    return {} if codec.predicts_tokens or codec.sees else dict.fromkeys((IDS, MASK, TYPE_IDS), _TOKENS)
 
 
 def text_outputs(codec: Codec) -> dict[str, Tensor]:
@@ -48,7 +48,9 @@ def text_outputs(codec: Codec) -> dict[str, Tensor]:
 
 def token_outputs(codec: Codec) -> dict[str, Tensor]:
     dims = (-1,) * codec.reads_in_windows + (len(codec.model.labels),) * (len(codec.logit_names) == 1)
-    return {} if codec.predicts_tokens else dict.fromkeys(codec.logit_names, Tensor("FP32", dims))
+    return (
+        {} if codec.predicts_tokens or codec.sees else dict.fromkeys(codec.logit_names, Tensor("FP32", dims))
+    )
 
 
 def records_in(inputs: Mapping[str, Values]) -> list[dict[str, str]]:

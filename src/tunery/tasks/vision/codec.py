@@ -1,21 +1,25 @@
 """The light half of an image task: a record becomes one example, which is decoded when it is needed."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from tunery.data.dataset import Dataset
-from tunery.data.images.pictures import picture_in_request
+from tunery.data.images.pictures import as_url, picture_in_request, picture_of_pixels
 from tunery.data.rows import BadRow, quoted
 from tunery.engine.examples import Example, Examples, integers
 from tunery.engine.images.examples import ImageExample, images_among, pixels_among
 from tunery.engine.images.preprocessing import Preprocessing
-from tunery.specs.errors import some
+from tunery.specs.errors import InputError, some
 from tunery.specs.records import Record
+from tunery.storage.model_files import PREPROCESSOR
 from tunery.tasks.codec import Codec, Encoded
 
 PIXELS = "pixel_values"
@@ -33,6 +37,19 @@ class ImageModel:
     @classmethod
     def of(cls, labels: list[str], preprocessing: Preprocessing, config: Mapping[str, Any]) -> "ImageModel":
         return cls(labels, preprocessing, config.get("num_queries", 0))
+
+    @classmethod
+    def read(cls, folder: Path, labels: list[str]) -> "ImageModel":
+        """Of an export."""
+        try:
+            stored, config = (
+                dict(json.loads((folder / name).read_bytes())) for name in (PREPROCESSOR, "config.json")
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"Cannot read the settings in {folder}: {error}. Export the model again."
+            ) from None
+        return cls.of(labels, Preprocessing.of(stored, str(folder)), config)
 
     @property
     def max_length(self) -> int:
@@ -53,11 +70,18 @@ class ImageCodec(Codec):
         return {"image": picture_in_request(texts["image"], "the image")}
 
     @classmethod
+    def made_up_input(cls, number: int) -> dict[str, str]:
+        """Patches of colour, which are finer for a higher number."""
+        patches = np.random.default_rng(number).integers(0, 256, (2 << number, 2 << number, 3), np.uint8)
+        pixels = np.asarray(Image.fromarray(patches).resize((96, 96), Image.Resampling.BICUBIC))
+        return {"image": as_url(picture_of_pixels(pixels, "the image"))}
+
+    @classmethod
     def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
         if not isinstance(fields.get("image"), str | bytes):
             found = f", only {some(map(quoted, others))}" if (others := fields.keys() - {"image"}) else ""
             raise BadRow(f"there is no 'image'{found}. Send the file's bytes in base64, or as a data: URL.")
-        return cls.record_of(fields)
+        return {"image": picture_in_request(fields["image"], f"Input {number}")}
 
     @property
     @abstractmethod
