@@ -73,8 +73,8 @@ def require_rows(
         raise InputError("Calibrated int8 takes its scales from your data. Give some with --eval.")
     if scored is None and spec.precision != "fp32":
         context.warn(
-            f"With no data, only the outputs for a few made-up inputs were compared, so what {spec.precision} "
-            "does to the score is not known. Give labelled examples with --eval."
+            f"With no data, only the outputs for a few made-up inputs were compared, so what "
+            f"{spec.precision} does to the score is not known. Give labelled examples with --eval."
         )
 
 

@@ -28,7 +28,7 @@ class Widths:
 
 @dataclass(frozen=True)
 class _Link:
-    """A convolution, or what reads the last. Channels that are added together form a group, and go together."""
+    """A convolution, or what reads the last. Channels that are added together form one group."""
 
     name: str
     norm: str | None
@@ -46,7 +46,7 @@ class Narrower:
 
     @torch.no_grad()
     def cut(self, widths: Widths, *, refit: bool) -> Any:
-        """A copy. With `refit`, each layer in turn learns to give what it gave, from the inputs that are left."""
+        """A copy. With `refit`, each layer in turn learns to give what it gave, from what is left."""
         network = copy.deepcopy(self._network)
         inner = 4 if backbone_of(network).config.layer_type == "bottleneck" else 1
         kept: dict[Hashable, Any] = {_PIXELS: slice(None), None: slice(None)}

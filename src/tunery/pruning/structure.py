@@ -69,7 +69,8 @@ def family_of(config: Any, name: str) -> Family:
     if config.model_type not in FAMILIES or getattr(body_config(config), "use_swiglu_ffn", False):
         raise CannotPrune(
             f"{name} is a {config.model_type} model, which tunery cannot prune.",
-            f"It prunes {', '.join((*FAMILIES, 'resnet', *DETECTORS))}. Any model can be a --teacher in `tunery retrain`.",
+            f"It prunes {', '.join((*FAMILIES, 'resnet', *DETECTORS))}. "
+            "Any model can be a --teacher in `tunery retrain`.",
         )
     return FAMILIES[config.model_type]
 

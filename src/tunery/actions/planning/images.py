@@ -31,7 +31,7 @@ def settle(
         [one["image"] for one in data.train.evenly_spaced(_IMAGES_MEASURED).records]
     )
     width, height = image_recipes.size_for(task, model, subject.name, usual, spec.image, hardware.device)
-    sized = f"The median image is {usual[0]}×{usual[1]}, and this suits the model and the {hardware.device.upper()}."
+    sized = f"The median image is {usual[0]}×{usual[1]}, and this size suits the model."
     if earlier and not (spec.image.width or spec.image.height):
         width, height, sized = earlier.width, earlier.height, "The model was trained at this size."
     is_taught_by_place = task != IMAGE_CLASSIFICATION and bool(getattr(spec, "teacher", None))

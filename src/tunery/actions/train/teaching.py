@@ -102,7 +102,8 @@ def _loaded_teacher(
             and (own.width, own.height) != (spec.image.width, spec.image.height)
         ):
             raise InputError(
-                f"The teacher {name} sees another size. Set image.width={own.width} and image.height={own.height}."
+                f"The teacher {name} sees another size. Set image.width={own.width} "
+                f"and image.height={own.height}."
             )
     elif source.tokenizer.get_vocab() != student.model.tokenizer.get_vocab():
         raise InputError(

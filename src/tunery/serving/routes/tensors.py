@@ -147,7 +147,7 @@ def _from_json(name: str, data: list[Any], kind: type) -> Values:
     return np.array(flat, dtype=object if kind is str else np.int64)
 
 
-def _unpacked(name: str, binary: memoryview, count: int) -> Iterator[str]:
+def _unpacked(name: str, binary: memoryview, count: int) -> Iterator[str | bytes]:
     end = 0
     for number in range(1, count + 1):
         start = end + _LENGTH.size
@@ -156,7 +156,7 @@ def _unpacked(name: str, binary: memoryview, count: int) -> Iterator[str]:
                 f"Input '{name}' ends inside value {number} of {count}. Each needs its length first."
             )
         try:
-            yield str(binary[start:end], "utf-8")
+            yield bytes(binary[start:end]) if name == "image" else str(binary[start:end], "utf-8")
         except UnicodeDecodeError:
             raise Refusal(f"Value {number} of input '{name}' is not UTF-8. Encode the text so.") from None
     if end < len(binary):
