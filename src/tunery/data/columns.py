@@ -16,7 +16,7 @@ from tunery.data.values import as_text, is_blank, unpacked
 from tunery.specs.errors import InputError, some, suggest
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1_000, 1 << 24
-_ANSWER_FIELDS = ("label", "tags", "answers", "answer_start", "response")
+_ANSWER_FIELDS = ("label", "tags", "answers", "answer_start", "response", "objects", "mask")
 _JOINABLE_FIELDS = ("text", "text_pair", "question", "context", "system", "prompt", "response")
 
 

@@ -27,6 +27,13 @@ NAMES: dict[str, list[str]] = {
         "rejected": "rejected non_preferred_output rejected_response response_rejected",
     }.items()
 }
+_IMAGE_NAMES = {
+    "image": "image img picture photo image_path img_path file_name filename file_path filepath path file "
+    "image_file image_name image_url image_id pixel_values",
+    "file_name": "file_name filename",
+    "objects": "objects",
+    "mask": "mask mask_path mask_file_name annotation segmentation label_path",
+}
 TEXT_PAIRS = [
     ("text", "text_pair"),
     ("sentence1", "sentence2"),
@@ -46,6 +53,9 @@ TEXT_PAIRS = [
     ("text", "hypothesis"),
 ]
 _KNOWN = {name for names in [*NAMES.values(), *TEXT_PAIRS] for name in names}
+# A line of prose may be "photo" or "path", so only the likeliest of these tell a header.
+_KNOWN |= {"image", "image_path", "file_name", "filename"}
+NAMES |= {field: names.split() for field, names in _IMAGE_NAMES.items()}
 
 
 def plain_name(name: str) -> str:

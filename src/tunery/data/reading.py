@@ -10,6 +10,7 @@ from typing import Any
 from tunery.data.columns import Columns
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.formats.memory import read_memory
+from tunery.data.images.recognition import may_hold_images
 from tunery.data.passages import passages
 from tunery.data.recognition import recognise_task, unrecognised
 from tunery.data.records import (
@@ -119,6 +120,11 @@ def records_of(request: Request, joins_lines: bool = False) -> Dataset:
     """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
     if request.images:
         return request.images
+    if may_hold_images(request):
+        from tunery.data.images.reading import read_table
+
+        if data := read_table(request):
+            return data
     plain = None
     try:
         plain = Columns(request, copy.deepcopy(request.report), nested=False)

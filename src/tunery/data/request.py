@@ -12,6 +12,7 @@ from tunery.specs.errors import some
 
 if TYPE_CHECKING:
     from tunery.data.dataset import Dataset
+    from tunery.data.sources.files import DataFile
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _SPLIT_WORDS = {
@@ -31,6 +32,9 @@ class Request:
     takes_images: bool = False
     images: "Dataset | None" = field(init=False, default=None)
     """Images are made into records at once, while their archive is open."""
+    table: "DataFile | None" = field(init=False, default=None)
+    """The first file that gave rows. The paths of images start from its folder."""
+    packed_bytes: int = field(init=False, default=0)
     rows: Rows = field(init=False)
     _may_unpack: int = field(init=False)
 
@@ -55,6 +59,7 @@ class Request:
         return self.rows.split
 
     def allow_unpacking(self, packed_bytes: int) -> None:
+        self.packed_bytes += packed_bytes
         self._may_unpack += limits.MAX_EXPANSION * packed_bytes
 
     def count_unpacked(self, size: int) -> None:

@@ -82,6 +82,9 @@ class Rows:
         self.splits: Sequence[str] = ()
         """All the parts that the source has, such as train and test."""
 
+    def clear(self) -> None:
+        self.items, self.names = Spool(), {}
+
     def add(self, place: str, row: Row) -> None:
         if not row.keys() <= self.names.keys():
             self.names |= dict.fromkeys(row)

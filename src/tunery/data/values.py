@@ -10,12 +10,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from tunery.data.embedded import is_embedded, url_of_object
 from tunery.data.limits import MAX_NESTING, MAX_ROW_CHARACTERS
 from tunery.data.rows import BadRow, quoted
 
 _LONE_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
 _STRING = r"""(?<!\\)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")"""
 _NUMPY_MARKS = re.compile(rf"""(?P<string>{_STRING})(?P<gap>\s++(?=['"]))?|array\(|(,\s*+dtype=[\w'<]+)?\)""")
+_IMAGE_KEYS, _LONG = frozenset(("image", "mask")), 10_000
 TOO_DEEP = f"this row is nested more than {MAX_NESTING} levels deep. Flatten it or remove it."
 _TOO_LONG = "this row is longer than the limit of {:,} characters. Split it or remove it."
 TOO_LONG = _TOO_LONG.format(MAX_ROW_CHARACTERS)
@@ -29,6 +31,8 @@ class Cleaner:
         self._size, self._most = 0, most_characters
 
     def clean(self, value: Any, depth: int = 0) -> Any:
+        if depth <= 2 and isinstance(value, str) and len(value) > _LONG and is_embedded(value):
+            return value  # An image has limits of its own.
         self._size += len(value) if isinstance(value, str) else 1
         if self._size > self._most:
             raise BadRow(_TOO_LONG.format(self._most))
@@ -48,9 +52,16 @@ class Cleaner:
         if isinstance(value, int):
             return int(value)
         if isinstance(value, dict | Mapping):
-            return {self.clean(str(key)): self.clean(item, depth + 1) for key, item in value.items()}
+            return {
+                self.clean(str(key)): self.clean(
+                    url_of_object(item, may_be_array=True) or item if key in _IMAGE_KEYS else item, depth + 1
+                )
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self.clean(item, depth + 1) for item in value]
+        if url := url_of_object(value, may_be_array=not depth and getattr(value, "ndim", 0) == 3):
+            return url
         return self.clean(_from_foreign(value), depth + 1)
 
 

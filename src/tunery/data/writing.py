@@ -34,8 +34,16 @@ def format_of(path: Path, allowed: Sequence[str] = FORMATS) -> str:
 
 
 def write_records(path: Path, records: Sequence[Record]) -> list[str]:
-    """Returns warnings."""
+    """Returns warnings. Images go into the file itself."""
     format = format_of(path)
+    if records and isinstance(image := records[0].get("image"), dict) and "sha256" in image:
+        from tunery.data.images import standalone
+
+        if format == ".parquet":
+            with new_file(path) as file:
+                standalone.write_parquet(file, records)
+            return []
+        records = standalone.as_text(records, path, format in TABLES)
     if format in (*TABLES, ".parquet"):
         names = list(dict.fromkeys(name for record in records for name in record))
         if format in TABLES:

@@ -83,6 +83,10 @@ class DataOptions(Section):
         max_length=100_000,
         description="For images: the classes whose images, boxes or pixels are neither learnt nor scored.",
     )
+    bbox: Literal["xywh", "xyxy"] = Field(
+        default="xywh",
+        description="In a table of images, whether a 'bbox' is a corner and a size, or two corners.",
+    )
 
     def named_columns(self) -> list[str]:
         """Every name that `columns` mentions."""

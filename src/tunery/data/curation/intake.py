@@ -11,6 +11,7 @@ from tunery.data.columns import Columns
 from tunery.data.curation import corpus
 from tunery.data.dataset import Dataset
 from tunery.data.formats.memory import read_memory
+from tunery.data.images.recognition import may_hold_images
 from tunery.data.names import NAMES, plain_name
 from tunery.data.reading import TO_TRAIN, records_of
 from tunery.data.request import Request
@@ -151,6 +152,10 @@ class _FlowingRows(Rows):
 
     def _decide(self) -> None:
         self._has_decided = True
+        if may_hold_images(self._request):
+            from tunery.data.images.reading import read_table
+
+            read_table(self._request)  # It refuses images.
         if (
             build := corpus.builder(self._request, Columns(self._request, self._report, nested=False))
         ) is None:

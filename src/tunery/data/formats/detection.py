@@ -21,14 +21,15 @@ from tunery.data.names import is_known_name
 from tunery.data.request import Request
 from tunery.data.sources.files import DataFile, first_bytes
 from tunery.data.sources.layout import CONLL, JSON, TABLE
+from tunery.data.sources.tar import is_tar
 from tunery.specs.registry import LANGUAGE_MODELING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
 _ZIP, _OLD_OFFICE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
 _TEXT_INSTEAD = "Give a file of text examples, such as CSV or JSON Lines"
 _REFUSED = {
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": f"an image. {_TEXT_INSTEAD}",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image, under a name that does not say so. Rename it",
     rb"%PDF-": f"a PDF document. {_TEXT_INSTEAD}",
-    rb"(?s:.{257})ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": "a tar, 7z or RAR archive. Unpack it, and name the folder",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive. Unpack it, and name the folder",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
     rb"SQLite format 3\0": "an SQLite database. Export the table as CSV",
     rb"\x80[\x02-\x05]": "a Python pickle, which could run code. Save the data as Parquet or JSON Lines",
@@ -49,7 +50,7 @@ def is_archive(stream: IO[bytes]) -> bool:
 
 def read_file(file: DataFile, stream: IO[bytes], request: Request) -> None:
     start = first_bytes(stream, 512)
-    if is_archive(stream):
+    if is_archive(stream) or is_tar(stream):
         raise request.report.error("this is an archive inside a folder or archive. Name it by itself.")
     for pattern, kind in _REFUSED.items():
         if re.match(pattern, start):

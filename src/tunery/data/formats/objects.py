@@ -40,11 +40,15 @@ def add_sentence(place: str, words: list[tuple[str, str]], request: Request) -> 
 
 def with_class_names(value: Any, feature: Any) -> Any:
     """The numbers of a `datasets` ClassLabel as their names. -1 means that the row has no label."""
+    if isinstance(feature, dict) and feature.get("_type") == "Image":
+        return value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list) and isinstance(feature, list | dict) and feature:
         inner = feature[0] if isinstance(feature, list) else feature.get("feature")
         return [with_class_names(item, inner) for item in value]
     if isinstance(value, dict) and isinstance(feature, dict):
+        if isinstance(inner := feature.get("feature"), dict) and feature.get("_type") == "Sequence":
+            feature = {key: [one] for key, one in inner.items()}  # It keeps a list for each key.
         return {key: with_class_names(item, feature.get(key)) for key, item in value.items()}
     if (
         isinstance(value, int)

@@ -10,11 +10,11 @@ from tunery.data.sources.files import DataFile
 from tunery.specs.errors import some
 from tunery.specs.registry import IMAGE_CLASSIFICATION
 
-_NO_CLASS = ("images", "image", "imgs", "img", "jpegimages", "photos", "data")
+_OF_IMAGES = ("images", "imgs", "img", "jpegimages")
 
 
-def find(shelf: Shelf) -> Found | None:
-    images = wanted_images(shelf.images, shelf)
+def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
+    images = wanted_images(images, shelf)
     if (level := _class_level(images, shelf)) is None:
         return None
     entries = [
@@ -24,8 +24,8 @@ def find(shelf: Shelf) -> Found | None:
     return Found(IMAGE_CLASSIFICATION, "folders", entries)
 
 
-def unlabelled(shelf: Shelf) -> Found:
-    entries = [Entry(image.name, image) for image in one_part(shelf.images, shelf)]
+def unlabelled(shelf: Shelf, images: list[DataFile]) -> Found:
+    entries = [Entry(image.name, image) for image in one_part(images, shelf)]
     return Found(shelf.request.task or IMAGE_CLASSIFICATION, "images", entries)
 
 
@@ -49,11 +49,12 @@ def _class_level(images: list[DataFile], shelf: Shelf) -> int | None:
     if len(varied) > 1 and request.labelled:
         request.report.warn(f"the outer folders ({some(varied[0][1])}) were taken as the labels.")
     if varied:
-        return varied[0][0]
+        # Folders called "images" and "labels" are a layout that was not understood.
+        return None if any(name.lower() in _OF_IMAGES for name in varied[0][1]) else varied[0][0]
     # A lone folder may only wrap the images, so it is a class just where one must be found.
     deepest = max(folders, key=len)
     is_needed = request.labelled and request.task == IMAGE_CLASSIFICATION
-    if not (deepest and is_needed) or deepest[-1].lower() in _NO_CLASS or split_named_in(deepest[-1]):
+    if not (deepest and is_needed) or deepest[-1].lower() in _OF_IMAGES or split_named_in(deepest[-1]):
         return None
     request.report.warn(f"its one folder, {deepest[-1]}, was taken as the label.")
     return len(deepest) - 1

@@ -36,7 +36,7 @@ class Entry:
     """Why there is no image. It reads on from "3 images"."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Found:
     task: str
     format: str

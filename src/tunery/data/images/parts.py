@@ -12,7 +12,7 @@ from tunery.data.sources.files import DataFile
 from tunery.data.sources.layout import leaving_out, matching
 from tunery.specs.errors import count, some
 
-_LIST = re.compile(r"(train|val|valid|validation|trainval|test)\.txt", re.IGNORECASE)
+LIST = re.compile(r"(train|val|valid|validation|trainval|test)\.txt", re.IGNORECASE)
 
 
 def wanted_images(images: list[DataFile], shelf: Shelf) -> list[DataFile]:
@@ -60,7 +60,7 @@ def _listed(images: list[DataFile], shelf: Shelf, first: str) -> dict[str, list[
     """As in ImageSets/Main/train.txt, which has a stem a line, and Darknet's, which has a path."""
     folders: defaultdict[PurePosixPath, list[DataFile]] = defaultdict(list)
     for file in shelf.files:
-        if _LIST.fullmatch(file.path.name):
+        if LIST.fullmatch(file.path.name):
             folders[file.path.parent].append(file)
     if not folders:
         return {}

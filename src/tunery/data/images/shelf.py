@@ -5,11 +5,11 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tunery.data import limits
 from tunery.data.decoding import Text
-from tunery.data.request import Request
+from tunery.data.request import Request, split_named_in
 from tunery.data.rows import BadRow
 from tunery.data.sources.files import DataFile, first_bytes, unpacked
 from tunery.data.sources.layout import IMAGES, matching, without_clutter
@@ -26,6 +26,8 @@ class Shelf:
         self.request = request
         self.files = without_clutter(files)
         self.images = self.ending(*IMAGES)
+        self.listed_by: set[str] | None = None
+        """Where one file lists the images, the names or paths of those that it has listed so far."""
 
     def ending(self, *suffixes: str) -> list[DataFile]:
         return [file for file in self.files if file.suffix in suffixes]
@@ -34,6 +36,10 @@ class Shelf:
         """Those that data.files names, if it names any of them."""
         pattern = self.request.options.files
         return (matching(files, pattern) if pattern else files) or files
+
+    def is_asked_for(self, file: DataFile) -> bool:
+        pattern = self.request.options.files
+        return bool(pattern and matching([file], pattern))
 
     @contextmanager
     def reading(self, file: DataFile) -> Iterator[None]:
@@ -116,6 +122,10 @@ class Finder:
         nearest = {image.path.parts[:-1] for image in self._images}
         return {folder[:depth] for folder in nearest for depth in range(len(folder) + 1)}
 
+    @cached_property
+    def _splits(self) -> set[str | None]:
+        return set(map(_split_of, self._folders))
+
     def find(self, written: str, beside: DataFile | None) -> list[DataFile]:
         """Several, if it is not clear which is meant."""
         written = written.strip().replace("\\", "/")
@@ -126,6 +136,9 @@ class Finder:
         is_foreign = bool(re.match(r"/|[A-Za-z]:/", written))
         # A table that has images below it speaks of those, unless it says otherwise.
         stays_home = len(parts) == 1 and home in self._folders and not written.startswith("..")
+        # Each split may have its own 1.jpg.
+        split = _split_of(beside.path.parts) if beside and len(parts) == 1 else None
+        split = split if split in self._splits else None
         ranked = defaultdict(list)
         for image in self._by_name.get(plain(parts[-1]), ()):
             folders = image.path.parts[:-1]
@@ -133,10 +146,16 @@ class Finder:
             near = _shared(folders, home)
             # cats/1.jpg is never dogs/1.jpg, though another machine's path may begin anywhere.
             fits = shared == len(parts) - 1 or is_foreign or shared == len(folders) > 0
-            if fits and not (stays_home and near < len(home)):
+            is_elsewhere = (stays_home and near < len(home)) or (split and _split_of(folders) != split)
+            if fits and not is_elsewhere:
                 is_exact = folders == (*home, *parts[:-1])
                 ranked[is_exact, shared, near, image.path.name == parts[-1]].append(image)
         return ranked[max(ranked)] if ranked else []
+
+
+@lru_cache(maxsize=4096)
+def _split_of(parts: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(split_named_in, reversed(parts))), None)
 
 
 def _shared(one: Iterable[str], other: Iterable[str]) -> int:

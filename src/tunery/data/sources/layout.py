@@ -82,18 +82,17 @@ def matching(files: list[DataFile], pattern: str) -> list[DataFile]:
     return [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
 
 
-def holds_images(files: list[DataFile], request: Request) -> bool:
+def is_mostly_images(files: list[DataFile], request: Request) -> bool:
     """Rather than text with a few figures. A file with an image's stem is that image's label."""
     files = without_clutter(files)
-    images = [file for file in files if file.suffix in IMAGES]
-    if not images or request.task in IMAGE_TASKS:
-        return bool(images)
-    stems = {file.path.stem for file in images}
+    if pattern := request.options.files:
+        files = matching(files, pattern) or files
+    stems = [file.path.stem for file in files if file.suffix in IMAGES]
     texts = [file for file in files if _may_hold_text(file) and not _NOTE.fullmatch(file.path.name)]
     if request.task is not None:
-        return len(images) > len(texts) and not (request.options.files or texts)
-    others = [file for file in texts if file.path.stem not in stems]
-    return len(images) + len(texts) - len(others) > len(others)
+        return request.task in IMAGE_TASKS or not texts
+    known = set(stems)
+    return len(stems) > sum(file.path.stem not in known for file in texts)
 
 
 def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
@@ -203,10 +202,13 @@ def _documents(files: list[DataFile], request: Request) -> Layout:
     return Layout(files, True)
 
 
-def leaving_out(files: list[DataFile], kept: list[DataFile], request: Request) -> list[DataFile]:
+def leaving_out(
+    files: list[DataFile], kept: list[DataFile], request: Request, why: str = ""
+) -> list[DataFile]:
     names = {file.name for file in kept}
     if left := [file.name for file in files if file.name not in names]:
-        request.report.warn(f"left out {count(len(left), 'file')} ({some(left, 3)}). See data.files.")
+        which = f"{why} ({some(left, 3)})." if why else f"({some(left, 3)}). See data.files."
+        request.report.warn(f"left out {count(len(left), 'file')} {which}")
     return kept
 
 

@@ -27,7 +27,7 @@ def folder_files(folder: Path, request: Request) -> list[DataFile]:
         for path in (Path(parent, name) for name in names):
             if not (path.is_fifo() or path.is_socket()):
                 files.append(DataFile.at(path, path.relative_to(folder).as_posix()))
-        _require_few(len(files), request)
+        require_few(len(files), request)
     return files
 
 
@@ -38,7 +38,7 @@ def open_archive(stream: IO[bytes], request: Request) -> zipfile.ZipFile:
     except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
         raise request.report.error("this file is damaged or cut short. Copy or save it again.") from None
     members = archive.infolist()
-    _require_few(len(members), request)
+    require_few(len(members), request)
     if any(member.flag_bits & _ENCRYPTED for member in members):
         raise request.report.error("this archive has a password. Unpack it, and name the folder.")
     size = sum(member.file_size for member in members)
@@ -65,6 +65,6 @@ def _name_of(member: zipfile.ZipInfo) -> str:
         return name
 
 
-def _require_few(files: int, request: Request) -> None:
+def require_few(files: int, request: Request) -> None:
     if files > limits.MAX_FILES:
         raise request.report.error(f"it holds more than {limits.MAX_FILES:,} files. Use a part of it.")

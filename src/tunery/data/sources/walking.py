@@ -2,20 +2,30 @@
 
 import io
 import os
+import re
 from difflib import get_close_matches
 from pathlib import Path
+from typing import IO
 
 from tunery.data.formats import documents
 from tunery.data.formats.detection import is_archive, read_file
 from tunery.data.request import Request
 from tunery.data.rows import quoted
-from tunery.data.sources.files import DataFile, unpacked
+from tunery.data.sources.files import DataFile, first_bytes, unpacked
 from tunery.data.sources.hub import hub_address, hub_files
-from tunery.data.sources.layout import DATA_SUFFIXES, IMAGES, PAGES, holds_images, layout_of
+from tunery.data.sources.layout import (
+    DATA_SUFFIXES,
+    IMAGES,
+    PAGES,
+    is_mostly_images,
+    layout_of,
+    without_clutter,
+)
 from tunery.data.sources.listing import archive_files, folder_files, open_archive
+from tunery.data.sources.tar import is_tar, tar_files
 from tunery.specs.curation import Documents
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import LANGUAGE_MODELING
+from tunery.specs.registry import LANGUAGE_MODELING, OBJECT_DETECTION
 
 
 def read_source(source: str, request: Request, unit: Documents | None = None) -> None:
@@ -30,14 +40,20 @@ def read_source(source: str, request: Request, unit: Documents | None = None) ->
     elif path.is_dir():
         _read_many(folder_files(path, request), request, unit)
     else:
-        file = DataFile.at(path, path.name)
+        request.table = file = DataFile.at(path, path.name)
         with unpacked(file, request) as stream:
             if is_archive(stream):
                 # A pipe or a packed zip has been copied, and the copy does not last.
                 on_disk = file.on_disk if path.is_file() and isinstance(stream, io.BufferedReader) else None
                 _read_many(archive_files(open_archive(stream, request), on_disk), request, unit)
-            elif file.suffix in IMAGES and path.is_file():
-                _read_images([file], request)
+            elif is_tar(stream):
+                _read_many(tar_files(stream, request), request, unit)
+            elif file.suffix in IMAGES and path.is_file() and file.name[0] != ".":
+                _read_as_images([file], request)
+            elif _labels_images(file, stream, request):
+                from tunery.data.images.reading import read_around
+
+                request.images = read_around(path, request)
             elif _is_one_document(file, request, unit):
                 documents.read_whole(file, stream, None, request)
             else:
@@ -50,10 +66,10 @@ def _is_one_document(file: DataFile, request: Request, unit: Documents | None) -
 
 
 def _read_many(files: list[DataFile], request: Request, unit: Documents | None) -> None:
-    if holds_images(files, request):
-        _read_images(files, request)
+    if _read_as_images(files, request):
         return
     layout, report, rows = layout_of(files, request), request.report, request.rows
+    request.table = next(iter(layout.files), None)
     if len(layout.files) == 1:
         report.name += f"/{layout.files[0].name}"
     for number, file in enumerate(layout.files):
@@ -81,10 +97,27 @@ def _read_many(files: list[DataFile], request: Request, unit: Documents | None) 
     report.file = ""
 
 
-def _read_images(files: list[DataFile], request: Request) -> None:
-    from tunery.data.images.reading import read_images
+def _read_as_images(files: list[DataFile], request: Request) -> bool:
+    """Whether that is what they are."""
+    if not without_clutter(file for file in files if file.suffix in IMAGES):
+        return False
+    is_sure = is_mostly_images(files, request)
+    if is_sure or request.task is None:
+        from tunery.data.images.reading import read_images
 
-    request.images = read_images(files, request)
+        request.images = read_images(files, request, is_sure=is_sure)
+    return request.images is not None
+
+
+def _labels_images(file: DataFile, stream: IO[bytes], request: Request) -> bool:
+    """Whether it is a COCO file, or YOLO's data.yaml."""
+    if request.task not in (None, OBJECT_DETECTION) or file.suffix not in (".json", ".yaml", ".yml"):
+        return False
+    if file.suffix != ".json":
+        return bool(re.search(rb"(?m)^names\s*:", first_bytes(stream, 1 << 16)))
+    from tunery.data.images.coco import is_coco
+
+    return is_coco(stream)
 
 
 def _not_found(source: str, path: Path) -> InputError:
