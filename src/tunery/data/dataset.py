@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tunery.data import identity, limits
+from tunery.data.origins import ORIGIN, joined_groups, origin_in
 from tunery.data.rows import BadRow, Rows
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import some
@@ -29,6 +30,8 @@ from tunery.storage.spool import Mapped, Spool
 if TYPE_CHECKING:
     from tunery.data.tokenised import Tokenised
 
+_MARK = np.dtype([("key", np.uint64), ("group", np.uint64), ("is_copy", np.bool_)])
+
 
 @dataclass(frozen=True, eq=False)
 class Digest:
@@ -43,6 +46,32 @@ class Digest:
     label_names: list[str]
     sketches: NDArray[np.uint8] | None = None
     """Of images that were read from a source. Their copies are found from these."""
+    marks: NDArray[np.void] | None = None
+    """What each row says of its origin, if any row does."""
+
+    @property
+    def origins(self) -> NDArray[np.uint64]:
+        """The key that each row's original had when it was copied; or else the row's own."""
+        return self.keys if self.marks is None else self.marks["key"]
+
+    @property
+    def is_copy(self) -> NDArray[np.bool_]:
+        return np.zeros(len(self.keys), np.bool_) if self.marks is None else self.marks["is_copy"]
+
+    @property
+    def all_keys(self) -> NDArray[np.uint64]:
+        """A model that has learnt from a copy has as good as seen its original."""
+        return self.keys if self.marks is None else np.union1d(self.keys, self.origins)
+
+    def among(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """Whether each row, or its original, has one of the keys."""
+        found = np.isin(self.keys, keys)
+        return found if self.marks is None else found | np.isin(self.origins, keys)
+
+    def with_copies(self, firsts: NDArray[np.int64]) -> "Digest":
+        """Each row joins the group of the row that it is a duplicate of, and takes its relatives along."""
+        groups = self.groups[firsts]
+        return replace(self, groups=groups if self.marks is None else joined_groups(groups, self.groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +105,8 @@ class Dataset:
     @cached_property
     def labels(self) -> Counter[str]:
         """The rows of each label, the mentions or the boxes of each type, or the masks with each class."""
-        if self.task in (OBJECT_DETECTION, SEMANTIC_SEGMENTATION):
+        if self.task in (TOKEN_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION):
             return Counter(label for record in self.records for label in labels_in(record))
-        if self.task == TOKEN_CLASSIFICATION:
-            return Counter(
-                tag[2:] for record in self.records for tag in record.get("tags", ()) if tag[0] == "B"
-            )
         if self.task not in CLASSIFIERS:
             return Counter()
         rows = np.zeros(len(self.digest.label_names), dtype=np.int64)
@@ -104,8 +129,9 @@ class Dataset:
         keys = whole.keys[chosen]
         groups = keys if whole.groups is whole.keys else whole.groups[chosen]
         sketches = None if whole.sketches is None else whole.sketches[chosen]
+        marks = None if whole.marks is None else whole.marks[chosen]
         digest = Digest(
-            keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names, sketches
+            keys, groups, whole.targets[chosen], whole.characters[chosen], whole.label_names, sketches, marks
         )
         places: Any = chosen
         entries, tokenised = (
@@ -114,12 +140,21 @@ class Dataset:
         )
         return replace(self, entries=entries, digest=digest, rows=None, tokenised=tokenised)
 
+    def originals(self) -> "Dataset":
+        """Without the copies that `data augment` made."""
+        is_copy = self.digest.is_copy
+        return self.select(np.flatnonzero(~is_copy)) if is_copy.any() else self
+
     def evenly_spaced(self, most: int) -> "Dataset":
         return self if len(self) <= most else self.select(np.arange(most) * len(self) // most)
 
 
 def labels_in(record: Record) -> list[str]:
-    """Of an image: one for each box, or one for each class in its mask."""
+    """Its label; or one for each entity, for each box, or for each class in its mask."""
+    if "label" in record:
+        return [record["label"]]
+    if "tags" in record:
+        return [tag[2:] for tag in record["tags"] if tag[0] == "B"]
     if "mask" in record:
         return list(dict.fromkeys(record["mask"]["classes"].values()))
     return [item["label"] for item in record.get("objects", ())]
@@ -134,9 +169,14 @@ class Collector:
         self._keys, self._groups = array("Q"), array("Q")
         self._targets, self._characters = array("I"), array("I")
         self._labels: dict[str, int] = {}
+        self._marked_rows, self._marks = array("q"), array("Q")
 
     def add(self, place: str, record: Record) -> None:
+        """Raises `BadRow`."""
         task = self._task
+        if ORIGIN in record and (origin := origin_in(record[ORIGIN])):
+            self._marked_rows.append(len(self.entries))
+            self._marks.extend((origin.key, origin.group, origin.is_copy))
         self.entries.append((place, record))
         self._keys.append(identity.row_key(task, record))
         self._characters.append(1 if task in IMAGE_TASKS else sum(map(len, identity.texts_of(task, record))))
@@ -154,10 +194,18 @@ class Collector:
 
     def digest(self) -> Digest:
         keys = np.frombuffer(self._keys, dtype=np.uint64)
+        groups, marks = np.frombuffer(self._groups, dtype=np.uint64) if self._groups else keys, None
+        if self._marks:
+            marks = np.zeros(len(keys), _MARK)
+            marks["key"], marks["group"] = keys, groups
+            for name, values in zip(_MARK.names or (), np.array(self._marks).reshape(-1, 3).T, strict=True):
+                marks[name][np.array(self._marked_rows)] = values
+            groups = joined_groups(marks["group"], groups)
         return Digest(
             keys,
-            np.frombuffer(self._groups, dtype=np.uint64) if self._groups else keys,
+            groups,
             np.frombuffer(self._targets, dtype=np.uint32),
             np.frombuffer(self._characters, dtype=np.uint32),
             list(self._labels),
+            marks=marks,
         )

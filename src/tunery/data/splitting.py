@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.data.dataset import Dataset, labels_in
+from tunery.data.origins import ORIGIN, origin_in
+from tunery.specs.errors import count
 from tunery.specs.registry import CLASSIFIERS, IMAGE_TASKS, TOKEN_CLASSIFICATION
 
 Keys = NDArray[np.uint64]
@@ -21,12 +23,46 @@ def hold_out(
 
     Related rows stay together, every class keeps a training row, and no row whose key is in `trained`
     is held out. The second part is empty if that leaves nothing to spare.
+    Augmented copies have no say, so the same rows are held out as from the data without them.
     """
     if not fraction:
         return dataset, dataset.select([])
+    digest, originals = dataset.digest, dataset.originals()
+    staying = digest.groups[:0] if trained is None else digest.groups[digest.among(trained)]
+    held = originals.digest.groups[_drawn(originals, fraction, seed, staying)]
+    return parted(dataset, np.isin(digest.groups, held))
+
+
+def parted(data: Dataset, is_held: NDArray[np.bool_]) -> tuple[Dataset, Dataset]:
+    """A copy is not scored on, so one that holds anything of a held-out row is in neither part."""
+    held = data.select(np.flatnonzero(is_held)).originals()
+    return data.select(np.flatnonzero(~is_held & ~borrows_from(data, held))), held
+
+
+def borrows_from(data: Dataset, others: Dataset) -> NDArray[np.bool_]:
+    """Whether each row is a copy that has taken an entity from one of the others."""
+    borrows = np.zeros(len(data), np.bool_)
+    if data.task == TOKEN_CLASSIFICATION and data.digest.is_copy.any():
+        keys = set(others.digest.all_keys.tolist())
+        for row, record in enumerate(data.records):
+            origin = origin_in(record.get(ORIGIN))
+            borrows[row] = bool(origin and not keys.isdisjoint(origin.lenders))
+    return borrows
+
+
+def left_out_warning(whole: Dataset, *parts: Dataset) -> list[str]:
+    if not (rows := len(whole) - sum(map(len, parts))):
+        return []
+    return [
+        f"Left out {count(rows, 'augmented row')} that came from held-out rows, "
+        "so that scores are on originals of which training has seen nothing."
+    ]
+
+
+def _drawn(dataset: Dataset, fraction: float, seed: int, staying: Keys) -> NDArray[np.bool_]:
     classes = _classes(dataset)
     generator = random.Random(seed)
-    groups = _Groups(dataset, trained, generator)
+    groups = _Groups(dataset, staying, generator)
     left = Counter(classes)
     wanted = _quotas(left, fraction, generator)
     held = np.zeros(len(dataset), dtype=bool)
@@ -43,7 +79,7 @@ def hold_out(
                 wanted[classes[index]] -= 1
     if not held.any():
         held[min(filter(can_spare, groups), key=len, default=[])] = True
-    return dataset.select(np.flatnonzero(~held)), dataset.select(np.flatnonzero(held))
+    return held
 
 
 def halves(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
@@ -71,14 +107,13 @@ def _classes(dataset: Dataset) -> list[str]:
 class _Groups:
     """The sets of rows that must stay on one side, shuffled, less those that must stay in training."""
 
-    def __init__(self, dataset: Dataset, trained: Keys | None, generator: random.Random) -> None:
+    def __init__(self, dataset: Dataset, staying: Keys, generator: random.Random) -> None:
         groups = dataset.digest.groups
         self._rows = np.argsort(groups, kind="stable")
         values, self._starts = np.unique(groups[self._rows], return_index=True)
         self._ends = np.append(self._starts[1:], len(groups))
         order = np.argsort(self._rows[self._starts])
-        if trained is not None:
-            order = order[~np.isin(values[order], groups[np.isin(dataset.digest.keys, trained)])]
+        order = order[~np.isin(values[order], staying)]
         self._order = array("q", order.astype(np.int64).tobytes())
         generator.shuffle(self._order)
 
