@@ -8,7 +8,7 @@ from tunery.data.dataset import Dataset
 from tunery.data.label_checks import listed
 from tunery.data.reading import read_dataset
 from tunery.data.request import TEST, TRAIN, VALIDATION
-from tunery.data.splitting import hold_out
+from tunery.data.splitting import hold_out, left_out_warning
 from tunery.data.writing import FORMATS, write_records
 from tunery.specs.context import Context, Inputs
 from tunery.specs.data_actions import SplitSpec
@@ -64,7 +64,10 @@ def _earlier_parts(out: Path, source: object, overwrite: bool) -> list[Path]:
 def _parts(data: Dataset, spec: SplitSpec, context: Context) -> dict[str, Dataset]:
     shares = {VALIDATION: spec.split.validation, TEST: spec.split.test}
     rest, test = hold_out(data, shares[TEST], spec.seed)
-    train, validation = hold_out(rest, min(shares[VALIDATION] * len(data) / len(rest), 0.99), spec.seed)
+    rows = len(data.originals())
+    share_of_rest = min(shares[VALIDATION] * rows / max(len(rest.originals()), 1), 0.99)
+    train, validation = hold_out(rest, share_of_rest, spec.seed)
+    context.warn(*left_out_warning(data, train, validation, test))
     parts = {TRAIN: train, VALIDATION: validation, TEST: test}
     for split, share in shares.items():
         part = parts[split]
@@ -73,9 +76,9 @@ def _parts(data: Dataset, spec: SplitSpec, context: Context) -> dict[str, Datase
                 f"{data.name} has too few distinct examples for a {split} part. "
                 f"Add some, or use --set split.{split}=0."
             )
-        if share and abs(len(part) / len(data) - share) > max(share / 2, 2 / len(data)):
+        if share and abs(len(part) / rows - share) > max(share / 2, 2 / rows):
             context.warn(
-                f"The {split} part has {len(part) / len(data):.0%} of the rows, not {share:.0%}, because "
+                f"The {split} part has {len(part) / rows:.0%} of the rows, not {share:.0%}, because "
                 "related rows stay together and every class keeps a training row."
             )
         if share and (missing := data.labels.keys() - part.labels.keys()):

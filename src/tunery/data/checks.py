@@ -7,6 +7,7 @@ import numpy as np
 from tunery.data.dataset import Dataset
 from tunery.data.label_checks import label_warnings, listed
 from tunery.data.rows import quoted
+from tunery.data.splitting import borrows_from
 from tunery.specs.errors import InputError, count
 from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
 
@@ -51,9 +52,24 @@ def _leaks(train: Dataset, held: Dataset) -> Iterator[str]:
             f"(the first is {held.where(int(seen.argmax()))}). This leak may make the score too high. "
             "Remove them from one side."
         )
+    related = held.digest.among(train.digest.all_keys) & ~seen
+    if rows := int(related.sum()):
+        yield (
+            f"The training data has augmented copies, or the originals, of {count(rows, 'evaluation row')} "
+            f"(the first is {held.where(int(related.argmax()))}). This leak may make the score too high. "
+            "Split first, and augment only the training part."
+        )
+    borrows = borrows_from(train, held)
+    if rows := int(borrows.sum()):
+        yield (
+            f"Entities from the evaluation data were swapped into {count(rows, 'training row')} "
+            f"(the first is {train.where(int(borrows.argmax()))}), so the score may be too high."
+        )
+    if copies := int(held.digest.is_copy.sum()):
+        yield f"{held.name} has {count(copies, 'augmented row')}, so the score is not on real examples alone."
     if train.task != QUESTION_ANSWERING:
         return
-    near = np.isin(held.digest.groups, train.digest.groups) & ~seen
+    near = np.isin(held.digest.groups, train.digest.groups) & ~seen & ~related
     if rows := int(near.sum()):
         yield (
             f"The training data has other questions on the contexts of {count(rows, 'evaluation row')} "

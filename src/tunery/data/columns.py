@@ -9,6 +9,7 @@ from typing import Any
 from tunery.data import nesting
 from tunery.data.limits import MAX_COLUMNS
 from tunery.data.names import NAMES, plain_name
+from tunery.data.origins import ORIGIN
 from tunery.data.request import Request
 from tunery.data.rows import Report, Row, numbered, quoted
 from tunery.data.tags import are_entity_tags
@@ -34,6 +35,7 @@ class Columns:
             paths = dict.fromkeys(path for row in self._sample for path in nesting.flattened(row))
             objects = {name for row in self._sample for name in row.keys() - nesting.flattened(row).keys()}
             self.names = [name for name in paths | rows.names if name not in objects][:MAX_COLUMNS]
+        self.names = [name for name in self.names if name != ORIGIN]
         self._by_plain_name = nesting.short_names(self.names) if nested else {}
         self._by_plain_name |= {plain_name(name): name for name in reversed(self.names)}
         # Files that were joined may spell a name in two ways.

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery.data.rows import BadRow, quoted
+from tunery.data.rows import BadRow, Row, quoted
 from tunery.data.values import is_blank
+from tunery.specs.records import Record
 
 ORIGIN = "tunery_origin"
 """The name of the field. Originals have it too, so that one may be edited and still keep its copies."""
@@ -47,8 +48,13 @@ def origin_in(value: object) -> Origin | None:
     )
 
 
+def origin_field(row: Row) -> Record:
+    """What a reader adds to the record that it has made of a row."""
+    return {} if ORIGIN not in row or is_blank(row[ORIGIN]) else {ORIGIN: str(row[ORIGIN]).strip()}
+
+
 def joined_groups(inherited: NDArray[np.uint64], own: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """One value for all the rows that are linked by either, however long the chain. It is an inherited one."""
+    """One of the inherited values for all the rows that are linked by either, however long the chain."""
     values, ends = np.unique(np.concatenate([inherited, own]), return_inverse=True)
     one, other = np.split(ends, 2)
     leaders = np.arange(len(values))

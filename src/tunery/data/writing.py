@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tunery.data import formulas
+from tunery.data.origins import ORIGIN
 from tunery.specs.errors import InputError, count, suggest
 from tunery.specs.records import Record
 from tunery.storage.files import new_file
@@ -57,6 +58,8 @@ def write_records(path: Path, records: Sequence[Record]) -> list[str]:
         else:
             lines = {".jsonl": _json_lines, ".json": _json_list, ".conll": _conll}[format](records)
             file.writelines(line.encode() for line in lines)
+    if format == ".conll" and any(ORIGIN in record for record in records):
+        return [f"{path.name} cannot say which rows are augmented copies, so a split of it would leak."]
     return []
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from tunery.data import identity
 from tunery.data.curation import masking
+from tunery.data.origins import ORIGIN
 from tunery.specs.curation import Secret
 from tunery.specs.records import Record
 from tunery.specs.registry import (
@@ -129,7 +130,7 @@ class Masker:
             return record | {"tokens": self._tokens(record["tokens"])}
         if self._task == QUESTION_ANSWERING:
             return self._context(record) | {"question": self._value(record["question"])}
-        fixed = ("id",) if self._task == LANGUAGE_MODELING else ("label",)
+        fixed = (ORIGIN, "id" if self._task == LANGUAGE_MODELING else "label")
         return {name: value if name in fixed else self._field(name, value) for name, value in record.items()}
 
     def _find(self, text: str) -> list[masking.Finding]:

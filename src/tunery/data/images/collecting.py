@@ -56,7 +56,7 @@ def collect(found: Found, request: Request) -> Dataset:
         task=found.task,
         format=found.format,
         entries=collector.entries,
-        digest=replace(digest, groups=digest.groups[firsts], sketches=grid),
+        digest=replace(digest.with_copies(firsts), sketches=grid),
         examples=making.examples,
         warnings=report.warnings(),
         columns=found.columns,
