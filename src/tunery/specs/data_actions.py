@@ -2,10 +2,19 @@
 
 from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from tunery.specs.base import Section
 from tunery.specs.common import MOST_TOKENS, ChatOptions, DataSpec, EvalData
+from tunery.specs.registry import IMAGE_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION
+
+LabelFormat = Literal["folders", "coco", "voc", "yolo", "kitti", "masks"]
+LAYOUTS: dict[str, str] = {
+    "folders": IMAGE_CLASSIFICATION,
+    **dict.fromkeys(("coco", "voc", "yolo", "kitti"), OBJECT_DETECTION),
+    "masks": SEMANTIC_SEGMENTATION,
+}
+"""The task of each format that is many files. A task's first is its usual one."""
 
 
 class InspectSpec(DataSpec):
@@ -25,8 +34,39 @@ class InspectSpec(DataSpec):
     eval: EvalData = EvalData()
 
 
+class ImageSize(BaseModel):
+    width: int
+    height: int
+    images: int
+
+
+class ImageFinding(BaseModel):
+    warning: str
+    places: list[str]
+    """The first 1,000."""
+
+
+class ImageFacts(BaseModel):
+    sizes: list[ImageSize]
+    """The commonest few."""
+    smallest: ImageSize
+    largest: ImageSize
+    without_objects: int | None
+    findings: list[ImageFinding]
+    """The warnings about single images and boxes."""
+
+
 class ConvertSpec(DataSpec):
-    """Write data as the records of its task."""
+    """Write data as the records of its task, or images in another label format."""
+
+    format: LabelFormat | None = Field(
+        None,
+        description="How images and labels are laid out in a folder or a .zip. "
+        "Unset: folders, coco or masks, by the task.",
+    )
+    unique: bool = Field(
+        False, description="Leave out each image that repeats an earlier one, unless their labels differ."
+    )
 
 
 class SplitOptions(Section):
@@ -34,7 +74,7 @@ class SplitOptions(Section):
 
     validation: float = Field(0.1, ge=0, le=0.9, description="The share that picks the best model.")
     test: float = Field(0.1, ge=0, le=0.9, description="The share that is kept for a final score.")
-    format: Literal["jsonl", "json", "csv", "tsv", "xlsx", "parquet", "conll"] = Field(
+    format: Literal["jsonl", "json", "csv", "tsv", "xlsx", "parquet", "conll", LabelFormat] = Field(
         "jsonl", description="How the parts are written."
     )
 
