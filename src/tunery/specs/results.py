@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tunery.specs.data_actions import ImageFacts
 from tunery.specs.records import Prediction, Record
 
 
@@ -204,7 +205,8 @@ class InspectResult(BaseModel):
     splits: list[str]
     records: list[Record]
     """The first few."""
-    lengths: Lengths
+    lengths: Lengths | None
+    images: ImageFacts | None = Field(None, exclude_if=lambda images: images is None)
     rendered: list[Span] | None
 
 
