@@ -19,7 +19,7 @@ from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.data_actions import InspectSpec
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
+from tunery.specs.registry import CHAT, IMAGE_TASKS, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
 from tunery.specs.results import InspectResult, LengthRange, Lengths, Span
 from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
 
@@ -35,6 +35,9 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
         require_learnable(data)
     except InputError as problem:
         context.warn(str(problem))
+
+    if data.task in IMAGE_TASKS:
+        return _of_images(data, held, spec, context)
 
     sample = Sample.of(data, _ROWS_MEASURED, _CHARACTERS_MEASURED)
     lengths, rendered = _lengths(sample, sample.data.digest.characters.astype(np.int64), None), None
@@ -52,6 +55,22 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
         context.warn(*measurer.truncation_warnings(max_length), *measurer.unknown_token_warnings(name))
         if data.task == CHAT and spec.render:
             rendered = _rendered(data, spec.render, tokenizer, settings)
+    return _result(
+        data, context, records=list(data.records[: spec.examples]), lengths=lengths, rendered=rendered
+    )
+
+
+def _of_images(data: Dataset, held: Dataset | None, spec: InspectSpec, context: Context) -> InspectResult:
+    from tunery.actions.inspect_images import facts_of, shown
+
+    context.warn(
+        *(f"{key} has no effect on images." for key in ("model", "max_length") if getattr(spec, key))
+    )
+    records = list(map(shown, data.records[: spec.examples]))
+    return _result(data, context, records=records, lengths=None, rendered=None, images=facts_of(data, held))
+
+
+def _result(data: Dataset, context: Context, **details: Any) -> InspectResult:
     return InspectResult(
         task=data.task,
         format=data.format,
@@ -64,9 +83,7 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
         columns=data.columns,
         split=data.split,
         splits=list(data.splits),
-        records=list(data.records[: spec.examples]),
-        lengths=lengths,
-        rendered=rendered,
+        **details,
     )
 
 

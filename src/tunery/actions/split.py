@@ -11,7 +11,7 @@ from tunery.data.request import TEST, TRAIN, VALIDATION
 from tunery.data.splitting import hold_out, left_out_warning
 from tunery.data.writing import FORMATS, write_records
 from tunery.specs.context import Context, Inputs
-from tunery.specs.data_actions import SplitSpec
+from tunery.specs.data_actions import LAYOUTS, SplitSpec
 from tunery.specs.errors import InputError, some
 from tunery.specs.results import WriteResult
 from tunery.storage.files import new_folder
@@ -22,9 +22,10 @@ def run(spec: SplitSpec, inputs: Inputs, context: Context) -> WriteResult:
     out = context.out
     if out is None:
         raise InputError("split needs a folder for its files. Name one with --out.")
+    if spec.split.format in LAYOUTS:
+        return _lay_out(spec, inputs, out, context)
     earlier = _earlier_parts(out, inputs.data, context.overwrite)
-    data = read_dataset(inputs.data, task=spec.task, options=spec.data)
-    context.warn(*data.warnings, *data.other_splits_warning(spec.data), *warnings_about(data, None))
+    data = _read(spec, inputs, context)
     parts = _parts(data, spec, context)
 
     context.stage("Writing")
@@ -38,20 +39,51 @@ def run(spec: SplitSpec, inputs: Inputs, context: Context) -> WriteResult:
     for name in names:
         (staged / name).replace(out / name)
     shutil.rmtree(staged)
+    return _result(data, out, names, context)
+
+
+def _lay_out(spec: SplitSpec, inputs: Inputs, out: Path, context: Context) -> WriteResult:
+    from tunery.data.images import destination
+
+    _require_folder_name(out)
+    destination.require_usable(out, inputs.data, context.overwrite)
+    data = _read(spec, inputs, context)
+    format = destination.format_for(data, spec.split.format, "split.format")
+    parts = _parts(data, spec, context)
+    context.stage("Writing")
+    context.warn(*destination.write_layout(out, format, parts))
+    return _result(data, out, parts, context)
+
+
+def _read(spec: SplitSpec, inputs: Inputs, context: Context) -> Dataset:
+    data = read_dataset(inputs.data, task=spec.task, options=spec.data)
+    context.warn(*data.warnings, *data.other_splits_warning(spec.data), *warnings_about(data, None))
+    return data
+
+
+def _result(data: Dataset, out: Path, parts: dict[str, Dataset], context: Context) -> WriteResult:
     return WriteResult(
         task=data.task,
         format=data.format,
         examples=data.examples,
         warnings=context.warnings,
         out=str(out),
-        files={str(out / name): len(part) for name, part in names.items()},
+        files={str(out / name): len(part) for name, part in parts.items()},
     )
+
+
+def _require_folder_name(out: Path) -> None:
+    if out.name.lower().endswith((*FORMATS, ".zip")):
+        raise InputError(f"split writes a folder of files, so {out} would mislead. Leave out the ending.")
 
 
 def _earlier_parts(out: Path, source: object, overwrite: bool) -> list[Path]:
     require_writable(out / "part")
-    if out.name.lower().endswith(FORMATS):
-        raise InputError(f"split writes a folder of files, so {out} would mislead. Leave out the ending.")
+    _require_folder_name(out)
+    if (out / ".tunery-files").exists():
+        raise InputError(
+            f"{out} holds images in another format, which would be read instead. Choose another --out."
+        )
     paths = [out / f"{split}{ending}" for split in (TRAIN, VALIDATION, TEST) for ending in FORMATS]
     earlier = [path for path in paths if path.exists()]
     for path in earlier:

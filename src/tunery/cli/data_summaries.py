@@ -8,13 +8,16 @@ from rich.text import Text
 
 from tunery.cli import terminal
 from tunery.specs.curation import CurateResult
+from tunery.specs.data_actions import ImageFacts, ImageSize
 from tunery.specs.errors import count
 from tunery.specs.records import Record
+from tunery.specs.registry import OBJECT_DETECTION, SEMANTIC_SEGMENTATION
 from tunery.specs.results import InspectResult, Lengths, Span, WriteResult
 
 _BAR_WIDTH = 30
 _LABELS_AT_EACH_END = 6
 _VALUE_CHARACTERS, _SPAN_CHARACTERS = 200, 1200
+_COUNTED = {OBJECT_DETECTION: ", with their boxes", SEMANTIC_SEGMENTATION: ", with the images that hold them"}
 
 
 def show_written(result: WriteResult) -> None:
@@ -62,8 +65,11 @@ def show_inspection(result: InspectResult) -> None:
         for line, (name, value) in enumerate(_fields(record)):
             console.print(f"{'' if line else number:>3} {name}: {_one_line(value)}")
     if result.labels:
-        _show_labels(console, result.labels)
-    _show_lengths(console, result.lengths)
+        _show_labels(console, result.labels, _COUNTED.get(result.task, ""))
+    if result.lengths:
+        _show_lengths(console, result.lengths)
+    if result.images:
+        _show_sizes(console, result.images, result.usable)
     if result.rendered:
         _show_rendered(console, result.rendered)
     console.print("\nWarnings" if result.warnings else "\nNo problems were found.", style="bold")
@@ -81,6 +87,13 @@ def _fields(record: Record) -> Iterator[tuple[str, object]]:
             for turn in value:
                 calls = [call["function"] for call in turn.get("tool_calls", ())]
                 yield name if name in ("chosen", "rejected") else turn["role"], turn["content"] or calls or ""
+        elif name == "image" and isinstance(value, dict):
+            yield name, f"{value['name']} ({value['width']}x{value['height']})"
+        elif name == "mask":
+            yield name, f"{value['name']} ({', '.join(dict.fromkeys(value['classes'].values()))})"
+        elif name == "objects":
+            boxes = (f"{item['label']} [{', '.join(f'{edge:g}' for edge in item['box'])}]" for item in value)
+            yield name, "; ".join(boxes) or "none"
         else:
             yield name, value
 
@@ -90,8 +103,8 @@ def _one_line(value: object) -> str:
     return terminal.visible(text if len(text) <= _VALUE_CHARACTERS else text[: _VALUE_CHARACTERS - 1] + "…")
 
 
-def _show_labels(console: Console, labels: dict[str, int]) -> None:
-    console.print(f"\n{count(len(labels), 'label')}", style="bold")
+def _show_labels(console: Console, labels: dict[str, int], counted: str) -> None:
+    console.print(f"\n{count(len(labels), 'label')}{counted}", style="bold")
     rows = [
         (repr(name) if name != name.strip() else _one_line(name)[:50], number)
         for name, number in labels.items()
@@ -113,6 +126,20 @@ def _show_lengths(console: Console, lengths: Lengths) -> None:
     if lengths.measured_rows < sum(part.rows for part in lengths.histogram):
         notes.append(f"These are estimates from {lengths.measured_rows:,} rows.")
     console.print(f"  {' '.join(notes)}")
+
+
+def _show_sizes(console: Console, images: ImageFacts, total: int) -> None:
+    def named(size: ImageSize) -> str:
+        return f"{size.width}x{size.height}"
+
+    console.print("\nSize in pixels", style="bold")
+    rows = [(named(size), size.images) for size in images.sizes]
+    others = total - sum(size.images for size in images.sizes)
+    _show_bars(console, rows + ([("others", others)] if others else []))
+    if len(rows) > 1:
+        console.print(f"  The smallest is {named(images.smallest)}, and the largest {named(images.largest)}.")
+    if images.without_objects:
+        console.print(f"  There is no object in {count(images.without_objects, 'image')}.")
 
 
 def _show_bars(console: Console, rows: list[tuple[str, int]]) -> None:

@@ -9,7 +9,13 @@ from tunery.data.label_checks import label_warnings, listed
 from tunery.data.rows import quoted
 from tunery.data.splitting import borrows_from
 from tunery.specs.errors import InputError, count
-from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    IMAGE_TASKS,
+    OBJECT_DETECTION,
+    QUESTION_ANSWERING,
+    TEXT_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 
 _ROWS_SORTED_AT_ONCE = 1_000_000
 # A prompt may well have several good replies, so chat is not here.
@@ -22,6 +28,8 @@ _CONFLICTS = {
 
 def require_learnable(train: Dataset, *, has_labels_already: bool = False) -> None:
     """A model that already has labels can go on with just one."""
+    if train.task in IMAGE_TASKS:
+        _require_classes(train, has_labels_already)
     if train.task == TEXT_CLASSIFICATION and len(train.labels) < 2 and not has_labels_already:
         raise InputError(
             f"{train.name} has only one label, {listed(train.labels)}, so there is nothing to tell apart. "
@@ -39,14 +47,30 @@ def require_learnable(train: Dataset, *, has_labels_already: bool = False) -> No
         )
 
 
+def _require_classes(train: Dataset, has_labels_already: bool) -> None:
+    if not train.labels:
+        marked = "box" if train.task == OBJECT_DETECTION else "pixel of any class"
+        raise InputError(f"{train.name} has no {marked}, so there is nothing to learn. Label some.")
+    if train.task != OBJECT_DETECTION and len(train.labels) < 2 and not has_labels_already:
+        raise InputError(
+            f"{train.name} has only one label, {listed(train.labels)}, so there is nothing to tell apart. "
+            "Add examples of another."
+        )
+
+
 def warnings_about(data: Dataset, held: Dataset | None) -> list[str]:
     """`held` is the evaluation data, if that is not a part of `data`."""
+    if data.task in IMAGE_TASKS:
+        from tunery.data.images.checks import findings
+
+        repeats = [finding.warning for finding in findings(data, held)]
+        return [*(_leaks(data, held) if held else ()), *repeats, *label_warnings(data, held)]
     return [*(_leaks(data, held) if held else ()), *_repeats(data), *label_warnings(data, held)]
 
 
 def _leaks(train: Dataset, held: Dataset) -> Iterator[str]:
     seen = np.isin(held.digest.keys, train.digest.keys)
-    if seen.any():
+    if seen.any() and train.task not in IMAGE_TASKS:
         yield (
             f"The training data also has {seen.sum():,} of the {count(len(held), 'evaluation row')} "
             f"(the first is {held.where(int(seen.argmax()))}). This leak may make the score too high. "

@@ -9,7 +9,7 @@ from statistics import median
 from tunery.data.dataset import Dataset
 from tunery.data.rows import quoted
 from tunery.specs.errors import count, some
-from tunery.specs.registry import TEXT_CLASSIFICATION
+from tunery.specs.registry import CLASSIFIERS, TOKEN_CLASSIFICATION
 
 _STRONG_IMBALANCE = 20  # rows of the largest class for each row of the smallest
 _FEW_EXAMPLES = 5
@@ -23,9 +23,9 @@ def listed(labels: Iterable[str]) -> str:
 def label_warnings(train: Dataset, held: Dataset | None) -> Iterator[str]:
     if not train.labels:
         return
-    kind = "labels" if train.task == TEXT_CLASSIFICATION else "entity types"
+    kind = "entity types" if train.task == TOKEN_CLASSIFICATION else "labels"
     yield from _rare(train.labels, kind)
-    if train.task == TEXT_CLASSIFICATION:
+    if train.task in CLASSIFIERS:
         yield from _imbalance(train.labels)
     if twins := _twins(train.labels + held.labels if held else train.labels):
         yield f"These {kind} are nearly the same, but count as different: {some(twins)}. Spell each one way."
@@ -36,7 +36,7 @@ def label_warnings(train: Dataset, held: Dataset | None) -> Iterator[str]:
 
 
 def unscored(train: Dataset, held: Dataset) -> Iterator[str]:
-    kind = "labels" if train.task == TEXT_CLASSIFICATION else "entity types"
+    kind = "entity types" if train.task == TOKEN_CLASSIFICATION else "labels"
     if missing := train.labels.keys() - held.labels.keys():
         yield f"The evaluation data has no example of these {kind}, so they go unscored: {listed(missing)}."
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tunery.data import limits
 from tunery.specs.errors import InputError, count
@@ -10,7 +10,7 @@ from tunery.storage.spool import Spool
 
 Row = dict[str, Any]
 
-_PLACES_SHOWN = 3
+_PLACES_SHOWN, _PLACES_KEPT = 3, 1000
 
 
 class BadRow(Exception):
@@ -19,6 +19,12 @@ class BadRow(Exception):
 
 class UnusableRow(Exception):
     """A row has nothing to learn from, so it is set aside. The message reads on from "3 rows"."""
+
+
+class Finding(NamedTuple):
+    warning: str
+    places: list[str]
+    """More than the warning has room for."""
 
 
 class Report:
@@ -44,7 +50,7 @@ class Report:
         """Count a row under one shared warning. `{rows}` in the message stands for the count."""
         self._counts[message] += 1
         self._nouns[message] = noun or self.noun
-        if self._counts[message] <= _PLACES_SHOWN:
+        if self._counts[message] <= _PLACES_KEPT:
             self._places[message].append(self.located(place))
 
     def error(self, message: str, place: str | None = None) -> InputError:
@@ -53,13 +59,17 @@ class Report:
     def tallies(self) -> list[str]:
         return [
             f"{message.replace('{rows}', count(rows, self._nouns[message]))} "
-            f"({', '.join(self._places[message])}"
+            f"({', '.join(self._places[message][:_PLACES_SHOWN])}"
             + (f" and {rows - _PLACES_SHOWN:,} more)." if rows > _PLACES_SHOWN else ").")
             for message, rows in self._counts.items()
         ]
 
     def warnings(self) -> list[str]:
         return self._warnings + [f"{self.name}: {tally}" for tally in self.tallies()]
+
+    def findings(self) -> list[Finding]:
+        tallies = zip(self.tallies(), self._places.values(), strict=True)
+        return [Finding(f"{self.name}: {tally}", places) for tally, places in tallies]
 
     def _worded(self, message: str, place: str | None) -> str:
         return f"{', '.join(filter(None, (self.name, self.located(place))))}: {message}"

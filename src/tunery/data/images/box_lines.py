@@ -17,15 +17,16 @@ from tunery.data.sources.files import DataFile
 from tunery.specs.registry import OBJECT_DETECTION
 
 _NUMBER = r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?"
+_NOTE = re.compile(r"readme.*|licen[cs]e\.txt", re.IGNORECASE)
 _KITTI_NUMBERS = 14
 _FILES_TRIED = 200
 _MOST_SHARE = 2
 
 
 def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
-    files = [file for file in shelf.ending(".txt") if not NAMES_FILE.fullmatch(file.path.name)]
+    files = [file for file in shelf.ending(".txt") if shelf.is_of_an_image(file) or not _is_other_text(file)]
     files = [file for file in files if not re.search(r"(^|/)(calib|planes|imagesets)/", file.name.lower())]
-    files = shelf.preferred([file for file in files if not _is_other_text(file)])
+    files = shelf.preferred(files)
     left = [image for image in images if image.path.parent.name == "image_2"]  # KITTI labels one camera.
     paired = pairs(images := left or images, files)
     config = _config(shelf)
@@ -48,7 +49,7 @@ def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
 
 
 def _is_other_text(file: DataFile) -> bool:
-    return bool(LIST.fullmatch(file.path.name) or re.match(r"readme|licen[cs]e", file.path.name.lower()))
+    return any(kind.fullmatch(file.path.name) for kind in (LIST, NAMES_FILE, _NOTE))
 
 
 def _kind_of(files: list[DataFile], shelf: Shelf) -> str | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tunery.data.images.entries import Entry, Found
+from tunery.data.images.mask_files import MASK_FOLDER
 from tunery.data.images.parts import one_part, split_level, wanted_images
 from tunery.data.images.shelf import Shelf
 from tunery.data.request import split_named_in
@@ -27,6 +28,14 @@ def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
 def unlabelled(shelf: Shelf, images: list[DataFile]) -> Found:
     entries = [Entry(image.name, image) for image in one_part(images, shelf)]
     return Found(shelf.request.task or IMAGE_CLASSIFICATION, "images", entries)
+
+
+def may_mislead(labels: list[str]) -> bool:
+    """Whether folders of these names could be taken for something other than classes."""
+    return len(labels) < 2 or any(
+        label.lower() in _OF_IMAGES or split_named_in(label) or MASK_FOLDER.search(label.lower())
+        for label in labels
+    )
 
 
 def _class_level(images: list[DataFile], shelf: Shelf) -> int | None:

@@ -32,11 +32,12 @@ Named = tuple[str, Any, Any]
 def names_files(shelf: Shelf) -> list[DataFile]:
     """The outermost first."""
     files = [file for file in shelf.files if NAMES_FILE.fullmatch(file.path.name)]
+    files = [file for file in files if file.suffix != ".txt" or not shelf.is_of_an_image(file)]
     return sorted(files, key=lambda file: len(file.path.parts))
 
 
 def mask_names(shelf: Shelf) -> tuple[dict[str, str], str]:
-    """From numbers and colours to names, and the file that says so."""
+    """From numbers and colours to names, and the file that says so. An empty name is for ignored pixels."""
     for file in names_files(shelf):
         if names := names_in(file, shelf):
             return names, file.name
@@ -47,7 +48,9 @@ def names_in(file: DataFile, shelf: Shelf) -> dict[str, str]:
     text = shelf.text_of(file)
     with shelf.reading(file):
         if file.suffix in (".json", ".yaml", ".yml"):
-            return names_of(parsed(text, file.suffix))
+            value = parsed(text, file.suffix)
+            void = _number(value.get("ignore_index")) if isinstance(value, dict) else None
+            return names_of(value) | ({void: ""} if void else {})
         return _keyed(list(_of_table(text) if file.suffix in (".csv", ".tsv") else _of_lines(text)))
 
 

@@ -1,6 +1,6 @@
 """Opens the images that a layout has found, and makes records of those that are whole."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +9,13 @@ from tunery.data.dataset import Collector, Dataset
 from tunery.data.images.boxes import objects_of
 from tunery.data.images.copies import SKETCH_BYTES, originals
 from tunery.data.images.entries import Boxes, Entry, Found
-from tunery.data.images.examining import Examined, examine, in_order
+from tunery.data.images.examining import Examined, examine, in_order, room_for
 from tunery.data.images.legend import Legend
 from tunery.data.images.mask_values import Census, census_of
 from tunery.data.images.masks import Mask, key_of
 from tunery.data.images.renaming import Renaming
 from tunery.data.request import Request
-from tunery.data.rows import BadRow, UnusableRow
+from tunery.data.rows import BadRow, Finding, UnusableRow
 from tunery.data.sources.files import DataFile
 from tunery.specs.records import Record
 from tunery.specs.registry import SEMANTIC_SEGMENTATION
@@ -23,6 +23,12 @@ from tunery.storage.spool import Mapped, Spool
 
 _Made = tuple[str, Record, bytes]
 """A place, its record and its image's sketch."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImageDataset(Dataset):
+    findings: Sequence[Finding] = ()
+    """Of the warnings about single images and boxes."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ def collect(found: Found, request: Request) -> Dataset:
     renaming.warn_of_idle_settings()
     digest, grid = collector.digest(), np.frombuffer(sketches, np.uint8).reshape(-1, SKETCH_BYTES)
     firsts = originals(digest.keys, grid, Mapped(collector.entries, lambda entry: entry[1]["image"]))
-    return Dataset(
+    return ImageDataset(
         name=report.name,
         task=found.task,
         format=found.format,
@@ -63,6 +69,7 @@ def collect(found: Found, request: Request) -> Dataset:
         split=request.rows.split,
         splits=request.rows.splits,
         rows=None if request.labelled else request.rows,
+        findings=report.findings(),
     )
 
 
@@ -79,7 +86,8 @@ class _Making(Iterable[_Made]):
             try:
                 if image is None:
                     raise UnusableRow(opened.problem)
-                yield place, {"image": image.picture} | self._answer(opened, image), image.sketch
+                marks = opened.entry.marks or self._found.marks.get(image.picture["sha256"], {})
+                yield place, {"image": image.picture} | self._answer(opened, image) | marks, image.sketch
             except UnusableRow as reason:
                 if not self._labelled:
                     # Each input has its line in the output, so none can be left out.
@@ -129,9 +137,10 @@ def _open(entry: Entry) -> _Opened:
     image = None
     try:
         image = examine(entry.image)
-        return _Opened(
-            entry, image, census_of(entry.answer, image) if isinstance(entry.answer, DataFile) else None
-        )
+        if not isinstance(entry.answer, DataFile):
+            return _Opened(entry, image)
+        with room_for(image.picture):
+            return _Opened(entry, image, census_of(entry.answer, image))
     except BadRow as problem:
         what = "whose mask cannot be used" if image else "that cannot be used"
         return _Opened(entry, image, problem=f"{what}: {str(problem).removesuffix('.')}")

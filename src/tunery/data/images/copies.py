@@ -29,11 +29,11 @@ def sketch_of(image: Image.Image) -> bytes:
 
 
 def originals(keys: NDArray[np.uint64], sketches: Sketches, pictures: Sequence[Picture]) -> NDArray[np.int64]:
-    """For each image, the first that is the same picture, which may be itself."""
+    """For each image, the first that is the same picture, which may be itself. Sketches may be empty."""
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     found = np.arange(len(keys))
     distinct = np.sort(firsts)
-    for group in _alike(sketches[distinct]):
+    for group in _alike(sketches[distinct]) if sketches.size else ():
         rows = distinct[group].tolist()
         heads: list[int] = []
         side = min(_CLOSE_SIDE, *(min(pictures[row]["width"], pictures[row]["height"]) for row in rows))

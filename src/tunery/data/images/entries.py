@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tunery.data.sources.files import DataFile
+from tunery.specs.records import Record
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Entry:
     """Of a mask that comes with its own."""
     problem: str = ""
     """Why there is no image. It reads on from "3 images"."""
+    marks: Record = field(default_factory=dict)
+    """What augment and annotate say of it."""
 
 
 @dataclass
@@ -44,4 +47,6 @@ class Found:
     names: dict[str, str] = field(default_factory=dict)
     """What the source's own files call the numbers or the colours of its masks."""
     names_file: str = ""
+    marks: dict[str, Record] = field(default_factory=dict)
+    """By the hash of the image."""
     columns: dict[str, str] = field(default_factory=dict)

@@ -2,9 +2,11 @@
 
 import base64
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,7 +21,8 @@ from tunery.data.sources.files import DAMAGE, DataFile
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 8
+_MOST_THREADS, _HUGE_PIXELS = 8, 25_000_000
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,14 @@ def examine(file: DataFile) -> Examined:
     """Raises `BadRow`."""
     content = content_of_file(file)
     image = opened(content)
-    return Examined(
-        located(described(content, image, file.name), file, content), orientation_of(image), sketch_of(image)
-    )
+    picture, orientation = located(described(content, image, file.name), file, content), orientation_of(image)
+    with room_for(picture):
+        return Examined(picture, orientation, sketch_of(image))
+
+
+def room_for(picture: Picture) -> AbstractContextManager[object]:
+    """Huge images are decoded one at a time, so that many threads do not mean much memory."""
+    return _ONE_AT_A_TIME if picture["width"] * picture["height"] > _HUGE_PIXELS else nullcontext()
 
 
 def located(picture: Picture, file: DataFile, content: bytes) -> Picture:

@@ -51,9 +51,11 @@ class Legend:
         every = [colour for colours in colours_of.values() for colour in colours]
         if len(every) > len(colours_of):
             return True
-        named = self._names.keys() | self._renaming.given
-        by_colour = sum(key_of(colour, True) in named for colour in every)
-        return len(set(every)) == len(every) and 2 * by_colour > len(every)
+        # Where classes are listed with colours, their order need not be the palette's.
+        given = self._renaming.given
+        has_colours = any(key.startswith("#") for key in self._names.keys() | given)
+        is_telling = len(set(every)) == len(every) and any(colour % GREY for colour in every)
+        return has_colours and is_telling and not any(map(str.isdecimal, given))
 
     def _decide(self) -> dict[int, str]:
         pixels = self._tally.pixels
@@ -72,14 +74,17 @@ class Legend:
                 f"{count(len(stray), f'stray {kind}')} ({some(map(self._key, stray), 3)}). "
                 "To keep one as a class, name it in data.classes."
             )
-        labels = {value: self._renaming.label(name, self._key(value)) for value, name in names.items()}
+        labels = {
+            value: self._renaming.label(name, self._key(value)) for value, name in names.items() if name
+        }
         return {value: label for value, of in stands_for.items() if (label := labels.get(of)) is not None}
 
     def _classes_of_values(self) -> dict[int, int]:
         """Leaves out the blends at edges, and specks. JPEG's noise goes to the class that it is near."""
         tally, step = self._tally, 1 if self._are_colours else GREY
         values = [value for value, _ in tally.pixels.most_common()]
-        if not (self._are_colours or self._is_lossy or self._are_shades()):
+        are_named = all(str(value) in self._names or value in _VOID_NUMBERS for value in values)
+        if not (self._are_colours or self._is_lossy or (self._are_shades() and not are_named)):
             return {value: value for value in values}
         named = {
             value

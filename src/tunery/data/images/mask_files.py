@@ -14,10 +14,10 @@ from tunery.data.images.shelf import Shelf, pairs, plain
 from tunery.data.images.viewing import opened
 from tunery.data.rows import BadRow
 from tunery.data.sources.files import DataFile
-from tunery.specs.registry import SEMANTIC_SEGMENTATION
+from tunery.specs.registry import IMAGE_CLASSIFICATION, SEMANTIC_SEGMENTATION
 
 _MASK = r"masks?|labels?|annot(ation)?s?|anns?|gts?|gt(fine|coarse)|ground[ _-]?truths?|trimaps?"
-_FOLDER = re.compile(
+MASK_FOLDER = re.compile(
     rf"(^|[\W_]|train|val|test)({_MASK})($|[\W_\d])|^(seg(mentation)?s?|semantic|targets?)$"
     r"|^segmentation(class|object)"
 )
@@ -28,7 +28,7 @@ _MASK_MARK = (
 _IMAGE_MARK = r"[ ._-](leftimg8bit|image|img|sat|rgb)$|^(image|img)[ ._-]?(?=\d)"
 _MARKED, _EITHER_MARK = re.compile(_MASK_MARK), re.compile(f"{_MASK_MARK}|{_IMAGE_MARK}", re.IGNORECASE)
 # These number each object, and not each class.
-_INSTANCES = re.compile(r"segmentationobject|instance|panoptic")
+_INSTANCES = re.compile(r"(segmentationobject|instances?|panoptic)/|_instanceids\.")
 _FILES_TRIED, _FEW_VALUES, _FLAT_SHARE = 5, 32, 0.6
 
 
@@ -40,7 +40,7 @@ def separate(shelf: Shelf) -> tuple[list[DataFile], list[DataFile]]:
     of_masks = {
         folder
         for folder in folders
-        if any(_FOLDER.search(plain(name)) for _, name in {*enumerate(folder)} - shared)
+        if any(MASK_FOLDER.search(plain(name)) for _, name in {*enumerate(folder)} - shared)
     }
     images: list[DataFile] = []
     masks: list[DataFile] = []
@@ -56,6 +56,10 @@ def separate(shelf: Shelf) -> tuple[list[DataFile], list[DataFile]]:
     tried = list(_pairs(images, masks).values())
     tried = tried[:: len(tried) // _FILES_TRIED + 1]
     is_asked = shelf.request.task == SEMANTIC_SEGMENTATION
+    # Beside "bare", a folder called "mask" may be a class.
+    are_apart = any(re.search("image|img", str(image.path.parent).lower()) for image in images)
+    if shelf.request.task == IMAGE_CLASSIFICATION and of_masks and not are_apart:
+        return shelf.images, []
     if tried and (is_asked or 2 * sum(map(_looks_like_mask, tried)) >= len(tried)):
         return images, masks
     return shelf.images, []

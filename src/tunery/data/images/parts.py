@@ -60,7 +60,7 @@ def _listed(images: list[DataFile], shelf: Shelf, first: str) -> dict[str, list[
     """As in ImageSets/Main/train.txt, which has a stem a line, and Darknet's, which has a path."""
     folders: defaultdict[PurePosixPath, list[DataFile]] = defaultdict(list)
     for file in shelf.files:
-        if LIST.fullmatch(file.path.name):
+        if LIST.fullmatch(file.path.name) and not shelf.is_of_an_image(file):
             folders[file.path.parent].append(file)
     if not folders:
         return {}

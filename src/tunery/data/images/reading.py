@@ -11,6 +11,7 @@ from tunery.data.images import box_lines, class_folders, coco, mask_files, table
 from tunery.data.images.class_names import mask_names
 from tunery.data.images.collecting import collect
 from tunery.data.images.entries import Entry, Found
+from tunery.data.images.marks import read_marks
 from tunery.data.images.recognition import image_column, is_about_text
 from tunery.data.images.references import References
 from tunery.data.images.shelf import Shelf
@@ -46,7 +47,7 @@ def read_images(files: list[DataFile], request: Request, *, is_sure: bool = True
         return None
     require_wanted(request)
     request.report.noun = "image"
-    return collect(replace(found, entries=_then_unlisted(found, shelf)), request)
+    return collect(replace(found, entries=_then_unlisted(found, shelf), marks=read_marks(shelf)), request)
 
 
 def read_around(path: Path, request: Request) -> Dataset | None:
@@ -115,11 +116,11 @@ def _find(shelf: Shelf, is_sure: bool) -> Found | None:
         (OBJECT_DETECTION, boxes),
         (request.task, listed),
         (SEMANTIC_SEGMENTATION, lambda: mask_files.find(shelf, images, masks)),
-        (IMAGE_CLASSIFICATION, lambda: class_folders.find(shelf, images) if is_sure and not masks else None),
+        (IMAGE_CLASSIFICATION, lambda: class_folders.find(shelf, images) if is_sure else None),
     ]
     for task, find in finders:
         if request.task in (None, task) and (found := find()):
-            if masks and request.task is None and found.task == OBJECT_DETECTION:
+            if masks and request.labelled and request.task is None and found.task != SEMANTIC_SEGMENTATION:
                 request.report.warn(f"it has masks too. To read those, add --task {SEMANTIC_SEGMENTATION}.")
             return found
     if not is_sure:

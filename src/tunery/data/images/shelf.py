@@ -24,13 +24,21 @@ _ROLE = re.compile(
 class Shelf:
     def __init__(self, files: Iterable[DataFile], request: Request) -> None:
         self.request = request
-        self.files = without_clutter(files)
+        self.files = without_clutter({file.name: file for file in files}.values())  # A zip may repeat a name.
         self.images = self.ending(*IMAGES)
         self.listed_by: set[str] | None = None
         """Where one file lists the images, the names or paths of those that it has listed so far."""
 
     def ending(self, *suffixes: str) -> list[DataFile]:
         return [file for file in self.files if file.suffix in suffixes]
+
+    def is_of_an_image(self, file: DataFile) -> bool:
+        """Beside test.jpg, test.txt is no list of images."""
+        return file.path.stem in self._stems
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {image.path.stem for image in self.images}
 
     def preferred(self, files: list[DataFile]) -> list[DataFile]:
         """Those that data.files names, if it names any of them."""

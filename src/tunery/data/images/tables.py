@@ -9,8 +9,10 @@ from tunery.data.images import recognition
 from tunery.data.images.boxes import numbers
 from tunery.data.images.cells import boxes_in, classes_in, label_in
 from tunery.data.images.entries import Box, Boxes, Entry, Found
+from tunery.data.images.marks import marks_of
 from tunery.data.images.references import References
 from tunery.data.names import NAMES
+from tunery.data.provenance import MARKS
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Row, Rows, UnusableRow, quoted
 from tunery.data.values import is_blank
@@ -44,7 +46,12 @@ class Table:
             return recognition.mask_column(columns)
         if (named := columns.find(self._field)) or self._field == "objects" or not columns.labelled:
             return named
-        others = (self._image, *self._edges, *columns.called(*NAMES["file_name"], "width", "height", "split"))
+        others = (
+            self._image,
+            *self._edges,
+            *MARKS,
+            *columns.called(*NAMES["file_name"], "width", "height", "split"),
+        )
         guesses = [name for name in columns.names if name not in others]
         guesses = guesses if len(guesses) == 1 else [name for name in guesses if name in columns.labels]
         if len(guesses) != 1 or guesses[0] not in columns.labels:
@@ -71,7 +78,7 @@ class Table:
         except UnusableRow as reason:
             written = recognition.reference_in(value)
             return Entry(f"{place}: {quoted(written)}" if written else place, None, problem=str(reason))
-        return Entry(place if image.name == place else f"{place}: {image.name}", image)
+        return Entry(place if image.name == place else f"{place}: {image.name}", image, marks=marks_of(row))
 
     def _answered(self, entry: Entry, row: Row) -> Entry:
         value = row.get(self.answers or "")

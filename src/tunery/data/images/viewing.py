@@ -31,7 +31,8 @@ _FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, O
 _TOO_LARGE = "it has more than {:,} pixels, which is the limit. Scale it down."
 
 # Pillow warns of odd metadata and of large images. catch_warnings would not be safe among threads.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def opened(content: bytes) -> Image.Image:

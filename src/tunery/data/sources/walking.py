@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import IO
@@ -11,12 +12,14 @@ from tunery.data.formats import documents
 from tunery.data.formats.detection import is_archive, read_file
 from tunery.data.request import Request
 from tunery.data.rows import quoted
-from tunery.data.sources.files import DataFile, first_bytes, unpacked
+from tunery.data.sources.files import DAMAGE, DataFile, first_bytes, unpacked
 from tunery.data.sources.hub import hub_address, hub_files
 from tunery.data.sources.layout import (
     DATA_SUFFIXES,
     IMAGES,
+    JSON,
     PAGES,
+    TABLE,
     is_mostly_images,
     layout_of,
     without_clutter,
@@ -26,6 +29,8 @@ from tunery.data.sources.tar import is_tar, tar_files
 from tunery.specs.curation import Documents
 from tunery.specs.errors import InputError, some
 from tunery.specs.registry import LANGUAGE_MODELING, OBJECT_DETECTION
+
+_FILES_TRIED = 5
 
 
 def read_source(source: str, request: Request, unit: Documents | None = None) -> None:
@@ -99,14 +104,28 @@ def _read_many(files: list[DataFile], request: Request, unit: Documents | None) 
 
 def _read_as_images(files: list[DataFile], request: Request) -> bool:
     """Whether that is what they are."""
-    if not without_clutter(file for file in files if file.suffix in IMAGES):
+    if not (images := without_clutter(file for file in files if file.suffix in IMAGES)):
         return False
     is_sure = is_mostly_images(files, request)
-    if is_sure or request.task is None:
+    if is_sure or (request.task is None and _may_be_labelled(images, files, request)):
         from tunery.data.images.reading import read_images
 
         request.images = read_images(files, request, is_sure=is_sure)
     return request.images is not None
+
+
+def _may_be_labelled(images: list[DataFile], files: list[DataFile], request: Request) -> bool:
+    """Whether a few images among other files have label files, or are listed. Most are only figures."""
+    stems = {image.path.stem for image in images}
+    if any(file.suffix in (".txt", ".xml") and file.path.stem in stems for file in files):
+        return True
+    names = [image.path.name.encode() for image in images[:_FILES_TRIED]]
+    for table in without_clutter(file for file in files if file.suffix in (*JSON, *TABLE))[:_FILES_TRIED]:
+        with suppress(OSError, NotImplementedError, *DAMAGE), table.open() as stream:
+            start = stream.read(1 << 16)
+            if any(name in start for name in names):
+                return True
+    return False
 
 
 def _labels_images(file: DataFile, stream: IO[bytes], request: Request) -> bool:
