@@ -36,9 +36,9 @@ def describe(
     """Also writes the rows that it has learnt from, with `used` added. `like` is data that it takes."""
     parent = locate(spec["model"])
     earlier, trained = read_info(parent), read_trained_rows(parent)
-    trained = np.union1d(trained, used.digest.keys) if used else trained
+    trained = np.union1d(trained, used.digest.all_keys) if used else trained
     write_trained_rows(folder, trained)
-    held_out = {*(earlier.held_out if earlier else ()), *(spelt_keys(held.digest.keys) if held else ())}
+    held_out = {*(earlier.held_out if earlier else ()), *(spelt_keys(held.digest.all_keys) if held else ())}
     stored_data = earlier.spec.get("data") if earlier and not used else None
     return ModelInfo(
         action=action,

@@ -42,8 +42,8 @@ def read_for(
 def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:
     """On the data that the model was trained from, only the rows that it never saw can give a true score."""
     info, trained = read_info(model), read_trained_rows(model)
-    keys = data.digest.keys
-    unseen = np.flatnonzero(~np.isin(keys, trained))
+    keys = data.digest.origins
+    unseen = np.flatnonzero(~data.digest.among(trained))
     seen = len(keys) - len(unseen)
     if info is None or not seen:
         return data
@@ -52,11 +52,13 @@ def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:
         and seen >= len(unseen) / 10
         and not set(info.held_out).isdisjoint(spelt_keys(keys[unseen]))
     ):
+        scored = data.select(unseen).originals() or data.select(unseen)
+        kind = "" if len(scored) == len(unseen) else " originals"
         context.warn(
             f"The model was trained on {count(seen, 'row')} of {data.name}, "
-            f"so only the other {len(unseen):,} are scored."
+            f"so only the other {len(scored):,}{kind} are scored."
         )
-        return data.select(unseen)
+        return scored
     context.warn(
         f"The model was trained on {seen:,} of the {count(len(keys), 'row')} of {data.name}, "
         "so the score may be too high."

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -60,7 +61,14 @@ class FittedFirst(ClassObjective):
         remember: Remember,
     ) -> float:
         return fit_head(
-            path, examples, self.class_weights, self.smoothing, bool(untrained), context, remember
+            path,
+            examples,
+            self.class_weights,
+            self.smoothing,
+            bool(untrained),
+            context,
+            remember,
+            self.families,
         )
 
 
@@ -72,6 +80,7 @@ def fit_head(
     is_new: bool,
     context: Context,
     remember: Remember,
+    families: NDArray[np.uint64] | None = None,
 ) -> float:
     """A new head starts from nothing; of a trained one, only the output layer moves.
 
@@ -93,7 +102,9 @@ def fit_head(
         for weight in (*first.parameters(), *output.parameters()):
             nn.init.zeros_(weight)
     problem = _Problem(features, targets, weights, smoothing, lambda: _Head(first, output, hidden, features))
-    steps, errors_left = problem.try_lengths()
+    steps, errors_left = problem.try_lengths(
+        None if families is None else families[[one.record for one in examples]]
+    )
     problem.fit(torch.arange(len(examples)), steps).write_back()
     return errors_left
 
@@ -143,16 +154,15 @@ class _Problem:
     smoothing: float
     new_head: Callable[[], _Head]
 
-    def try_lengths(self) -> tuple[int, float]:
+    def try_lengths(self, families: NDArray[np.uint64] | None) -> tuple[int, float]:
         """The fewest steps that do about as well as any on rows set apart, and the errors left by them.
 
         A head that has learnt its rows by heart has no error left, and tuning would learn nothing from it.
         """
         longest = max(_EPOCHS * len(self.targets) // _BATCH_SIZE, _FEWEST_STEPS)
-        if len(self.targets) < _FEWEST_TO_SPLIT:
+        if len(self.targets if families is None else np.unique(families)) < _FEWEST_TO_SPLIT:
             return longest // 16, 1.0
-        rows = torch.randperm(len(self.targets))
-        apart, rest = rows[: len(rows) // 5], rows[len(rows) // 5 :]
+        apart, rest = _fifth_apart(len(self.targets), families)
         heads = {steps: self.fit(rest, steps).eval() for steps in (longest // 4**n for n in (4, 3, 2, 1))}
         losses = {steps: self._loss(head, apart).item() for steps, head in heads.items()}
         steps = next(
@@ -181,6 +191,16 @@ class _Problem:
         logits, weights = head(self.features[rows]), self.weights[rows]
         losses = F.cross_entropy(logits, self.targets[rows], reduction="none", label_smoothing=self.smoothing)
         return losses @ weights / weights.sum()
+
+
+def _fifth_apart(number: int, families: NDArray[np.uint64] | None) -> tuple[Tensor, Tensor]:
+    """Scored on copies of its own rows, a head that had learnt them by heart would seem the best."""
+    if families is None:
+        rows = torch.randperm(number)
+        return rows[: number // 5], rows[number // 5 :]
+    names, family_of = np.unique(families, return_inverse=True)
+    is_apart = torch.randperm(len(names))[family_of] < len(names) // 5
+    return is_apart.nonzero()[:, 0], (~is_apart).nonzero()[:, 0]
 
 
 def _find(network: Any, pattern: str) -> nn.Linear:

@@ -29,6 +29,8 @@ class TaskObjective(Objective):
     smoothing = 0.0
     teacher_weight, temperature = 0.0, 1.0
     vary_text: Callable[[list[Example], np.random.Generator], list[Example]] | None = None
+    families: NDArray[np.uint64] | None = None
+    """If the data has augmented copies: for each record, a value that it shares with its relatives."""
 
     def for_step(self, examples: list[Example], draws: np.random.Generator) -> list[Example]:
         return self.vary_text(examples, draws) if self.vary_text else examples

@@ -33,7 +33,7 @@ def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[Train
         ) from None
     if data.held and options.spares_report:
         share = spec.eval.holdout or usual_holdout(data.whole)
-        share = min(share * len(data.whole) / len(data.train), 0.5)
+        share = min(share * len(data.whole.originals()) / len(data.train.originals()), 0.5)
         train, spared = hold_out(data.train, share, spec.seed, trained=data.seen_before)
         held, spared = (data.held, spared) if spared else halves(data.held, spec.seed)
         data = replace(data, train=train, held=held)
@@ -63,8 +63,8 @@ def for_report(
         )
         assert report is not None
         warnings = report.warnings
-    unseen = unseen_part(report, np.concatenate([data.train.digest.keys, data.held.digest.keys]))
-    if np.isin(unseen.digest.keys, data.seen_before).all():
+    unseen = unseen_part(report, np.concatenate([data.train.digest.all_keys, data.held.digest.all_keys]))
+    if unseen.digest.among(data.seen_before).all():
         raise InputError(
             f"{spec.model} was trained on all the rows for the final score. Give other examples with --eval."
         )
@@ -78,7 +78,7 @@ def for_report(
 
 
 def unseen_part(report: Dataset, seen: Keys) -> Dataset:
-    if not (unseen := report.select(np.flatnonzero(~np.isin(report.digest.keys, seen)))):
+    if not (unseen := report.select(np.flatnonzero(~report.digest.among(seen)))):
         raise InputError(
             f"The search would see every row of {report.name}, so that cannot give an honest score. "
             "Give other examples with --eval."
@@ -89,6 +89,6 @@ def unseen_part(report: Dataset, seen: Keys) -> Dataset:
 def _with_history_of(data: TrainingData, model: str) -> TrainingData:
     assert data.held
     seen = read_trained_rows(locate(model))
-    known = int(np.isin(data.held.digest.keys, seen).sum())
+    known = int(data.held.digest.among(seen).sum())
     unfair = f"{model} was trained on {known:,} of the validation rows, so its trials will seem too good."
     return replace(data, seen_before=seen, warnings=data.warnings + [unfair] * bool(known))

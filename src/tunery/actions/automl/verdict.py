@@ -3,8 +3,6 @@
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
 from tunery.actions.automl import rows
 from tunery.actions.comparing import Measured
 from tunery.actions.inference import get_ready
@@ -23,7 +21,7 @@ def run(spec: VerdictSpec, inputs: Inputs, context: Context) -> Verdict:
         report = rows.unseen_part(report, read_trained_rows(folder))
     scores = {name: _measured(folder, spec, report, context) for name, folder in inputs.folders.items()}
     best, default = scores["best"], scores.get("default")
-    unlearnt = data.whole.digest.keys[~np.isin(data.whole.digest.keys, data.train.digest.keys)]
+    unlearnt = data.whole.digest.origins[~data.whole.digest.among(data.train.digest.all_keys)]
     return Verdict(
         metrics=best.metrics,
         default_metrics=default.metrics if default else {},

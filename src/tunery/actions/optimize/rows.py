@@ -8,7 +8,7 @@ from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
-from tunery.data.splitting import Keys, halves, hold_out
+from tunery.data.splitting import Keys, halves, hold_out, parted
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
@@ -46,10 +46,10 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
         )
     share = spec.eval.holdout
     if share is None:
-        share = recipes.holdout_share(len(whole)) * (1 if given else 2)
+        share = recipes.holdout_share(len(whole.originals())) * (1 if given else 2)
     train, spare = _spare_rows(whole, share, seen, spec)
     if given:
-        is_known = np.isin(given.digest.keys, np.union1d(seen, whole.digest.keys))
+        is_known = given.digest.among(np.union1d(seen, whole.digest.all_keys))
         if is_known.any():
             warnings.append(
                 f"Left out {count(int(is_known.sum()), 'row')} of {given.name} that training has too."
@@ -71,7 +71,7 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
 def _spare_rows(whole: Dataset, share: float, seen: Keys, spec: OptimizeSpec) -> tuple[Dataset, Dataset]:
     """On the model's own training data, that is all that was held out from it."""
     digest = whole.digest
-    is_used = np.isin(digest.groups, digest.groups[np.isin(digest.keys, seen)])
+    is_used = np.isin(digest.groups, digest.groups[digest.among(seen)])
     if spec.eval.holdout is None and 2 * is_used.sum() >= len(whole):
-        return whole.select(np.flatnonzero(is_used)), whole.select(np.flatnonzero(~is_used))
+        return parted(whole, ~is_used)
     return hold_out(whole, share, spec.seed, trained=seen)

@@ -227,7 +227,7 @@ class Session:
                 "action": "optimize",
                 "parent": self._spec.model,
                 "spec": result.spec | {"train": info.spec["train"]},
-                "held_out": sorted({*info.held_out, *spelt_keys(rows.choice.digest.keys)}),
+                "held_out": sorted({*info.held_out, *spelt_keys(rows.choice.digest.all_keys)}),
             }
             descent.publish(output, info.model_copy(update=changes), result, reporting.card(result), context)
         return result

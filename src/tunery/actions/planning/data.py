@@ -14,7 +14,7 @@ from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.data.label_checks import unscored
 from tunery.data.reading import TO_TRAIN
-from tunery.data.splitting import Keys, hold_out
+from tunery.data.splitting import Keys, hold_out, left_out_warning, parted
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs.context import Inputs
@@ -79,6 +79,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
         earlier = _split_as_before(data, seen, known) if known and spec.eval.holdout is None else None
         train, held = earlier or hold_out(data, share, spec.seed, trained=seen)
         warnings += unscored(train, held) if held else ()
+        warnings += left_out_warning(data, train, held)
         if not held and spec.eval.holdout != 0:
             why = (
                 "the model has already been trained on the rows"
@@ -88,7 +89,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             warnings.append(
                 f"No rows were held out ({why}), so there is no score. Give evaluation data with --eval."
             )
-    if repeated := np.isin(held.digest.keys, seen).sum():
+    if repeated := held.digest.among(seen).sum():
         warnings.append(
             f"The starting model was trained on {repeated:,} of the evaluation rows, "
             "so scores may be too high."
@@ -97,6 +98,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
 
 
 def usual_holdout(data: Dataset) -> float:
+    data = data.originals()
     if data.task in CORPUS_TASKS:
         return recipes.corpus_holdout_share(len(data), int(data.digest.characters.sum(dtype=np.int64)))
     return recipes.holdout_share(len(data))
@@ -104,7 +106,7 @@ def usual_holdout(data: Dataset) -> float:
 
 def _split_as_before(data: Dataset, seen: Keys, model: ModelInfo) -> tuple[Dataset, Dataset] | None:
     """On a model's own data the very same rows are held out, so that its descendants' scores compare."""
-    is_new = ~np.isin(data.digest.keys, seen)
-    if 0 < is_new.sum() < len(data) and set(spelt_keys(data.digest.keys[is_new])) <= set(model.held_out):
-        return data.select(np.flatnonzero(~is_new)), data.select(np.flatnonzero(is_new))
+    is_new = ~data.digest.among(seen)
+    if 0 < is_new.sum() < len(data) and set(spelt_keys(data.digest.origins[is_new])) <= set(model.held_out):
+        return parted(data, is_new)
     return None

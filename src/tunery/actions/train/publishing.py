@@ -67,7 +67,7 @@ class Publisher:
 
     @cached_property
     def _trained_keys(self) -> Keys:
-        return np.union1d(self.data.seen_before, self.data.train.digest.keys)
+        return np.union1d(self.data.seen_before, self.data.train.digest.all_keys)
 
     @cached_property
     def _teacher(self) -> tuple[str | None, str | None]:
@@ -127,7 +127,7 @@ class Publisher:
             metrics=metrics,
             labels=self.start.labels,
             takes_pairs=has_pairs(self.data.train),
-            held_out=spelt_keys(held.digest.keys) if held and self.data.holdout else [],
+            held_out=spelt_keys(held.digest.all_keys) if held and self.data.holdout else [],
             run=self.record.identity,
             result=result,
             teacher=self._teacher[0],

@@ -229,6 +229,8 @@ class Session:
     def _fit_head(self, plan: Plan) -> None:
         self.context.stage("Fitting the head on frozen features")
         model, runner = self.start.model, self.runner
+        if (digest := self.data.train.digest).is_copy.any():
+            runner.objective.families = digest.groups
         errors_left = runner.objective.fit_head(
             runner.path, self.examples, model.untrained, self.context, self.shared.features
         )
