@@ -1,7 +1,5 @@
 """The result of `data annotate`, for people."""
 
-import shlex
-
 from rich.console import Console
 
 from tunery.cli import terminal
@@ -60,4 +58,4 @@ def _show_next_step(console: Console, result: AnnotateResult, review: str) -> No
         also = ", or under use_suggestion" if result.mode == "check" else ""
         console.print(f"Correct a label, or put an x under confirmed{also}. Then:")
     words = ["tunery", "data", "annotate", terminal.visible(result.out), "--reviewed", review]
-    console.print(f"  {shlex.join([*words, '--out', 'reviewed.jsonl'])}", soft_wrap=True)
+    console.print(f"  {terminal.command(*words, '--out', 'reviewed.jsonl')}", soft_wrap=True)

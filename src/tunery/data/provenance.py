@@ -1,4 +1,4 @@
-"""Who made a record's label. The marks travel with it, so that no score passes a model's labels off as true."""
+"""Who made a record's label. The marks travel with it, so no score passes a model's labels off as true."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -67,7 +67,6 @@ class AnnotateSpec(PredictSpec):
     min_confidence: float = Field(
         0, ge=0, le=1, description="A row whose label has less confidence than this is left without one."
     )
-    min_box_score: float = Field(0.5, gt=0, lt=1, description="A detected object below this is left out.")
     relabel: Literal["none", "model", "all"] = Field(
         "none", description="The labels to replace: none, those that are model-labelled, or all."
     )

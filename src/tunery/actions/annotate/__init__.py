@@ -45,7 +45,7 @@ def run(spec: AnnotateSpec, inputs: Inputs, context: Context) -> AnnotateResult:
             f"{spec.model} was trained for {helper.task}, not {task}. Leave out --task or --model."
         )
     spec = parsing.changed(spec, {"task": task, "data": _reading(source, task, spec, helper).model_dump()})
-    taught = examples and sorted({name for one in examples.records for name in KINDS[task].names_in(one)})
+    taught = sorted(examples.labels) if examples else None
     known = spec.labels or taught or (helper.labels if helper and helper.is_own else [])
     rows = read_rows_to_annotate(source, task, spec, known)
     context.warn(*rows.data.warnings, *rows.data.other_splits_warning(spec.data), *without_effect(spec, task))
@@ -69,7 +69,7 @@ def run(spec: AnnotateSpec, inputs: Inputs, context: Context) -> AnnotateResult:
 def _label(
     out: Path, rows: Rows, given: Dataset | None, helper: Helper | None, spec: AnnotateSpec, context: Context
 ) -> dict[str, Any]:
-    taught = given and sorted({name for record in given.records for name in rows.kind.names_in(record)})
+    taught = sorted(given.labels) if given else None
     way, checks = choosing.way_of(spec, rows, helper, taught)
     context.warn(*choosing.idle_settings(spec, way, given is not None, checks))
     asked = guessing.rows_to_check(rows, helper, context) if checks else rows.wanting

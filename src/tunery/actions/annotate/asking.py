@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunery.actions.annotate.guesses import Guess, Guesses
-from tunery.actions.annotate.kinds import KINDS, Kind
+from tunery.actions.annotate.kinds import KINDS
+from tunery.actions.annotate.kinds.kind import Kind
 from tunery.actions.annotate.label_names import LabelNames
 from tunery.actions.chat_endpoint import ChatEndpoint, Conversation
 from tunery.actions.reply_journal import Reply
@@ -75,7 +76,7 @@ def _has_tools(record: Record) -> bool:
 
 def _chosen(examples: Dataset, kind: Kind, seed: int) -> list[Record]:
     """One of each label before two of any."""
-    generator, seen, ranked = random.Random(seed), Counter[tuple[str, ...]](), []
+    generator, seen, ranked = random.Random(seed), Counter[tuple[str, ...]](), list[tuple[int, int, int]]()
     for index in generator.sample(range(len(examples)), min(len(examples), 10_000)):
         seen[names := tuple(kind.names_in(examples.records[index])[:1])] += 1
         ranked.append((seen[names], len(ranked), index))

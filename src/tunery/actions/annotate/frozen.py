@@ -14,7 +14,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.registry import CLASSIFIERS, IMAGE_CLASSIFICATION
 
-_ENGLISH, _MULTILINGUAL, _FOR_IMAGES = "minilm", "minilm-multilingual", "facebook/dinov2-small"
+_ENGLISH, _MULTILINGUAL, _FOR_IMAGES = "minilm", "minilm-multilingual", "dinov2-small"
 _CLAIM = "This example is {}."
 _LIKENESS_TEMPERATURE = 0.05
 """Sentence embeddings are commonly trained at this one."""
@@ -44,7 +44,9 @@ def from_names(
         chances = softmax(encoder.entailment(_texts(data), claims))
     else:
         centres, features = np.split(encoder.embeddings([*claims, *_texts(data)]), [len(claims)])
-        chances = softmax(features @ centres.T / _LIKENESS_TEMPERATURE)
+        chances = probe.with_neighbours(
+            softmax(features @ centres.T / _LIKENESS_TEMPERATURE), features, spec.seed
+        )
     return Guesses(source_name("zero-shot", model), _guesses(names, chances, data), features)
 
 
@@ -97,9 +99,8 @@ def _features(model: str, parts: list[Dataset], spec: AnnotateSpec, context: Con
         from tunery.tasks.vision.features import features_of
 
         context.stage("Looking at the images")
-        return features_of(
-            model, [record["image"] for part in parts for record in part.records], context.progress
-        )
+        pictures = [record["image"] for part in parts for record in part.records]
+        return features_of(model, pictures, context.progress, spec.device)
     from tunery.actions.annotate.encoders import Encoder
 
     encoder = Encoder(model, spec, context)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tunery.actions.annotate.kinds import Kind
 from tunery.actions.annotate.kinds.answers import REGION_NAME
-from tunery.actions.annotate.kinds.kind import viewable
+from tunery.actions.annotate.kinds.kind import Kind, viewable
 from tunery.actions.annotate.review import ID_COLUMN, Item, ReviewId, Verdict
 from tunery.data.rows import BadRow, Row
 from tunery.data.writing import write_records

@@ -83,7 +83,8 @@ def problems(rows: Rows, asked: Indices, guesses: Guesses, checks: bool) -> Iter
             found[guess.problem].append(index)
     for problem, indices in found.items():
         done = "did not check" if checks else "gave no label to"
-        yield f"{rows.data.name}: {done} {count(len(indices), 'row')} {problem} (first at {rows.data.places[indices[0]]})."
+        first = rows.data.places[indices[0]]
+        yield f"{rows.data.name}: {done} {count(len(indices), 'row')} {problem} (first at {first})."
     if unsure := sum(guess.confidence is None for guess in guesses.made if guess.target):
         yield f"The model gave no confidence for {count(unsure, 'row')}, which count as uncertain."
 

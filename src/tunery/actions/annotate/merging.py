@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tunery.actions.annotate import label_studio, review_table
-from tunery.actions.annotate.kinds import Kind
+from tunery.actions.annotate.kinds.kind import Kind
 from tunery.actions.annotate.label_names import LabelNames
 from tunery.actions.annotate.review import ID_COLUMN, Verdict, input_hash, label_hash
 from tunery.actions.annotate.rows import Rows

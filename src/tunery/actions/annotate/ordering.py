@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tunery.actions.annotate.guesses import Indices, Matrix, unit_rows
-from tunery.actions.annotate.kinds import Kind
+from tunery.actions.annotate.kinds.kind import Kind
 from tunery.data.images.pictures import pixels_of
 from tunery.specs.records import Record
 

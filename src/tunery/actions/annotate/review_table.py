@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tunery.actions.annotate.kinds import Kind
+from tunery.actions.annotate.kinds.kind import Kind
 from tunery.actions.annotate.review import ID_COLUMN, Item, ReviewId, Verdict
 from tunery.data.names import plain_name
 from tunery.data.rows import BadRow, Report, Row, quoted

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tunery.actions.annotate.guesses import Indices
-from tunery.actions.annotate.kinds import KINDS, Kind
+from tunery.actions.annotate.kinds import KINDS
+from tunery.actions.annotate.kinds.kind import Kind
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.names import NAMES, plain_name
 from tunery.data.provenance import MODEL_LABELLED
@@ -39,7 +40,7 @@ class Rows:
 
     @cached_property
     def names(self) -> list[str]:
-        return sorted({name for record in self.data.records for name in self.kind.names_in(record)})
+        return sorted(filter(None, self.data.labels))
 
     def by_people(self) -> Indices:
         """Model-labelled rows would only teach a model's mistakes, unless there are no others."""
@@ -61,10 +62,11 @@ def read_rows_to_annotate(source: Any, task: str, spec: AnnotateSpec, known: Seq
         is_placeholder = is_empty and MODEL_LABELLED not in record
         return kind.has_label(record) and not is_redone and not is_placeholder
 
-    data = dataset_of(data, ((at, one if is_kept(one) else kind.without_label(one)) for at, one in entries()))
+    data = with_records(data, (one if is_kept(one) else kind.without_label(one) for _, one in entries()))
     states = np.array([(kind.has_label(record), kind.is_blank(record)) for record in data.records])
     if (blank := np.flatnonzero(states[:, 1])).size:
-        note = f"{data.name}: passed over {count(len(blank), 'row')} with no text ({data.places[int(blank[0])]})."
+        first = data.places[int(blank[0])]
+        note = f"{data.name}: passed over {count(len(blank), 'row')} with no text (first at {first})."
         data = replace(data, warnings=[*data.warnings, note])
     rows = Rows(data, *(np.flatnonzero((states[:, 0] == has) & ~states[:, 1]) for has in (True, False)))
     if known and rows.names and set(known).isdisjoint(rows.names) and spec.mode != "merge":
@@ -80,6 +82,12 @@ def dataset_of(like: Dataset, entries: Iterable[tuple[str, Record]]) -> Dataset:
     for place, record in entries:
         collector.add(place, record)
     return replace(like, entries=collector.entries, digest=collector.digest(), rows=None)
+
+
+def with_records(data: Dataset, records: Iterable[Record]) -> Dataset:
+    """For the same inputs, whose groups stay: only their reader could tell that two images are copies."""
+    made = dataset_of(data, zip(data.places, records, strict=True))
+    return replace(made, digest=replace(made.digest, groups=data.digest.groups))
 
 
 def task_of(source: Any, spec: AnnotateSpec, has_names: bool) -> str:

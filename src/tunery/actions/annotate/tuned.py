@@ -7,7 +7,7 @@ import numpy as np
 
 from tunery.actions.annotate.guesses import Guess, guess_among, softmax
 from tunery.actions.annotate.kinds import KINDS
-from tunery.actions.annotate.rows import dataset_of
+from tunery.actions.annotate.rows import dataset_of, with_records
 from tunery.actions.inference import get_ready, to_evaluate, with_model_settled, with_preset_defaults
 from tunery.data.dataset import Dataset
 from tunery.presets.models import locate
@@ -22,9 +22,10 @@ from tunery.storage.model_info import read_info
 
 def guesses_of(model: str, data: Dataset, spec: AnnotateSpec, context: Context) -> list[Guess]:
     kind, asked = KINDS[data.task], parsing.given_and_known(spec, PredictSpec)
+    asked["detect.min_score"] = spec.detect.min_score / 2  # The boxes that just miss make a row uncertain.
     own = with_model_settled(parsing.build(PredictSpec, asked, {"model": model, "task": data.task}))
     own = with_preset_defaults(own, read_info(locate(own.model or "")))
-    inputs = dataset_of(data, ((place, kind.without_label(record)) for place, record in data.entries))
+    inputs = with_records(data, map(kind.without_label, data.records))
     ready = get_ready(own, inputs, context, labelled=False)
     context.stage("Labelling")
     with closing(ready.runner) as runner:

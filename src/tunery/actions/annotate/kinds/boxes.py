@@ -26,8 +26,8 @@ class Boxes(Kind):
     def predicted(self, record: Record, prediction: Prediction, spec: AnnotateSpec) -> Guess:
         """The confidence is that of the closest call: to keep a box, or to leave it out."""
         found = [one for one in prediction["objects"] if one["label"] in (spec.labels or [one["label"]])]
-        kept = [one for one in found if one["score"] >= spec.min_box_score]
-        calls = (one["score"] if one["score"] >= spec.min_box_score else 1 - one["score"] for one in found)
+        kept = [one for one in found if one["score"] >= spec.detect.min_score]
+        calls = (one["score"] if one["score"] >= spec.detect.min_score else 1 - one["score"] for one in found)
         objects = [{"label": one["label"], "box": list(one["box"])} for one in kept]
         return Guess({"objects": objects}, min(calls, default=1.0))
 
