@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tunery.data import review_files
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
@@ -23,6 +24,7 @@ from tunery.storage.model_info import INFO_FILE
 from tunery.storage.remote.access import Access
 
 Run = Callable[[DataSpec, Inputs, Context], Any]
+_BESIDE_A_FILE = ("removed_file", "report", *review_files.RESULT_FIELDS)
 
 
 def with_local_inputs(run: Run) -> Run:
@@ -81,8 +83,8 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
             # The record goes first and comes last, so a mixture of two models never looks whole.
             for name in (INFO_FILE, *set(model_files.matching(earlier, *kinds)) - files.keys()):
                 bucket.remove(name)
-        if isinstance(result, CurateResult) and is_file:
-            beside = {key: Path(getattr(result, key)) for key in ("removed_file", "report")}
+        if is_file:
+            beside = {key: Path(path) for key in _BESIDE_A_FILE if (path := getattr(result, key, None))}
             addresses = {key: f"{url.rpartition('/')[0]}/{path.name}" for key, path in beside.items()}
             for key, path in beside.items():
                 Bucket(addresses[key], Access()).write("", path)

@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from tunery.client import Client, folders, packing
+from tunery.client import Client, annotated, folders, packing
 from tunery.presets.models import usual_teacher
 from tunery.specs import parsing
+from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
@@ -46,7 +47,7 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     out, facts = context.out, ACTIONS[action]
     curated = _curated_output(spec, inputs, out, context.overwrite) if isinstance(spec, CurateSpec) else None
     if not curated:
-        _check_output(action, out, inputs.data, context.overwrite)
+        _check_output(action, out, inputs, context.overwrite)
     is_file = curated.is_file if curated else bool(facts.file)
     context.stage("Sending what the server lacks")
     settings: dict[str, Any] = {key: _text_of(key, path) for key, path in files_in(spec).items()}
@@ -59,9 +60,7 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         "dataset": None
         if inputs.data is None
         else _dataset(client, inputs.data, _reading_settings(spec, for_eval=False) | _page(spec, inputs)),
-        "eval_dataset": None
-        if inputs.eval is None
-        else _dataset(client, inputs.eval, _reading_settings(spec, for_eval=True)),
+        "eval_dataset": None if inputs.eval is None else _second_dataset(client, inputs.eval, spec),
         "spec": _job_spec(spec, inputs, settings | ({"model": model} if model else {})),
         "output": _file_name(out) if is_file and out else None,
         "name": " ".join(
@@ -86,6 +85,8 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
         return CurateResult(**result | {"spec": result["spec"] | {"model": getattr(spec, "model", None)}})
     if out is not None:
         context.stage("Downloading")
+        if isinstance(spec, AnnotateSpec):
+            result = annotated.download_review(client, job.id, result, out)
         if facts.file:
             client.jobs.download(job.id, out, file=str(request["output"]), overwrite=context.overwrite)
         else:
@@ -121,11 +122,12 @@ def _page(spec: DataSpec, inputs: Inputs) -> dict[str, str]:
     return {"task": LANGUAGE_MODELING} if str(inputs.data).lower().endswith(PAGES) else {}
 
 
-def _check_output(action: str, out: Path | None, source: object, overwrite: bool) -> None:
+def _check_output(action: str, out: Path | None, inputs: Inputs, overwrite: bool) -> None:
     if out is None:
         return
     if ACTIONS[action].file:
-        require_new_file(out, source, overwrite)
+        for source in (inputs.data, inputs.eval):
+            require_new_file(out, source, overwrite)
         return
     folders.require_folder(out)
     names = sorted(path.name for path in out.glob("[!.]*"))
@@ -167,10 +169,17 @@ def _model(client: Client, model: str | None) -> tuple[str | None, Path | None]:
     return model, None
 
 
-def _dataset(client: Client, source: Any, settings: dict[str, Any]) -> str:
+def _second_dataset(client: Client, source: Any, spec: DataSpec) -> str:
+    """That of annotate need not be read as its data is, and a review file holds no task's examples."""
+    if isinstance(spec, AnnotateSpec):
+        return _dataset(client, source, {}, as_is=spec.mode == "merge")
+    return _dataset(client, source, _reading_settings(spec, for_eval=True))
+
+
+def _dataset(client: Client, source: Any, settings: dict[str, Any], *, as_is: bool = False) -> str:
     if is_remote(source):
         return client.datasets.upload(
-            source, spec=settings, credential=_credential_for(client, source), reuse=True
+            source, spec=settings, credential=_credential_for(client, source), reuse=True, as_is=as_is
         ).id
     if isinstance(source, str) and source and "/" not in source and not os.path.exists(source):  # noqa: PTH110
         try:
@@ -181,7 +190,7 @@ def _dataset(client: Client, source: Any, settings: dict[str, Any]) -> str:
             raise InputError(
                 f"There is no file at {source[:300]}, and the server has no dataset of that name."
             ) from None
-    return client.datasets.upload(source, spec=settings, reuse=True).id
+    return client.datasets.upload(source, spec=settings, reuse=True, as_is=as_is).id
 
 
 def _credential_for(client: Client, url: str) -> str | None:
@@ -271,6 +280,8 @@ def _with_local_names(
 ) -> dict[str, Any]:
     if model and "model" in result:
         result["model"] = result["spec"]["model"] = model
+    elif model and "model" in result.get("spec", ()):
+        result["spec"]["model"] = model
     if ACTIONS[action].gives == "model":
         result["model"] = str(out)
     if "out" in result:

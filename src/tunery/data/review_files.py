@@ -10,6 +10,7 @@ from tunery.storage.outputs import require_new_file
 INFIX = ".to-review"
 ENDINGS = {"csv": ".csv", "xlsx": ".xlsx", "label-studio": ".json"}
 CONFIG_ENDING = ".xml"
+RESULT_FIELDS = ("review_file", "review_config")
 _SECONDS_TO_ARRIVE = 2
 
 

@@ -1,4 +1,4 @@
-"""A classifier on any frozen features: kernel ridge regression. It has a closed form, so folds cost little."""
+"""A classifier on any frozen features: kernel ridge regression, whose closed form makes folds cheap."""
 
 import numpy as np
 from numpy.typing import NDArray

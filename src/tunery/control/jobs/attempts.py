@@ -12,7 +12,7 @@ from tunery.backends.pools import Needs
 from tunery.control import holdings
 from tunery.control.accounts import credentials
 from tunery.control.errors import Fenced, NotFound, Unauthenticated
-from tunery.control.files import sets
+from tunery.control.files import publishing, sets
 from tunery.control.ids import digest
 from tunery.control.jobs import journal, lifecycle, sizing
 from tunery.control.state import State
@@ -192,6 +192,7 @@ def end(state: State, attempt: Row, ending: Ending) -> None:
             sets.remove(tx, sets.checkpoint_of(job.id))
             assigning.keep_datasets(tx, job, ending)
             found: dict[str, Any] = {"metrics": ending.metrics, "warnings": ending.warnings[:_MOST_WARNINGS]}
+            found["published"] = publishing.publish(tx, job, ending)
             progress = job.progress | {"checkpoint_step": None}
             lifecycle.move(tx, job, "succeeded", chosen_spec=ending.spec, progress=progress, **found)
 

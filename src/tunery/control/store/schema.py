@@ -123,6 +123,7 @@ jobs = _owned(
     _required("spec", JSON),
     _required("inputs", JSON),
     Column("output", Text),
+    Column("published", Text),
     _required("priority", Integer),
     _required("turn", BigInteger),  # lowest first: by priority, then by age
     _required("timeout_seconds", Double),

@@ -35,7 +35,7 @@ class Asset(BaseModel):
     version: int
     status: Literal["checking", "ready", "failed"]
     error: str | None
-    source: str | None = Field(description="The address that it was copied from.")
+    source: str | None = Field(description="The address that it was copied from, or the job that made it.")
     bytes: int
     sha256: str | None = Field(description="Of the lines 'SHA256  PATH' of its files, sorted by path.")
     task: str | None = None

@@ -23,7 +23,9 @@ class JobRequest(Request):
         None,
         description="A dataset's id, NAME or NAME:VERSION, or a job that writes data. Unset: the parent's.",
     )
-    eval_dataset: Reference | None = Field(None, description="Examples to score on.")
+    eval_dataset: Reference | None = Field(
+        None, description="Examples to score on. For annotate, to learn from, or a review to merge."
+    )
     parent: Reference | None = Field(None, description="A job to wait for, whose model this one takes.")
     spec: dict[str, Any] = Field(
         {},
@@ -89,6 +91,7 @@ class Job(BaseModel):
     attempts: int
     memory_bytes: int | None = Field(description="What is set aside for it, once that is planned.")
     push: Push | None
+    published: str | None = Field(None, description="The dataset that curate, augment or annotate has made.")
     created_by: str
     created_at: datetime
     started_at: datetime | None
