@@ -8,7 +8,8 @@ from tunery.actions.annotate import choosing, guessing, labelling, merging, outp
 from tunery.actions.annotate.kinds import KINDS
 from tunery.actions.annotate.models import Helper, helper_named
 from tunery.actions.annotate.review import Item
-from tunery.actions.annotate.rows import Rows, read_rows_to_annotate, rereadable, task_of
+from tunery.actions.annotate.rows import Rows, read_rows_to_annotate
+from tunery.actions.annotate.source import Source
 from tunery.actions.model_data import read_for
 from tunery.actions.reporting import shown, without_effect
 from tunery.data import review_files, writing
@@ -20,7 +21,7 @@ from tunery.specs import parsing
 from tunery.specs.annotating import AnnotateResult, AnnotateSpec, Suspect
 from tunery.specs.context import Context, Inputs
 from tunery.specs.data import DataOptions
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, some
 from tunery.storage.model_info import read_info
 
 _SUSPECTS_IN_A_RESULT, _SHOWN_CHARACTERS = 100, 300
@@ -32,19 +33,18 @@ def run(spec: AnnotateSpec, inputs: Inputs, context: Context) -> AnnotateResult:
         raise InputError("annotate needs a file to write. Name one with --out.")
     writing.format_of(out, output.FORMATS)
     review_files.require_room(out, (inputs.data, inputs.eval), context.overwrite)
-    merges, source = spec.mode == "merge", rereadable(inputs.data)
+    merges, source = spec.mode == "merge", Source(inputs.data, spec.data)
     helper = helper_named(spec.model) if spec.model and not (merges or spec.endpoint.url) else None
     task = spec.task or (helper.task if helper and helper.is_own else None)
-    examples = (
-        None if merges or inputs.eval is None else _examples(rereadable(inputs.eval), task, spec, context)
-    )
+    examples = None if merges or inputs.eval is None else _examples(inputs.eval, task, spec, context)
     task = task or (examples.task if examples else _likeliest_task(source, spec, helper))
     choosing.require_labels_to_make(task)
     if helper and helper.is_own and helper.task not in (None, task):
         raise InputError(
             f"{spec.model} was trained for {helper.task}, not {task}. Leave out --task or --model."
         )
-    spec = parsing.changed(spec, {"task": task, "data": _reading(source, task, spec, helper).model_dump()})
+    source.options = _reading(source, task, helper)
+    spec = parsing.changed(spec, {"task": task, "data": source.options.model_dump()})
     taught = sorted(examples.labels) if examples else None
     known = spec.labels or taught or (helper.labels if helper and helper.is_own else [])
     rows = read_rows_to_annotate(source, task, spec, known)
@@ -72,6 +72,10 @@ def _label(
     taught = sorted(given.labels) if given else None
     way, checks = choosing.way_of(spec, rows, helper, taught)
     context.warn(*choosing.idle_settings(spec, way, given is not None, checks))
+    if helper and helper.role == "tuned" and helper.labels and way != "tuned":
+        context.warn(
+            f"{helper.name} serves only to read the rows. Its own labels ({some(helper.labels, 3)}) are not used."
+        )
     asked = guessing.rows_to_check(rows, helper, context) if checks else rows.wanting
     examples = guessing.examples_for(rows, given, spec, checks) if way == "endpoint" or not checks else None
     if way == "few-shot" and not checks and examples is None:
@@ -91,21 +95,17 @@ def _label(
         review = output.write_review(out, rows, outcome.doubtful, offered, guesses.source, spec, context)
         records = (record | outcome.changes.get(index, {}) for index, record in enumerate(rows.data.records))
         written = output.write_data(out, rows, records, context)
-    return (
-        review
-        | written
-        | {
-            "mode": "check" if checks else way,
-            "source": guesses.source,
-            "labelled": 0 if checks else len(outcome.changes),
-            "uncertain": outcome.uncertain,
-            "invalid_replies": sum(not guess.target for guess in guesses.made)
-            if way in ("endpoint", "tuned")
-            else 0,
-            "reused_replies": guesses.reused,
-            "suspects": [_suspect(rows, item) for item in outcome.doubtful[:_SUSPECTS_IN_A_RESULT] if checks],
-        }
-    )
+    invalid = sum(not guess.target for guess in guesses.made)
+    counts = {
+        "mode": "check" if checks else way,
+        "source": guesses.source,
+        "labelled": 0 if checks else len(outcome.changes),
+        "uncertain": outcome.uncertain,
+        "invalid_replies": invalid if way in ("endpoint", "tuned") else 0,
+        "reused_replies": guesses.reused,
+        "suspects": [_suspect(rows, item) for item in outcome.doubtful[:_SUSPECTS_IN_A_RESULT] if checks],
+    }
+    return review | written | counts
 
 
 def _merge(out: Path, rows: Rows, review: Any, spec: AnnotateSpec, context: Context) -> dict[str, Any]:
@@ -124,35 +124,31 @@ def _merge(out: Path, rows: Rows, review: Any, spec: AnnotateSpec, context: Cont
     }
 
 
-def _examples(source: Any, task: str | None, spec: AnnotateSpec, context: Context) -> Dataset:
+def _examples(given: Any, task: str | None, spec: AnnotateSpec, context: Context) -> Dataset:
     """The settings for reading are meant for the data, and count here only if they fit."""
-    options = spec.data.model_copy(update={"files": None, "sheet": None, "split": None})
-    try:
-        examples = read_dataset(source, task=task, options=options)
-    except InputError:
-        examples = read_dataset(source, task=task)
-    if examples.task not in KINDS:
+    source = Source(given, spec.data.model_copy(update={"files": None, "sheet": None, "split": None}))
+    if not source.tried(task, labelled=True):
+        source.options = DataOptions()
+    if (examples := source.read(task, labelled=True)).task not in KINDS:
         raise InputError(f"{examples.name} has no labels, so it cannot serve as examples. Check its columns.")
     context.warn(*examples.warnings)
     return examples
 
 
-def _likeliest_task(source: Any, spec: AnnotateSpec, helper: Helper | None) -> str:
+def _likeliest_task(source: Source, spec: AnnotateSpec, helper: Helper | None) -> str:
     """A model from elsewhere says what the task is, unless it is only there to read."""
-    if helper and helper.task and not spec.labels and spec.mode in (None, "tuned"):
-        try:
-            return read_dataset(source, task=helper.task, options=spec.data, labelled=False).task
-        except InputError:
-            pass
-    return task_of(source, spec, has_names=bool(spec.labels))
+    named = helper.task if helper and not spec.labels and spec.mode in (None, "tuned") else None
+    if named and source.tried(named, labelled=False):
+        return named
+    return source.likeliest_task(has_names=bool(spec.labels) and spec.mode != "merge")
 
 
-def _reading(source: Any, task: str, spec: AnnotateSpec, helper: Helper | None) -> DataOptions:
+def _reading(source: Source, task: str, helper: Helper | None) -> DataOptions:
     """Columns that were named for the model's training still count."""
     info = read_info(locate(helper.name)) if helper and helper.is_own else None
     if not (info and info.spec.get("data", {}).get("columns")):
-        return spec.data
-    return read_for(info, source, task, spec.data, splits=TO_TRAIN, labelled=False)[1]
+        return source.options
+    return read_for(info, source.given, task, source.options, splits=TO_TRAIN, labelled=False)[1]
 
 
 def _suspect(rows: Rows, item: Item) -> Suspect:

@@ -1,10 +1,8 @@
 """Reads data in which any number of the rows have a label."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +10,13 @@ import numpy as np
 from tunery.actions.annotate.guesses import Indices
 from tunery.actions.annotate.kinds import KINDS
 from tunery.actions.annotate.kinds.kind import Kind
+from tunery.actions.annotate.source import Source
 from tunery.data.dataset import Collector, Dataset
-from tunery.data.names import NAMES, plain_name
+from tunery.data.names import plain_name
 from tunery.data.provenance import MODEL_LABELLED
-from tunery.data.reading import read_dataset
 from tunery.data.values import is_blank
 from tunery.specs import registry
 from tunery.specs.annotating import AnnotateSpec
-from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, count, some
 from tunery.specs.records import Record
 
@@ -48,11 +45,7 @@ class Rows:
         return self.labelled[is_own] if any(is_own) else self.labelled
 
 
-def rereadable(source: Any) -> Any:
-    return list(source) if isinstance(source, Iterator) else source
-
-
-def read_rows_to_annotate(source: Any, task: str, spec: AnnotateSpec, known: Sequence[str]) -> Rows:
+def read_rows_to_annotate(source: Source, task: str, spec: AnnotateSpec, known: Sequence[str]) -> Rows:
     """`known` are the labels of the model, the examples or the settings, if those have any."""
     kind, (data, entries) = KINDS[task], _read(source, task, spec, known)
     is_empty = not any(kind.says_something(record) for _, record in entries())
@@ -90,52 +83,19 @@ def with_records(data: Dataset, records: Iterable[Record]) -> Dataset:
     return replace(made, digest=replace(made.digest, groups=data.digest.groups))
 
 
-def task_of(source: Any, spec: AnnotateSpec, has_names: bool) -> str:
-    """Without labels, only the columns' names can tell."""
-    with suppress(InputError):
-        if (task := read_dataset(source, options=spec.data).task) not in registry.CORPUS_TASKS:
-            return task
-    failure = None
-    try:
-        data = read_dataset(source, options=spec.data, labelled=False)
-        if data.task not in registry.CORPUS_TASKS:
-            return data.task
-    except InputError as error:
-        failure = error
-    with suppress(InputError):
-        if read_dataset(source, task=registry.QUESTION_ANSWERING, options=spec.data, labelled=False):
-            return registry.QUESTION_ANSWERING
-    for task, field in ((registry.TOKEN_CLASSIFICATION, "tokens"), (registry.CHAT, "prompt")):
-        with suppress(InputError):
-            data = read_dataset(source, task=task, options=spec.data, labelled=False)
-            is_named = plain_name(data.columns.get(field, "").partition(" + ")[0]) in NAMES[field]
-            if (is_named or data.format == "conll") and (task != registry.CHAT or not has_names):
-                return task
-    if failure and isinstance(source, str | os.PathLike) and not has_names:
-        raise failure
-    return registry.TEXT_CLASSIFICATION
-
-
-def _read(source: Any, task: str, spec: AnnotateSpec, known: Sequence[str]) -> tuple[Dataset, Any]:
+def _read(
+    source: Source, task: str, spec: AnnotateSpec, known: Sequence[str]
+) -> tuple[Dataset, Callable[[], Iterator[tuple[str, Record]]]]:
     """As it would be trained on, and as inputs. The first has the labels right, and the second every row."""
-    read = partial(read_dataset, source, options=spec.data)
-    try:
-        whole = read(task=task, labelled=False)
-    except InputError:
-        with suppress(InputError):
-            if len(labelled := read(task=task)) == labelled.examples:
-                return labelled, partial(iter, labelled.entries)
-        raise
-    kind, filled = KINDS[task], _places_with_a_label(whole)
-    taught = None
-    if filled or any(map(kind.has_label, whole.records)):
-        try:
-            taught = read(task=task)
-        except InputError:
-            if spec.relabel != "all" and (filled or any(map(kind.says_something, whole.records))):
-                raise
-    elif task == registry.TEXT_CLASSIFICATION:
-        taught = _with_guessed_labels(source, spec.data, known)
+    only = None if source.tried(task, labelled=False) else source.tried(task, labelled=True)
+    if only and len(only) == only.examples:
+        return only, only.entries.__iter__
+    whole, kind = source.read(task, labelled=False), KINDS[task]
+    filled = _places_with_a_label(whole)
+    if filled or any(map(kind.says_something, whole.records)):
+        taught = (source.tried if spec.relabel == "all" else source.read)(task, labelled=True)
+    else:
+        taught = _with_guessed_labels(source, task, known)
     data = taught if taught and len(taught) == taught.examples else whole
     places = {place: index for index, place in enumerate(taught.places)} if taught else {}
     ids = _ids(whole)
@@ -157,13 +117,10 @@ def _read(source: Any, task: str, spec: AnnotateSpec, known: Sequence[str]) -> t
     return replace(data, warnings=notes), entries
 
 
-def _with_guessed_labels(source: Any, options: DataOptions, known: Sequence[str]) -> Dataset | None:
+def _with_guessed_labels(source: Source, task: str, known: Sequence[str]) -> Dataset | None:
     """A column that merely repeats itself, such as a channel or a month, may not be the labels."""
-    with suppress(InputError):
-        data = read_dataset(source, options=options)
-        if data.task == registry.TEXT_CLASSIFICATION and not (known and set(known).isdisjoint(data.labels)):
-            return data
-    return None
+    data = source.tried(None, labelled=True)
+    return data if data and data.task == task and not (known and set(known).isdisjoint(data.labels)) else None
 
 
 def _places_with_a_label(whole: Dataset) -> dict[str, None]:
