@@ -81,14 +81,16 @@ def evaluate(
     model: PathLike,
     data: Source,
     *,
+    out: PathLike | None = None,
     task: str | None = None,
     spec: Settings = None,
     callbacks: Iterable[Callback] = (),
+    overwrite: bool = False,
     remote: Remote = False,
 ) -> EvaluateResult:
-    """Score a model on labelled data."""
+    """Score a model on labelled data. Pictures of how an image model does go into the folder `out`."""
     built = _build(EvaluateSpec, spec, model, task)
-    return cast(EvaluateResult, _run("evaluate", built, Inputs(data), callbacks, remote))
+    return cast(EvaluateResult, _run("evaluate", built, Inputs(data), callbacks, remote, out, overwrite))
 
 
 def predict(

@@ -40,5 +40,5 @@ class TaskCodec(ImageCodec, LabelCodec):
             panels.append(drawing.Panel(drawing.small(picture), title))
         if panels:
             title = f"The most confident of {len(wrong):,} mistakes in {len(found):,} images"
-            files.append(drawing.sheet(folder / drawing.MISTAKES, title, panels, _COLUMNS, 2))
+            files.append(drawing.sheet(folder / drawing.MISTAKES, title, panels, _COLUMNS, 2.3))
         return files

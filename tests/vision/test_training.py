@@ -1,0 +1,287 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file
+
+import tunery
+from tests import toy_data
+from tests.runs import largest_difference, prepared
+from tests.vision.conftest import SIZE
+from tests.vision.shapes import BOXES, CLASSES, COLOURS, EVERY_FAMILY, MASKS, TASKS, USUAL_FAMILY, records
+from tunery.actions.inference import get_ready, read_for_model
+from tunery.data.images.pictures import pixels_of
+from tunery.engine.images import examples as image_examples
+from tunery.engine.images import path as image_path
+from tunery.engine.images.stages import stages_of
+from tunery.engine.source import open_source
+from tunery.presets.catalogue import presets
+from tunery.specs.context import Context
+from tunery.specs.inference import EvaluateSpec
+from tunery.tasks.assembly import Task
+from tunery.tasks.vision.features import features_of
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+EXACT = SIZE | {
+    "train.optimizer": "sgd",
+    "train.fit_head_first": False,
+    "train.dropout": 0,
+    "eval.holdout": 0,
+}
+
+
+@pytest.fixture
+def run(train, base, data):
+    def run(task, spec=None, family=None, **others):
+        return train(task, EXACT | (spec or {}), data(task, 12), base(family or USUAL_FAMILY[task]), **others)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "least"),
+    [(CLASSES, "accuracy", 0.85), (BOXES, "map_50", 0.2), (MASKS, "mean_iou", 0.6)],
+)
+def test_each_task_learns_and_scores_the_same_when_loaded_again(task, metric, least, tuned, data):
+    result = tuned(task)
+    assert result.fast_path
+    assert result.metrics[metric] > max(least, result.metrics_before[metric])
+    assert tunery.evaluate(result.model, data(task, 9, 1)).metrics == pytest.approx(result.metrics, abs=1e-3)
+
+
+@pytest.mark.parametrize(("task", "family"), EVERY_FAMILY)
+def test_plain_transformers_gives_the_same_outputs_from_the_folder(task, family, tuned, data):
+    folder = tuned(task, family).model
+    spec, read = read_for_model(EvaluateSpec(model=folder), data(task, 9, 1), Context(), labelled=True)
+    ready = get_ready(spec, read, Context(), labelled=True)
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    model = getattr(transformers, f"AutoModelFor{Task(task).kind}").from_pretrained(folder)
+    with torch.no_grad():
+        output = model(**processor(Image.fromarray(pixels_of(read.records[0]["image"])), return_tensors="pt"))
+    expected = torch.cat([output.logits, output.pred_boxes], -1)[0] if task == BOXES else output.logits
+    if task == MASKS:
+        expected = torch.nn.functional.adaptive_avg_pool2d(expected, 16)[0].flatten(1).T
+    np.testing.assert_allclose(ready.runner.outputs(ready.encoded)[0], expected, atol=1e-3)
+    assert set(model.config.id2label.values()) == {*COLOURS, *["ground"] * (task == MASKS)}
+
+
+@pytest.mark.parametrize(("task", "family"), [*EVERY_FAMILY[1:5], EVERY_FAMILY[-2]])
+def test_frozen_features_and_split_steps_change_nothing(task, family, run):
+    frozen = {"train.freeze_layers": 2, "image.mirror": True, "train.max_steps": 5}
+    plain = run(task, frozen | {"train.fast_path": False}, family)
+    fast = run(task, frozen | {"train.micro_batch_tokens": 48}, family)
+    assert (plain.result.fast_path, fast.result.fast_path) == (False, True)
+    assert (max(plain.of("step", "parts")), max(fast.of("step", "parts"))) == (1, 3)
+    assert fast.of("step", "loss") == pytest.approx(plain.of("step", "loss"), rel=1e-4)
+    assert fast.of("step", "gradient_norm") == pytest.approx(plain.of("step", "gradient_norm"), rel=1e-3)
+    assert largest_difference(plain.weights, fast.weights) < 1e-5
+
+
+@pytest.mark.parametrize("room", [1 << 30, 0])
+def test_the_frozen_stages_see_each_image_once_if_there_is_room(room, run, monkeypatch):
+    seen, compute = [], image_path.FrozenPath._features
+    monkeypatch.setattr(image_path, "MOST_FEATURE_BYTES", room)
+    monkeypatch.setattr(
+        image_path.FrozenPath, "_features", lambda *call: seen.extend(call[1]) or compute(*call)
+    )
+    run(CLASSES, {"train.max_steps": 6})
+    assert len(seen) == (12 if room else 2 + 3 * 12)
+
+
+def test_a_fast_path_that_differs_is_not_used(run, monkeypatch):
+    monkeypatch.setattr(image_path, "_given", lambda output, *_, **__: output + 1)
+    result = run(CLASSES).result
+    assert not result.fast_path
+    assert any("differs from the plain model" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_augmented_run_resumes_to_the_same_weights(task, run, tmp_path):
+    spec = {"augment.transforms": "flip,rotation,colour", "train.checkpoint_every": 1}
+
+    def crash(event):
+        if event.kind == "step" and event.step == 3:
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        run(task, spec, out=tmp_path / "resumed", callbacks=[crash])
+    resumed, unbroken = run(task, spec, out=tmp_path / "resumed"), run(task, spec)
+    assert resumed.of("step", "step") == [3, 4]
+    assert largest_difference(resumed.weights, unbroken.weights) < 1e-6
+    assert unbroken.of("step", "loss") != run(task, {"image.mirror": False}).of("step", "loss")
+
+
+def test_two_processes_learn_what_one_does(run):
+    one, two = run(MASKS), run(MASKS, {"train.processes": 2})
+    assert (two.result.processes, two.result.fast_path) == (2, True)
+    assert largest_difference(one.weights, two.weights) < 1e-5
+
+
+def test_images_are_decoded_once_and_on_other_threads(run, monkeypatch):
+    threads = []
+    monkeypatch.setattr(
+        image_examples,
+        "pixels_of",
+        lambda *call: threads.append(threading.current_thread()) or pixels_of(*call),
+    )
+    run(CLASSES, {"train.freeze_layers": 0, "train.max_steps": 6})
+    assert len(threads) == 12
+    assert threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("task", [BOXES, MASKS])
+@pytest.mark.parametrize("view", [image_examples.PLAIN, image_examples.MIRRORED])
+def test_boxes_and_masks_follow_the_scaled_and_mirrored_image(task, view, base, data):
+    objective, codec, encoded = prepared(
+        str(base(USUAL_FAMILY[task])), data(task), {"image.width": 96, "image.height": 128}
+    )
+    for scene in objective.scenes.of([image_examples.replace(one, view=view) for one in encoded.examples]):
+        is_painted = np.ptp(scene.pixels, axis=2) > 110
+        if task == BOXES:
+            rows, columns = np.nonzero(is_painted)
+            assert scene.boxes[0] == pytest.approx(
+                [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1
+            )
+        else:
+            is_coloured = (scene.classes >= 0) & (scene.classes != codec.label_id("ground"))
+            assert (is_coloured == is_painted).mean() > 0.98
+
+
+def test_a_detectors_loss_is_transformers_own_for_each_image(base, data):
+    objective, codec, encoded = prepared(str(base("detr")), data(BOXES), SIZE)
+    expected = 0
+    for record, example in zip(encoded.records[:3], encoded.examples, strict=False):
+        ((left, top, right, bottom),), picture = [one["box"] for one in record["objects"]], record["image"]
+        box = np.array([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]) / (
+            [picture["width"], picture["height"]] * 2
+        )
+        truth = {
+            "boxes": torch.tensor(box[None]).float(),
+            "class_labels": torch.tensor([codec.label_id(record["objects"][0]["label"])]),
+        }
+        expected += objective.network(objective.pixels([example]), labels=[truth]).loss.item()
+    assert objective.loss(
+        objective.logits(encoded.examples[:3]), encoded.examples[:3]
+    ).item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_images_without_objects_or_labelled_pixels_train(train, base, tmp_path):
+    from tunery.data.writing import write_records
+
+    rows = records(BOXES, 8)
+    write_records(path := tmp_path / "few.jsonl", [rows[0], *(row | {"objects": []} for row in rows[1:])])
+    run = train(BOXES, EXACT | {"train.batch_size": 2}, path, base("detr"))
+    assert run.result.train_examples == 8
+    assert np.isfinite(run.of("step", "loss")).all()
+
+
+def test_a_tuned_model_keeps_its_size_and_labels_and_gains_others(tuned, train, tmp_path):
+    from tunery.data.writing import write_records
+
+    rows = [row | {"label": row["label"].replace("red", "rot")} for row in records(CLASSES, 12, seed=4)]
+    write_records(path := tmp_path / "more.jsonl", rows)
+    result = train(CLASSES, {"eval.holdout": 0}, path, tuned(CLASSES).model).result
+    assert (result.spec["image"]["width"], result.spec["image"]["height"]) == (64, 64)
+    assert open_source(result.model).info.labels == ["blue", "green", "red", "rot"]
+
+
+def test_the_size_follows_the_images_shape(base, data):
+    def size(task, **asked):
+        chosen = tunery.plan(data(task), base(USUAL_FAMILY[task]), spec={"image": asked}).spec["image"]
+        return chosen["width"], chosen["height"]
+
+    assert size(CLASSES) == (160, 96)
+    assert size(MASKS, height=64)[0] in (88, 96)
+    assert size(BOXES, width=640) in ((640, 448), (640, 480))
+
+
+@pytest.mark.parametrize(
+    ("task", "family", "spec", "message"),
+    [
+        (CLASSES, "resnet", {"image.width": 100}, "takes a multiple of 32. Set it to 96"),
+        (CLASSES, "vit", {"image.width": 128}, "takes only 64"),
+        (CLASSES, "resnet", {"method": "lora"}, "has no lora"),
+        (CLASSES, "resnet", {"train.freeze_layers": 5}, "has 4 layers"),
+        (CLASSES, "resnet", {"train.processes": 2, "parallel.shards": 2}, "an image model stays whole"),
+        (CLASSES, "detr", {}, "needs one of resnet, vit, dinov2"),
+        (BOXES, "resnet", {}, "such as the preset detr"),
+        (BOXES, "detr", {"train.loss.class_weights": "balanced"}, "keeps each model's own loss"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_the_plan(task, family, spec, message, base, data):
+    with pytest.raises(tunery.InputError, match=message):
+        tunery.plan(data(task), base(family), spec=spec)
+
+
+def test_models_for_text_and_for_images_refuse_each_others_data(base, data, tiny_model, tuned):
+    with pytest.raises(tunery.InputError, match="is a model for images"):
+        tunery.plan(toy_data.records(toy_data.TEXT), base("vit"))
+    with pytest.raises(tunery.InputError, match="is a bert model"):
+        tunery.plan(data(CLASSES), tiny_model("bert"))
+    with pytest.raises(tunery.InputError, match="image"):
+        tunery.predict(tuned(CLASSES).model, text="a red box")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, preset in presets().items() if set(preset.tasks or ()) & {*TASKS}]
+)
+def test_a_presets_figures_are_those_of_the_real_model(name):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from tunery.presets.image_models import backbone_of
+
+    preset = presets()[name]
+    sizes = {key: value for key, value in preset.config.items() if key != "backbone"}
+    sizes |= {"backbone_config": {**backbone_of(preset.config), "out_indices": [4]}} if name == "detr" else {}
+    sizes |= {"num_attention_heads": 6} if "hidden_size" in sizes else {}
+    maker = getattr(transformers, f"AutoModelFor{Task(preset.tasks[0]).kind}")
+    side = {CLASSES: 224, BOXES: 544, MASKS: 512}[preset.tasks[0]]
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        model = maker.from_config(transformers.AutoConfig.for_model(**sizes), attn_implementation="eager")
+        masks = {"create_bidirectional_mask": lambda **_: None}
+        with pytest.MonkeyPatch.context() as patch:
+            for function, nothing in masks.items():
+                patch.setattr(f"{type(model).__module__}.{function}", nothing, raising=False)
+            model.eval()(pixel_values=torch.zeros(1, 3, side, side))
+    figures = preset.architecture
+    products = sum(stage.products + stage.pairs * side**2 for stage in figures.stages) * side**2
+    assert figures.parameters == pytest.approx(model.num_parameters(), rel=0.02)
+    assert 2 * products == pytest.approx(counter.get_total_flops(), rel=0.1)
+    assert figures.layers == len(stages_of(model)) - 1
+
+
+def test_a_search_trains_on_images(base, data, tmp_path):
+    spec = SIZE | {"train.max_steps": 2, "device": "cpu"}
+    result = tunery.automl(
+        data(CLASSES), base("dinov2"), out=tmp_path / "out", eval=data(CLASSES, 9, 1), trials=2, spec=spec
+    )
+    assert len({trial.spec["train"]["learning_rate"] for trial in result.trials}) == 2
+    assert tunery.evaluate(result.model, data(CLASSES, 9, 2)).metrics["accuracy"] > 0.5
+
+
+def test_frozen_features_bring_a_class_together(base):
+    rows = records(CLASSES, 18)
+    features = features_of(str(base("dinov2")), [row["image"] for row in rows])
+    distances = np.linalg.norm(features[:, None] - features, axis=2) + 1e9 * np.eye(18)
+    assert [rows[nearest]["label"] for nearest in distances.argmin(1)] == [row["label"] for row in rows]
+
+
+@pytest.mark.hub
+def test_the_published_detector_runs_without_timm_and_with_its_own_weights(hub):
+    from huggingface_hub import hf_hub_download
+
+    source = open_source("detr")
+    model = Task(BOXES).load(source, torch.float32, trainable=False)
+    stored = load_file(hf_hub_download(source.base, "model.safetensors", revision=source.revision))
+    block = stages_of(model.network)[3].layers[4].layer
+    assert model.untrained == []
+    assert torch.equal(
+        block[1].convolution.weight, stored["model.backbone.conv_encoder.model.layer3.4.conv2.weight"]
+    )
+    assert torch.equal(
+        block[2].normalization.running_var,
+        stored["model.backbone.conv_encoder.model.layer3.4.bn3.running_var"],
+    )
