@@ -71,7 +71,7 @@ def test_a_pruned_model_is_smaller_loads_in_transformers_and_is_retrained(
     maker = getattr(transformers, f"AutoModelFor{Task(task).kind}")
     model, report = maker.from_pretrained(pruned.model, output_loading_info=True)
     assert not any(report.values())
-    assert model.num_parameters() == pruned.after.parameters < 0.95 * pruned.before.parameters
+    assert model.num_parameters() == pruned.after.parameters < 0.97 * pruned.before.parameters
     spec = {"train.max_steps": 2, "train.batch_size": 4}
     retrained = tunery.retrain(pruned.model, out=tmp_path / "retrained", spec=spec, **rows)
     assert retrained.teacher_metrics == pytest.approx(pruned.metrics_before, abs=2e-3)

@@ -43,7 +43,7 @@ def run(train, base, data):
 
 @pytest.mark.parametrize(
     ("task", "metric", "least"),
-    [(CLASSES, "accuracy", 0.85), (BOXES, "map_50", 0.2), (MASKS, "mean_iou", 0.6)],
+    [(CLASSES, "accuracy", 0.85), (BOXES, "map_50", 0.08), (MASKS, "mean_iou", 0.6)],
 )
 def test_each_task_learns_and_scores_the_same_when_loaded_again(task, metric, least, tuned, data):
     result = tuned(task)

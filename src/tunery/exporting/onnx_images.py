@@ -21,10 +21,9 @@ def trace(network: Any, task: str, file: Path) -> Any:
     objective = Task(task).objective(network)
     assert isinstance(objective, SeeingObjective)
     size = objective.preprocessing
-    pixels, before = torch.zeros(_ROWS, 3, size.height, size.width), network.config._attn_implementation
+    pixels = torch.zeros(_ROWS, 3, size.height, size.width)
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            network.set_attn_implementation("eager")
             outputs = objective.named_outputs(pixels.to(network.dtype))
             torch.onnx.export(
                 _Traced(objective).eval(),
@@ -38,8 +37,6 @@ def trace(network: Any, task: str, file: Path) -> Any:
             )
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise cannot_be_written(network, error) from error
-    finally:
-        network.set_attn_implementation(before)
     model = onnx.load(file)
     for output in model.graph.output:  # The exporter loses fixed sizes.
         for axis, length in zip(
