@@ -26,4 +26,4 @@ def show_augmented(result: AugmentResult) -> None:
         style="bold",
     )
     if result.dropped:
-        console.print(f"Left out {result.dropped:,} more that came out the same as another row.")
+        console.print(f"Another {result.dropped:,} could not be made to differ from the other rows.")

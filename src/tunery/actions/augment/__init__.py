@@ -42,7 +42,7 @@ def run(spec: AugmentSpec, inputs: Inputs, context: Context) -> AugmentResult:
                     f"These classes stay under {target:,} examples, as their rows gave too few different "
                     f"copies: {listed(short)}. Add transforms, or examples."
                 )
-        context.warn(*(warning for step in copier.steps for warning in step.warnings()))
+        context.warn(*copier.warnings())
         _require_copies(copier, dropped, spec, context)
 
         context.stage("Writing")
@@ -84,6 +84,6 @@ def _require_copies(copier: Copier, dropped: int, spec: AugmentSpec, context: Co
     if dropped:
         raise InputError(
             f"{' and '.join(spec.augment.transforms or ())} changed no row of {copier.data.name}, so nothing "
-            "was written. Choose others with augment.transforms."
+            f"was written. {' '.join(copier.warnings()) or 'Choose others with augment.transforms.'}"
         )
     context.warn("No copies were made. Raise fill, or set copies.")

@@ -13,7 +13,7 @@ import numpy as np
 from tunery.actions.chat_endpoint import ChatEndpoint
 from tunery.actions.reply_journal import Reply
 from tunery.data.augmenting.copying import Draft, Step
-from tunery.data.augmenting.prose import Edit, Prose, echoed, edited, prose_of, words_in
+from tunery.data.augmenting.prose import NEGATIONS, Edit, Prose, echoed, edited, prose_of, words_in
 from tunery.specs.chat_endpoint import EndpointOptions
 from tunery.specs.context import Context
 from tunery.specs.records import Record
@@ -116,7 +116,13 @@ def _fault_of(reply: Reply, text: str, original: Prose, echoed_words: frozenset[
         return "changed a number or a name"
     if original.text.rstrip().endswith(("?", "？")) and not re.search("[?？]", text):
         return "answered the question"
+    if _is_negated(text) != _is_negated(original.text):
+        return "added or lost a negation"
     return None
+
+
+def _is_negated(text: str) -> bool:
+    return any(word in NEGATIONS or word.endswith(("n't", "n’t")) for word in words_in(text.casefold()))
 
 
 def _numbers(text: str) -> set[str]:

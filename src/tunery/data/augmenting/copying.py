@@ -68,6 +68,9 @@ class Copier:
         self._context.progress(total, total)
         return rows
 
+    def warnings(self) -> list[str]:
+        return [warning for step in self.steps for warning in step.warnings()]
+
     def shuffled_originals(self) -> list[int]:
         return [int(row) for row in np.random.default_rng(self._seed).permutation(self.originals)]
 
