@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.chat_endpoint import EndpointOptions
 from tunery.specs.common import DataSpec
+from tunery.specs.data_actions import LabelFormat
 from tunery.specs.errors import suggest
 from tunery.specs.results import WriteResult
 
@@ -94,6 +95,11 @@ class AugmentSpec(DataSpec):
         None,
         description="Copy the rows of rarer classes until each has this many examples: a number, "
         "or as many as the largest or the median class.",
+    )
+    format: LabelFormat | None = Field(
+        None,
+        description="How images and labels are laid out in a folder or a .zip. "
+        "Unset: folders, coco or masks, by the task.",
     )
     augment: AugmentOptions = AugmentOptions()
     endpoint: EndpointOptions = EndpointOptions()

@@ -1,8 +1,8 @@
 """`data augment`: the originals, and then varied copies of them, each marked with its origin."""
 
 from contextlib import ExitStack
-from pathlib import Path
 
+from tunery.actions.augment.output import Output
 from tunery.actions.augment.settings import settled
 from tunery.actions.augment.text_steps import text_steps
 from tunery.actions.reporting import shown
@@ -11,20 +11,17 @@ from tunery.data.augmenting.filling import fill_classes
 from tunery.data.augmenting.image_records import ImageStep
 from tunery.data.label_checks import listed
 from tunery.data.reading import read_dataset
-from tunery.data.writing import FORMATS, format_of, write_records
 from tunery.specs.augmenting import AugmentResult, AugmentSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
 from tunery.specs.registry import IMAGE_TASKS
-from tunery.storage.outputs import require_new_file
-
-_WITH_A_PLACE_FOR_ORIGINS = [ending for ending in FORMATS if ending != ".conll"]
 
 
 def run(spec: AugmentSpec, inputs: Inputs, context: Context) -> AugmentResult:
-    out = _checked_out(inputs, context)
+    output = Output(spec, inputs.data, context)
     data = read_dataset(inputs.data, task=spec.task, options=spec.data)
     context.warn(*data.warnings, *data.other_splits_warning(spec.data))
+    output.require_fit_for(data)
     spec, models = settled(spec, data, context)
 
     with ExitStack() as stack:
@@ -46,15 +43,14 @@ def run(spec: AugmentSpec, inputs: Inputs, context: Context) -> AugmentResult:
         _require_copies(copier, dropped, spec, context)
 
         context.stage("Writing")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        context.warn(*write_records(out, copier.records))
+        context.warn(*output.write(copier.records, data))
     return AugmentResult(
         task=data.task,
         format=data.format,
         examples=data.examples,
         warnings=context.warnings,
-        out=str(out),
-        files={str(out): len(copier.records)},
+        out=str(output.path),
+        files={str(output.path): len(copier.records)},
         originals=len(copier.originals),
         copies=len(copier.records) - len(copier.originals),
         dropped=dropped,
@@ -63,19 +59,6 @@ def run(spec: AugmentSpec, inputs: Inputs, context: Context) -> AugmentResult:
         labels=dict(sorted(copier.labels.items())),
         spec=shown(spec),
     )
-
-
-def _checked_out(inputs: Inputs, context: Context) -> Path:
-    if (out := context.out) is None:
-        raise InputError("augment needs a file to write. Name one with --out.")
-    require_new_file(out, inputs.data, context.overwrite)
-    if out.name.lower().endswith(".conll"):
-        raise InputError(
-            "CoNLL cannot say which sentence a copy was made from, so a split would part the two. "
-            "Write a .jsonl file instead."
-        )
-    format_of(out, _WITH_A_PLACE_FOR_ORIGINS)
-    return out
 
 
 def _require_copies(copier: Copier, dropped: int, spec: AugmentSpec, context: Context) -> None:

@@ -7,7 +7,7 @@ from statistics import median
 from tunery.data.augmenting.copying import Copier
 from tunery.data.dataset import labels_in
 
-_MOST_OF_A_ROW_AT_ONCE = 16
+_MOST_OF_A_ROW_AT_ONCE, _PATIENCE = 16, 8
 
 
 def fill_classes(copier: Copier, fill: int | str) -> tuple[int, list[str]]:
@@ -22,13 +22,13 @@ def fill_classes(copier: Copier, fill: int | str) -> tuple[int, list[str]]:
         for label in shown[row]:
             turns[label].append(row)
 
-    spent: set[int] = set()
+    spent, fruitless = set[int](), 0
     # A copy may fail, or lose a box on the way, so what is still missing is counted again.
-    while rows := _plan(Counter(sizes), target, turns, shown, spent):
+    while fruitless < _PATIENCE and (rows := _plan(Counter(sizes), target, turns, shown, spent)):
         before = Counter(sizes)
         spent.update(copier.copy(rows))
-        if all(sizes[label] == size for label, size in before.items() if size < target):
-            break
+        has_gained = any(sizes[label] > size for label, size in before.items() if size < target)
+        fruitless = 0 if has_gained else fruitless + 1
     return target, [label for label, size in sizes.items() if size < target]
 
 
