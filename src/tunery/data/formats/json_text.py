@@ -68,6 +68,8 @@ def _items(value: Any, request: Request) -> list[Any] | None:
     """The rows of a file with one value, or None if that value is itself the only row."""
     if not isinstance(value, dict) or not _LISTS_WITHIN_A_ROW.isdisjoint(map(plain_name, value)):
         return None
+    if isinstance(value.get("image"), str) and "objects" in value:
+        return None
     if _is_list_of(value.get("columns"), str) and _is_list_of(value.get("data"), list):
         return [dict(zip(map(str, value["columns"]), cells, strict=False)) for cells in value["data"]]
     parts = list(value.values())
