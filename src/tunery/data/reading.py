@@ -13,6 +13,7 @@ from tunery.data.formats.memory import read_memory
 from tunery.data.images.recognition import may_hold_images
 from tunery.data.origins import origin_field
 from tunery.data.passages import passages
+from tunery.data.provenance import marks_in
 from tunery.data.recognition import recognise_task, unrecognised
 from tunery.data.records import (
     chat,
@@ -169,9 +170,8 @@ def _collect(request: Request, task: str, columns: Columns, joins_lines: bool) -
     is_running_text = joins_lines and task in registry.CORPUS_TASKS and rows.format == "text"
     for place, row in passages(rows) if is_running_text else rows.items:
         try:
-            collector.add(
-                place, row if is_running_text else build(columns.view(row), place) | origin_field(row)
-            )
+            record = row if is_running_text else build(columns.view(row), place) | origin_field(row)
+            collector.add(place, record if task in registry.CORPUS_TASKS else record | marks_in(row))
         except UnusableRow as reason:
             report.tally(f"set aside {{rows}} {reason}", place)
         except BadRow as problem:

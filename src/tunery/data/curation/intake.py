@@ -14,6 +14,7 @@ from tunery.data.formats.memory import read_memory
 from tunery.data.images.recognition import may_hold_images
 from tunery.data.names import NAMES, plain_name
 from tunery.data.origins import ORIGIN
+from tunery.data.provenance import MARKS, MODEL_LABELLED
 from tunery.data.reading import TO_TRAIN, records_of
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Report, Row, Rows, quoted, too_many_rows
@@ -101,6 +102,7 @@ def _unused_columns(request: Request, data: Dataset) -> list[str]:
     paths = [path for name in data.columns.values() for path in name.split(" + ")]
     used = {name.lower() for path in paths for name in (path, path.partition(".")[0])}
     folded_in = (*NAMES["history"], *NAMES["is_impossible"], plain_name(ORIGIN))
+    folded_in += MARKS if MODEL_LABELLED in request.rows.names else ()
     return [
         name for name in request.rows.names if name.lower() not in used and plain_name(name) not in folded_in
     ]

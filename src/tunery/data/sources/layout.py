@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from tunery.data import review_files
 from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
@@ -74,7 +75,9 @@ def layout_of(files: list[DataFile], request: Request) -> Layout:
 
 def without_clutter(files: Iterable[DataFile]) -> list[DataFile]:
     """In the order of their names."""
-    return sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
+    kept = sorted((file for file in files if not _CLUTTER.search(file.name.lower())), key=_natural_order)
+    names = {file.name for file in kept}
+    return [file for file in kept if not review_files.is_one(file.name, names)]
 
 
 def matching(files: list[DataFile], pattern: str) -> list[DataFile]:
