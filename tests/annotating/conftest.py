@@ -25,6 +25,8 @@ def annotate(tmp_path):
 
     def run(data, model=None, spec=None, *, at=None, out=None, **others):
         spec = {"device": "cpu"} | ({"endpoint.url": at.url} if at else {}) | (spec or {})
-        return tunery.annotate(data, model, out=tmp_path / (out or f"out-{next(numbers)}.jsonl"), spec=spec, **others)
+        return tunery.annotate(
+            data, model, out=tmp_path / (out or f"out-{next(numbers)}.jsonl"), spec=spec, **others
+        )
 
     return run

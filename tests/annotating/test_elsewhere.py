@@ -17,7 +17,9 @@ def acme(make_bench):  # noqa: F811
     return make_bench(allow_address=["127.0.0.1:9"]).org("acme")
 
 
-@pytest.mark.parametrize(("name", "made"), [("curate", "curated"), ("augment", "augmented"), ("annotate", "annotated")])
+@pytest.mark.parametrize(
+    ("name", "made"), [("curate", "curated"), ("augment", "augmented"), ("annotate", "annotated")]
+)
 def test_each_run_publishes_a_version_without_the_files_beside_it(acme, name, made):
     files, raw = {"data.jsonl": b"{}", "data.jsonl.to-review.csv": b"x"}, acme.upload(name="tickets")["id"]
     first = acme.finished_job(files, action=name, dataset=raw)
@@ -38,7 +40,10 @@ def test_a_model_is_handed_on_only_where_it_is_of_use(acme):
     assert given("annotate", tuned) == given("augment", tuned, model=tuned) == (tuned, None)
     assert given("augment", tuned) == given("annotate", tuned, mode="zero-shot") == (None, None)
     assert given("annotate", tuned, model="minilm") == ("minilm", None)
-    for helped in (acme.submit("annotate", parent=tuned), acme.submit("augment", spec={"model": "distilbert"})):
+    for helped in (
+        acme.submit("annotate", parent=tuned),
+        acme.submit("augment", spec={"model": "distilbert"}),
+    ):
         assert given("train", helped) == given("annotate", helped) == (None, None)
     found = steps(
         action("train", "train", DATA, EVAL),
@@ -52,14 +57,22 @@ def test_a_model_is_handed_on_only_where_it_is_of_use(acme):
 
 
 def test_a_job_gets_only_the_key_of_its_address_and_no_private_one(acme):
-    for name, url in (("near", "http://127.0.0.1:9/v1"), ("far", "http://127.0.0.1:9"), ("no", "http://127.0.0.1:9/v")):
+    for name, url in (
+        ("near", "http://127.0.0.1:9/v1"),
+        ("far", "http://127.0.0.1:9"),
+        ("no", "http://127.0.0.1:9/v"),
+    ):
         acme.post("/credentials", {"name": name, "kind": "https", "url": url, "token": f"key-{name}"})
     acme.submit("annotate", spec={"endpoint.url": "http://127.0.0.1:9/v1"})
     acme.submit("annotate")
     calling, other = (worker.assignment for worker in acme.bench.schedule())
     assert (calling["secrets"], other["secrets"]) == ({"TUNERY_ENDPOINT_KEY": "key-near"}, {})
     assert calling["allowed_addresses"] == ["127.0.0.1:9"]
-    request = {"action": "annotate", "dataset": acme.dataset, "spec": {"endpoint.url": "http://127.0.0.1:10/v1"}}
+    request = {
+        "action": "annotate",
+        "dataset": acme.dataset,
+        "spec": {"endpoint.url": "http://127.0.0.1:10/v1"},
+    }
     assert "private address" in acme.refusal("POST", "/jobs", request)[1]
 
 
@@ -85,14 +98,30 @@ def test_a_job_resumes_feeds_training_and_takes_its_review_back(tmp_path, chat, 
         assert ["are model-labelled" in warning for warning in trained["warnings"]].count(True) == 1
 
         words = ["data", "annotate", "--remote", "--out"]
-        first = server.ok(*words, "é b.jsonl", "raw.jsonl", "--labels", ",".join(NAMES), "--set", f"endpoint.url={model.url}")
-        assert (folder / first["out"]).read_bytes() == (client.datasets.download("raw-annotated:1", folder / "v") / "data.jsonl").read_bytes()
-        saved(folder / "done.csv", [row | {"confirmed": "x"} for row in table(folder / first["review_file"])[:4]])
+        first = server.ok(
+            *words,
+            "é b.jsonl",
+            "raw.jsonl",
+            "--labels",
+            ",".join(NAMES),
+            "--set",
+            f"endpoint.url={model.url}",
+        )
+        assert (folder / first["out"]).read_bytes() == (
+            client.datasets.download("raw-annotated:1", folder / "v") / "data.jsonl"
+        ).read_bytes()
+        saved(
+            folder / "done.csv",
+            [row | {"confirmed": "x"} for row in table(folder / first["review_file"])[:4]],
+        )
         assert server.ok(*words, "merged.jsonl", first["out"], "--reviewed", "done.csv")["reviewed"] == 4
 
 
 def test_both_actions_are_steps_of_a_local_workflow(tmp_path, chat):
-    raw, labelling = write_jsonl(tmp_path / "raw.jsonl", bare(texts())), {"labels": NAMES, "endpoint.url": chat(class_in).url}
+    raw, labelling = (
+        write_jsonl(tmp_path / "raw.jsonl", bare(texts())),
+        {"labels": NAMES, "endpoint.url": chat(class_in).url},
+    )
     tasks = [
         action("label", "annotate", {"dataset": {"name": "raw"}}, spec=labelling),
         action("vary", "augment", "label", spec={"augment.transforms": "typos"}),

@@ -50,7 +50,10 @@ def test_the_prompt_has_the_descriptions_instructions_and_examples(annotate, cha
 
 def test_entities_are_placed_on_their_words(annotate, chat):
     replies = {
-        "New York is not York, or Newark": [{"text": "York", "label": "city"}, {"text": "new york", "label": "City"}],
+        "New York is not York, or Newark": [
+            {"text": "York", "label": "city"},
+            {"text": "new york", "label": "City"},
+        ],
         "nothing here": [],
         "made up": [{"text": "Paris", "label": "city"}],
         "wrong kind": [{"text": "kind", "label": "mood"}],

@@ -29,11 +29,15 @@ def touched(before, after):
     return [row for old, row in zip(written(before), written(after), strict=True) if row != old]
 
 
-@pytest.mark.parametrize("saving", [{}, {"delimiter": ";", "encoding": "cp1252"}, {"delimiter": "\t", "encoding": "utf-16"}])
+@pytest.mark.parametrize(
+    "saving", [{}, {"delimiter": ";", "encoding": "cp1252"}, {"delimiter": "\t", "encoding": "utf-16"}]
+)
 def test_only_what_a_person_confirmed_or_changed_stops_being_model_labelled(annotate, first, saving):
     rows = sorted(table(first.review_file), key=lambda row: row["text"])[:6]
     rows[0]["confirmed"], rows[1]["label"], rows[2]["label"], rows[3]["label"] = "X", "Fruit ", "", "COLOUR"
-    trimmed = [{name: row[name] for name in ("review_id", "confirmed", "label")} | {"note": "é"} for row in rows]
+    trimmed = [
+        {name: row[name] for name in ("review_id", "confirmed", "label")} | {"note": "é"} for row in rows
+    ]
     result = annotate(first.out, reviewed=saved(first.review_file, trimmed, **saving))
     assert sorted(touched(first, result), key=lambda row: row["text"]) == [
         {"text": rows[0]["text"], "label": "animal"} | BY_A_PERSON,
@@ -46,7 +50,15 @@ def test_only_what_a_person_confirmed_or_changed_stops_being_model_labelled(anno
 
 
 def test_what_a_spreadsheet_does_to_a_cell_is_no_correction(annotate, chat):
-    spoilt = {"007": "7", "1.0": "1", "1-2": "02-Jan", "true": "TRUE", "東京": "??", "=1+1": "'=1+1", "5%": "0.05"}
+    spoilt = {
+        "007": "7",
+        "1.0": "1",
+        "1-2": "02-Jan",
+        "true": "TRUE",
+        "東京": "??",
+        "=1+1": "'=1+1",
+        "5%": "0.05",
+    }
     names = list(spoilt)
     rows = [{"text": f"=cmd|{number}"} for number in range(len(names))]
     first = annotate(rows, at=chat(lambda body: names[int(asked(body)[5:])]), labels=names)
@@ -54,7 +66,9 @@ def test_what_a_spreadsheet_does_to_a_cell_is_no_correction(annotate, chat):
     assert all(row["text"].startswith("'=") for row in shown) and first.labelled == len(names)
     cells = [row | {"label": spoilt[row["label"].lstrip("'")]} for row in shown]
     assert not touched(first, annotate(first.out, reviewed=saved(first.review_file, cells)))
-    confirmed = annotate(first.out, reviewed=saved(first.review_file, [row | {"confirmed": "ok"} for row in cells]))
+    confirmed = annotate(
+        first.out, reviewed=saved(first.review_file, [row | {"confirmed": "ok"} for row in cells])
+    )
     assert [row["label"] for row in touched(first, confirmed)] == names
 
 
@@ -81,14 +95,23 @@ def test_an_old_review_does_not_pass_for_changes_to_a_later_run(annotate, chat, 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda rows: rows[1].update(label="fruti"), "line 3: there is no label 'fruti'. Did you mean 'fruit'"),
+        (
+            lambda rows: rows[1].update(label="fruti"),
+            "line 3: there is no label 'fruti'. Did you mean 'fruit'",
+        ),
         (lambda rows: rows[0].update(confirmed="animal"), "line 2: confirmed is 'animal'"),
         (lambda rows: rows[0].update(review_id="v1-3"), "line 2: its review_id is 'v1-3'"),
         (lambda rows: rows[0].update(review_id="v2" + rows[0]["review_id"][2:]), "Upgrade tunery"),
         (lambda rows: rows[0].update(text=rows[1]["text"]), "only some columns were sorted"),
         (lambda rows: [row.pop("review_id") for row in rows], "no column review_id"),
-        (lambda rows: [row.update(review_id="v1-1-0000000000-000000") for row in rows], "none of its rows is in"),
-        (lambda rows: rows.extend(rows[0] | {"label": name, "confirmed": "x"} for name in NAMES), "another label"),
+        (
+            lambda rows: [row.update(review_id="v1-1-0000000000-000000") for row in rows],
+            "none of its rows is in",
+        ),
+        (
+            lambda rows: rows.extend(rows[0] | {"label": name, "confirmed": "x"} for name in NAMES),
+            "another label",
+        ),
     ],
 )
 def test_a_damaged_review_is_refused_with_its_place(annotate, first, change, words):
@@ -104,7 +127,9 @@ def test_a_new_label_has_to_be_named(annotate, first):
 
 def test_a_review_that_was_worked_on_outlives_overwrite(annotate, chat, first, tmp_path):
     def again(spec):
-        return annotate(bare(texts(9)), spec=spec, at=chat(class_in), labels=NAMES, out=first.out, overwrite=True)
+        return annotate(
+            bare(texts(9)), spec=spec, at=chat(class_in), labels=NAMES, out=first.out, overwrite=True
+        )
 
     assert again({}).warnings == []
     Path(first.review_file).write_text("hours of work")
@@ -115,15 +140,39 @@ def test_a_review_that_was_worked_on_outlives_overwrite(annotate, chat, first, t
 
 def test_entities_answers_and_replies_are_corrected_in_their_cells(annotate, chat):
     cases = [
-        ("to Zürich 東 [now]", TOKENS, "[]", "to [[Zürich ?|City]] [now]", "tags", ["O", "B-city", "I-city", "O"]),
-        ({"question": "q", "context": "in 1990, or 91"}, None, "1990", "91", "answers", [{"text": "91", "start": 12}]),
-        ("hi", "chat", "a", "b\r\nc", "messages", conversation(("user", "hi"), ("assistant", "b\nc"))["messages"]),
+        (
+            "to Zürich 東 [now]",
+            TOKENS,
+            "[]",
+            "to [[Zürich ?|City]] [now]",
+            "tags",
+            ["O", "B-city", "I-city", "O"],
+        ),
+        (
+            {"question": "q", "context": "in 1990, or 91"},
+            None,
+            "1990",
+            "91",
+            "answers",
+            [{"text": "91", "start": 12}],
+        ),
+        (
+            "hi",
+            "chat",
+            "a",
+            "b\r\nc",
+            "messages",
+            conversation(("user", "hi"), ("assistant", "b\nc"))["messages"],
+        ),
     ]
     for row, task, reply, typed, field, expected in cases:
         labels = ["city"] if task == TOKENS else None
         first = annotate([row], at=chat(lambda body, reply=reply: reply), task=task, labels=labels)
         cells = [table(first.review_file)[0] | {"label": typed}]
-        assert written(annotate(first.out, reviewed=saved(first.review_file, cells), labels=labels))[0][field] == expected
+        assert (
+            written(annotate(first.out, reviewed=saved(first.review_file, cells), labels=labels))[0][field]
+            == expected
+        )
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -137,7 +186,9 @@ def test_any_tags_come_back_from_a_cell_and_from_label_studio(seed):
     assert kind.from_cell(record, kind.cell(record), names) == {"tags": tags[1:]}
     assert kind.from_regions(record, regions := kind.regions(record), names) == {"tags": tags[1:]}
     for value in (region["value"] for region in regions):  # as older versions count
-        value |= {end: len(" ".join(words)[: value[end]].encode("utf-16-le")) // 2 for end in ("start", "end")}
+        value |= {
+            end: len(" ".join(words)[: value[end]].encode("utf-16-le")) // 2 for end in ("start", "end")
+        }
     assert kind.from_regions(record, regions, names) == {"tags": tags[1:]} or "😀" in words
 
 
@@ -153,15 +204,25 @@ def test_label_studio_gets_tasks_and_a_config_and_its_export_merges(annotate, ch
     assert not touched(first, annotate(first.out, reviewed=first.review_file))
 
     def change(number, result):
-        return [result[0] | {"value": {"choices": [names[3]]}}] if number == 0 else result if number == 1 else None
+        return (
+            [result[0] | {"value": {"choices": [names[3]]}}]
+            if number == 0
+            else result
+            if number == 1
+            else None
+        )
 
     result = annotate(first.out, reviewed=exported(first.review_file, change), labels=names)
     assert (result.reviewed, result.changed, result.kept, result.labels[names[3]]) == (2, 1, 4, 1)
     with pytest.raises(tunery.InputError, match="item 1: its annotation is not as Label Studio"):
-        annotate(first.out, reviewed=exported(first.review_file, lambda _, result: [result[0] | {"value": 3}]))
+        annotate(
+            first.out, reviewed=exported(first.review_file, lambda _, result: [result[0] | {"value": 3}])
+        )
 
 
 def test_answers_and_replies_come_back_from_label_studio(annotate, chat):
     for row in ({"question": "q", "context": "a b c"}, conversation(("user", "hi"))):
         first = annotate([row], spec=STUDIO, at=chat(lambda body: "b"))
-        assert written(annotate(first.out, reviewed=exported(first.review_file))) == [written(first)[0] | BY_A_PERSON]
+        assert written(annotate(first.out, reviewed=exported(first.review_file))) == [
+            written(first)[0] | BY_A_PERSON
+        ]

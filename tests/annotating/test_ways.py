@@ -40,14 +40,19 @@ def test_a_tuned_model_labels_as_it_predicts_and_the_output_reads_as_it_is(annot
     assert list(map(ours, out[1:])) == [one[theirs] for one in expected]
     assert all(row["model_labelled"] and 0 < row["confidence"] <= 1 for row in out[1:])
     if task in (TEXT, ANSWERS):
-        assert [row["confidence"] for row in out[1:]] == pytest.approx([one["score"] for one in expected], 1e-3)
+        assert [row["confidence"] for row in out[1:]] == pytest.approx(
+            [one["score"] for one in expected], 1e-3
+        )
     again = tunery.convert(result.out, out=f"{result.out}.jsonl")
     assert (again.task, again.warnings, written(again)) == (task, [], out)
 
 
 def test_an_export_labels_as_its_source_does(annotate, tuned, tmp_path):
     pytest.importorskip("onnxruntime")
-    export, rows = tunery.export(tuned(TEXT), out=tmp_path / "onnx", format="onnx").model, bare(records(TEXT, 9, 1))
+    export, rows = (
+        tunery.export(tuned(TEXT), out=tmp_path / "onnx", format="onnx").model,
+        bare(records(TEXT, 9, 1)),
+    )
     ours, theirs = (written(annotate(rows, model)) for model in (export, tuned(TEXT)))
     assert labels_of(ours) == labels_of(theirs) and ours[0]["label_source"] == "tuned:onnx"
 
@@ -63,7 +68,9 @@ def test_class_names_alone(annotate, tiny_model):
     rows, model = texts(), tiny_model("bert")
     result = annotate(bare(rows), model, labels=NAMES)
     assert labels_of(written(result)) == labels_of(rows) and result.mode == "zero-shot"
-    described = annotate(bare(rows), model, {"descriptions": dict(zip("012", NAMES, strict=True))}, labels=[*"012"])
+    described = annotate(
+        bare(rows), model, {"descriptions": dict(zip("012", NAMES, strict=True))}, labels=[*"012"]
+    )
     assert labels_of(written(described)) == [*"012"] * 10
     assert written(annotate(bare(rows), model, {"template": "the {} here"}, labels=NAMES)) != written(result)
     bar = float(np.median([row["confidence"] for row in written(result)]))
@@ -73,25 +80,38 @@ def test_class_names_alone(annotate, tiny_model):
 
 def test_an_entailment_model_is_asked_about_each_name(annotate, tiny_model, tmp_path):
     names = {0: "contradiction", 1: "ENTAILMENT", 2: "neutral"}
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_model("bert"), id2label=names)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        tiny_model("bert"), id2label=names
+    )
     model.save_pretrained(folder := tmp_path / "nli")
     transformers.AutoTokenizer.from_pretrained(tiny_model("bert")).save_pretrained(folder)
-    oracle, rows = transformers.pipeline("zero-shot-classification", str(folder), device="cpu"), bare(texts(3))
+    oracle, rows = (
+        transformers.pipeline("zero-shot-classification", str(folder), device="cpu"),
+        bare(texts(3)),
+    )
     for row in written(annotate(rows, folder, labels=NAMES)):
         expected = oracle(row["text"], NAMES)
-        assert (row["label"], row["confidence"]) == (expected["labels"][0], pytest.approx(expected["scores"][0], 1e-3))
+        assert (row["label"], row["confidence"]) == (
+            expected["labels"][0],
+            pytest.approx(expected["scores"][0], 1e-3),
+        )
 
 
 def test_examples_come_from_a_second_file_or_from_the_labelled_rows(annotate, tiny_model, tmp_path):
     rows, model = [row | {"label": f"00{NAMES.index(row['label'])}"} for row in texts()], tiny_model("bert")
     second = annotate(iter(bare(rows[6:])), model, examples=rows[:6])
     assert labels_of(written(second)) == labels_of(rows[6:])
-    cells = [{"id": f"t{n}", "text": row["text"], "intent": row["label"] * (n < 6)} for n, row in enumerate(rows)]
+    cells = [
+        {"id": f"t{n}", "text": row["text"], "intent": row["label"] * (n < 6)} for n, row in enumerate(rows)
+    ]
     result = annotate(saved(tmp_path / "a.csv", [*cells, {"id": "blank"}], delimiter=";"), model)
     out = written(result)
     assert labels_of(out) == [*labels_of(rows), None] and out[0] == {"id": "t0"} | rows[0]
     assert (result.mode, result.kept, result.labelled, result.unlabelled) == ("few-shot", 6, 24, 1)
-    assert [annotate(result.out, model, {"relabel": "model"}).labelled, annotate(result.out, model).mode] == [24, "check"]
+    assert [annotate(result.out, model, {"relabel": "model"}).labelled, annotate(result.out, model).mode] == [
+        24,
+        "check",
+    ]
     assert annotate(rows, model, {"relabel": "all"}, labels=NAMES).labels == dict.fromkeys(NAMES, 10)
 
 
@@ -120,14 +140,19 @@ def test_wrong_labels_are_listed_with_a_suggestion_and_none_is_changed(annotate,
     result = annotate(rows, tiny_model("bert"))
     assert {(one.row, one.suggestion) for one in result.suspects} == {(5, "colour"), (51, "fruit")}
     assert labels_of(written(result)) == labels_of(rows) and "no other example" in result.warnings[0]
-    assert [row["suggestion"] for row in table(result.review_file)] == [one.suggestion for one in result.suspects]
+    assert [row["suggestion"] for row in table(result.review_file)] == [
+        one.suggestion for one in result.suspects
+    ]
 
 
 def test_a_model_judges_no_row_that_it_learnt(annotate, tuned):
     result = annotate(records(TEXT) + records(TEXT, 3, seed=5), tuned(TEXT))
     held = len(json.loads((tuned(TEXT) / "tunery.json").read_text())["held_out"])
     assert sum("check_confidence" in row for row in written(result)) == held + 3
-    features, groups = np.random.default_rng(0).normal(size=(200, 400)).astype(np.float32), np.arange(400) % 200
+    features, groups = (
+        np.random.default_rng(0).normal(size=(200, 400)).astype(np.float32),
+        np.arange(400) % 200,
+    )
     targets = np.tile(np.arange(200) % 4, 2)  # Noise, with each row twice: only a leak could get it right.
     chances = probe.out_of_fold(np.tile(features, (2, 1)), targets, groups.astype(np.uint64), 0)
     assert (chances.argmax(1) == targets).mean() < 0.4 and chances.max(1).mean() < 0.4
@@ -148,14 +173,23 @@ def test_neighbours_mend_a_stray_guess_and_the_review_begins_with_unlike_rows():
     chances[0] = 0.4, 0.6
     assert (probe.with_neighbours(chances, features, 0).argmax(1) == targets).all()
     doubts = np.array([0.9, 0.89, 0.88, 0.5, 0.1], np.float32)
-    assert ordering.most_useful(doubts, np.eye(3, dtype=np.float32)[[0, 0, 0, 1, 2]], 4).tolist() == [0, 3, 4, 1]
+    assert ordering.most_useful(doubts, np.eye(3, dtype=np.float32)[[0, 0, 0, 1, 2]], 4).tolist() == [
+        0,
+        3,
+        4,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
     ("data", "arguments", "words"),
     [
         (bare(texts(3)), {}, "Nothing says how to label the data. Give a tuned model"),
-        (bare(records(TOKENS, 3)), {"labels": ["a"]}, r"names of the classes \(--labels\) alone. Give a tuned"),
+        (
+            bare(records(TOKENS, 3)),
+            {"labels": ["a"]},
+            r"names of the classes \(--labels\) alone. Give a tuned",
+        ),
         (bare(records(CHAT, 3)), {"examples": records(CHAT, 3)}, r"Give a tuned model \(--model\) or a chat"),
         (records(CHAT, 3), {}, "none can be called wrong"),
         (bare(texts(3)), {"task": "language-modeling"}, "no labels that a model could make"),
@@ -167,7 +201,11 @@ def test_neighbours_mend_a_stray_guess_and_the_review_begins_with_unlike_rows():
         (texts(3), {"labels": ["a", "b"]}, "relabel=all"),
         (texts(3), {"spec": {"mode": "few-shot"}}, "Every row of the data has a label"),
         (bare(texts(3)), {"spec": {"mode": "check"}}, "No row of the data has a label"),
-        ([{"tokens": ["a", "b"], "tags": ["O"]}], {"labels": ["a"]}, "row 1: this row has 2 tokens but 1 tag"),
+        (
+            [{"tokens": ["a", "b"], "tags": ["O"]}],
+            {"labels": ["a"]},
+            "row 1: this row has 2 tokens but 1 tag",
+        ),
         (bare(records(ANSWERS, 3)), {"out": "a.csv"}, "Let --out end in .jsonl"),
     ],
 )
