@@ -6,6 +6,7 @@ from contextlib import closing
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.model_data import check_labels, unseen_part
 from tunery.actions.reporting import shown
+from tunery.data.provenance import score_warnings
 from tunery.presets.models import locate
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import TuneryError
@@ -21,6 +22,7 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         for name in PICTURES:
             require_new_file(out / name, inputs.data, context.overwrite)
     data = unseen_part(data, locate(spec.model or ""), context)
+    context.warn(*score_warnings(data.records))
     ready = get_ready(spec, data, context, labelled=True)
     with closing(ready.runner) as runner:
         check_labels(runner.codec.labels_in(data), runner.codec.model.labels, data, context)

@@ -13,6 +13,7 @@ from tunery.data.checks import require_learnable, warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.data.label_checks import unscored
+from tunery.data.provenance import score_warnings
 from tunery.data.reading import TO_TRAIN
 from tunery.data.splitting import Keys, hold_out, left_out_warning, parted
 from tunery.presets import recipes
@@ -89,6 +90,7 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             warnings.append(
                 f"No rows were held out ({why}), so there is no score. Give evaluation data with --eval."
             )
+    warnings += score_warnings(held.records) if data.task not in CORPUS_TASKS else ()
     if repeated := held.digest.among(seen).sum():
         warnings.append(
             f"The starting model was trained on {repeated:,} of the evaluation rows, "
