@@ -81,6 +81,11 @@ def test_a_reply_is_added_only_where_there_is_none(annotate, chat):
     assert new["confidence"] == round(math.exp(-0.25), 4) and old == rows[1]
 
 
+def test_the_context_of_an_instruction_is_not_taken_for_its_reply(annotate, chat):
+    rows = [{"instruction": f"Sum up text {n}.", "context": f"It is text {n} of all."} for n in range(3)]
+    assert annotate(rows, at=chat(asked)).labelled == 3
+
+
 def test_the_same_command_pays_for_no_reply_twice(annotate, chat, tmp_path):
     rows, spec = bare(texts(40)), {"endpoint.concurrency": 1, "endpoint.retries": 2}
     server = chat(lambda body: class_in(body) if len(server.calls) <= 35 else (503, b"down"))

@@ -184,12 +184,13 @@ def test_any_tags_come_back_from_a_cell_and_from_label_studio(seed):
         tags.append(generator.choice(["O", "B-a", "B-b-c", tags[-1].replace("B-", "I-")]))
     record = {"tokens": words, "tags": tags[1:]}
     assert kind.from_cell(record, kind.cell(record), names) == {"tags": tags[1:]}
-    assert kind.from_regions(record, regions := kind.regions(record), names) == {"tags": tags[1:]}
-    for value in (region["value"] for region in regions):  # as older versions count
-        value |= {
-            end: len(" ".join(words)[: value[end]].encode("utf-16-le")) // 2 for end in ("start", "end")
-        }
-    assert kind.from_regions(record, regions, names) == {"tags": tags[1:]} or "😀" in words
+    assert kind.from_regions(record, kind.regions(record), names) == {"tags": tags[1:]}
+
+
+def test_an_emoji_may_count_as_two_characters_in_an_export():
+    region = {"value": {"start": 5, "end": 6, "text": "b", "labels": ["a"]}}
+    found = KINDS[TOKENS].from_regions({"tokens": ["😀😀", "b", "c"]}, [region], LabelNames(["a"]))
+    assert found == {"tags": ["O", "B-a", "O"]}
 
 
 def test_label_studio_gets_tasks_and_a_config_and_its_export_merges(annotate, chat):

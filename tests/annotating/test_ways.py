@@ -81,7 +81,7 @@ def test_class_names_alone(annotate, tiny_model):
 def test_an_entailment_model_is_asked_about_each_name(annotate, tiny_model, tmp_path):
     names = {0: "contradiction", 1: "ENTAILMENT", 2: "neutral"}
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        tiny_model("bert"), id2label=names
+        tiny_model("bert"), id2label=names, label2id={name: number for number, name in names.items()}
     )
     model.save_pretrained(folder := tmp_path / "nli")
     transformers.AutoTokenizer.from_pretrained(tiny_model("bert")).save_pretrained(folder)

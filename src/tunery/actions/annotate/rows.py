@@ -10,7 +10,7 @@ import numpy as np
 from tunery.actions.annotate.guesses import Indices
 from tunery.actions.annotate.kinds import KINDS
 from tunery.actions.annotate.kinds.kind import Kind
-from tunery.actions.annotate.source import Source
+from tunery.actions.annotate.source import Source, is_misread
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.names import plain_name
 from tunery.data.provenance import MODEL_LABELLED
@@ -120,7 +120,9 @@ def _read(
 def _with_guessed_labels(source: Source, task: str, known: Sequence[str]) -> Dataset | None:
     """A column that merely repeats itself, such as a channel or a month, may not be the labels."""
     data = source.tried(None, labelled=True)
-    return data if data and data.task == task and not (known and set(known).isdisjoint(data.labels)) else None
+    if not data or data.task != task or is_misread(data):
+        return None
+    return None if known and set(known).isdisjoint(data.labels) else data
 
 
 def _places_with_a_label(whole: Dataset) -> dict[str, None]:

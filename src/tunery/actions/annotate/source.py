@@ -15,6 +15,8 @@ from tunery.specs import registry
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 
+_MATERIAL = (*NAMES["context"], *NAMES["prompt"])
+
 
 class Source:
     """Each way is read once."""
@@ -40,7 +42,7 @@ class Source:
         """Without labels, only the columns' names can tell."""
         for labelled in (True, False):
             data = self.tried(None, labelled=labelled)
-            if data and data.task not in registry.CORPUS_TASKS:
+            if data and data.task not in registry.CORPUS_TASKS and not is_misread(data):
                 is_for_names = data.task not in KINDS or KINDS[data.task].has_names
                 return data.task if is_for_names or not has_names else registry.TEXT_CLASSIFICATION
         telling = {registry.TOKEN_CLASSIFICATION: "tokens"}
@@ -65,3 +67,9 @@ class Source:
             except InputError as error:
                 self._read[key] = error
         return self._read[key]
+
+
+def is_misread(data: Dataset) -> bool:
+    """Of two texts the second is taken for a reply, also where it is a context that goes with the first."""
+    is_from_columns = data.task == registry.CHAT and "prompt" in data.columns
+    return is_from_columns and plain_name(data.columns.get("response", "context")) in _MATERIAL
