@@ -60,7 +60,7 @@ def test_swapped_words_are_whole_and_leave_tags_and_answers_right(augment, maske
 
 
 def test_a_swap_is_among_the_words_that_plain_transformers_finds_likeliest(augment, masked_model):
-    folder, text = masked_model("bert"), "the old Horse was near the red cat"
+    folder, text = masked_model("bert"), "Horse was near the old Apple 東京"
     _, written = augment([{"text": text, "label": "a"}], "word-swap", folder, copies=5, device="cpu")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     inputs = tokenizer(text, text.replace("near", "[MASK]"), return_tensors="pt")

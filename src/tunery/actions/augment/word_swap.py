@@ -5,6 +5,7 @@ others like it, and not just any that fit the gap (Qiang et al. 2020, "Lexical S
 Pretrained Encoders").
 """
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -14,7 +15,17 @@ from torch import Tensor
 
 from tunery.actions.loading import load
 from tunery.data.augmenting.copying import Draft, Step
-from tunery.data.augmenting.prose import NEGATIONS, Edit, drawn_words, echoed, edited, prose_of, words_in
+from tunery.data.augmenting.prose import (
+    NEGATIONS,
+    UNSPACED_WORD,
+    Edit,
+    Prose,
+    drawn_words,
+    echoed,
+    edited,
+    prose_of,
+    words_in,
+)
 from tunery.data.dataset import Dataset
 from tunery.engine import memory
 from tunery.engine.examples import Example, Floats, integers
@@ -100,7 +111,7 @@ class WordSwap(Step):
         if self._task == QUESTION_ANSWERING:  # The words that they share lead from the one to the answer.
             question, context = ({*map(str.casefold, words_in(one.text))} for one in texts.values())
             spared = frozenset(question & context)
-        words = [word for prose in texts.values() for word in prose.free_words(spared) if _is_common(word)]
+        words = [word for prose in texts.values() for word in _swappable(prose, spared)]
         drawn = drawn_words(words, self._share, draft.draws)
         for (place, _), own in groupby(drawn, lambda word: (word.place, word.start // _PASSAGE_CHARACTERS)):
             yield from self._masked(number, texts[place].text, list(own))
@@ -139,13 +150,24 @@ class WordSwap(Step):
     def _drawn(self, old: str, output: Floats, draws: np.random.Generator) -> str | None:
         logits, ids = np.split(output.astype(np.float64), 2)
         words = [self._words.get(int(one), old) for one in ids]
-        is_new = np.array([word.casefold() != old.casefold() for word in words])
+        is_new = np.array(
+            [word.casefold() != old.casefold() and _script(word) == _script(old) for word in words]
+        )
         if not is_new.any():
             return None
         word = words[np.where(is_new, logits + draws.gumbel(size=len(words)), -np.inf).argmax()].lower()
-        return word.upper() if old.isupper() else word.capitalize() if old[0].isupper() else word
+        return word.upper() if old.isupper() else word
 
 
-def _is_common(word: Edit) -> bool:
-    """A name has no synonym."""
-    return word.new.islower() or word.start == 0 or word.new.isupper()
+def _swappable(prose: Prose, spared: frozenset[str]) -> list[Edit]:
+    """A name has no synonym; and without spaces, it is not known where a word ends."""
+    is_shouted = prose.text.isupper()
+    return [
+        word
+        for word in prose.free_words(spared)
+        if (is_shouted or not word.new[0].isupper()) and not UNSPACED_WORD.match(word.new)
+    ]
+
+
+def _script(word: str) -> str:
+    return unicodedata.name(word[0], "").partition(" ")[0]

@@ -18,7 +18,8 @@ Span = tuple[int, int]
 _UNSPACED = "\u0e01-\u0e4e\u3041-\u30fa\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
 # Where no spaces part the words, any two characters count as one.
-_WORD = re.compile(rf"([{_UNSPACED}]{{2}})|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}]|(?<=\w)['’](?=\w))+")
+UNSPACED_WORD = re.compile(f"[{_UNSPACED}]{{2}}")
+_WORD = re.compile(rf"({UNSPACED_WORD.pattern})|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}]|(?<=\w)['’](?=\w))+")
 _CODE_OR_RUN = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,200}`|[!-~\u00c0-\u024f]+|\d+", re.DOTALL)
 _NOT_PROSE = re.compile(r"[\d`@#/\\_=<>\[\]{}]|\w\.\w")
 _SHORTEST_WORD = 4
@@ -57,9 +58,9 @@ class Prose:
         for found in _WORD.finditer(self.text):
             word = found[0].casefold()
             is_plain = found[1] or (len(found[0]) >= _SHORTEST_WORD and not {"'", "’"} & set(word))
-            if is_plain and word not in spared and word not in NEGATIONS:  # noqa: SIM102
-                if 1 not in is_fixed[found.start() : found.end()]:
-                    yield Edit(self.place, *found.span(), found[0])
+            is_kept = word in spared or word in NEGATIONS or 1 in is_fixed[found.start() : found.end()]
+            if is_plain and not is_kept:
+                yield Edit(self.place, *found.span(), found[0])
 
 
 def prose_of(task: str, record: Record) -> list[Prose]:
