@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking constraints
+.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision constraints
 
 setup: $(STAMP)
 
@@ -67,6 +67,9 @@ bench-serving: setup
 
 bench-shrinking: setup
 	$(BIN)/python -m benchmarks.shrinking $(ARGS)
+
+bench-vision: setup
+	$(BIN)/python -m benchmarks.vision $(ARGS)
 
 # Records what .venv holds now, so upgrade there first. A local suffix such as +cpu would tie the pin to one build.
 constraints:

@@ -1,4 +1,4 @@
-"""Plain transformers against plain ONNX Runtime, one text at a time and in turns. Tokenising is not timed."""
+"""transformers against ONNX Runtime, one input at a time and in turns. Preparing it is not timed."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.processes import Json
 
-ROUNDS = 5
+ROUNDS, IMAGES = 5, 50
 
 
 def run(job: Json, _: Path) -> Json:
@@ -20,14 +20,11 @@ def run(job: Json, _: Path) -> Json:
 
     (architecture,) = transformers.AutoConfig.from_pretrained(job["source"]).architectures
     network = getattr(transformers, architecture).from_pretrained(job["source"])
-    tokenizer = transformers.AutoTokenizer.from_pretrained(job["source"])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(job["graph"], options)
     names = [one.name for one in session.get_inputs()]
-    encoded = (
-        tokenizer(*texts, truncation=True, max_length=384, return_tensors="pt") for texts in job["texts"]
-    )
+    encoded = _tokenised(job) if "texts" in job else _images(session.get_inputs()[0].shape[1:])
     batches = [{name: one[name] for name in names} for one in encoded]
     contenders: dict[str, Callable[[Any], object]] = {
         "eager": torch.inference_mode()(lambda batch: network(**batch)),
@@ -43,3 +40,17 @@ def run(job: Json, _: Path) -> Json:
                 answer(batch)
             milliseconds[name].append(1000 * (time.perf_counter() - began) / len(batches))
     return {name: median(rounds) for name, rounds in milliseconds.items()}
+
+
+def _tokenised(job: Json) -> list[Any]:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job["source"])
+    return [tokenizer(*texts, truncation=True, max_length=384, return_tensors="pt") for texts in job["texts"]]
+
+
+def _images(shape: list[int]) -> list[Any]:
+    """What an image shows does not change its time."""
+    import torch
+
+    return [{"pixel_values": torch.randn(1, *shape)} for _ in range(IMAGES)]

@@ -12,6 +12,7 @@ from tunery.actions.models.describing import describe, list_presets
 from tunery.engine.fast.path import FAMILIES
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import preset_for, presets
+from tunery.presets.image_models import architecture_of
 from tunery.presets.models import default_models
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
@@ -74,7 +75,7 @@ def test_so_is_that_of_other_families(family):
 def test_a_preset_has_the_shape_of_the_real_model(hub, name):
     preset = presets()[name]
     with open(hf_hub_download(preset.repository, "config.json"), "rb") as file:  # noqa: PTH123
-        assert Architecture.of(json.load(file), name) == Architecture.of(preset.config, name)
+        assert architecture_of(json.load(file), name) == preset.architecture
 
 
 def test_the_planner_knows_which_families_are_fast():

@@ -286,6 +286,8 @@ def _with_local_names(
         result["model"] = str(out)
     if "out" in result:
         result["out"] = out and str(out)
+    if ACTIONS[action].draws and "pictures" in result:
+        result["pictures"] = [str(out / Path(name).name) for name in result["pictures"] if out]
     if "files" in result and out:
         names = {
             name: out if ACTIONS[action].file else out / Path(name).relative_to(_OUT)

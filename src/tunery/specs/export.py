@@ -31,7 +31,7 @@ class Int8Options(Section):
     method: Literal["dynamic", "calibrated"] | None = Field(
         None,
         description="Scales found for each request, or fixed from your data. Unset: dynamic, but "
-        "calibrated for TensorRT, which has no other.",
+        "calibrated for convolutions, and for TensorRT, which has no other.",
     )
     rows: int = Field(64, ge=1, le=100_000, description="The examples that scales are measured on.")
 

@@ -87,6 +87,8 @@ class ActionFacts:
     job_defaults: Mapping[str, Any] = field(default_factory=dict)
     leads: bool = False
     """It computes nothing itself, but starts other jobs and waits for them."""
+    draws: bool = False
+    """It gives nothing to build on, but may leave pictures in its folder."""
 
 
 MODEL_KEYS = ("model", "teacher")
@@ -106,7 +108,7 @@ ACTIONS = {
     "automl": ActionFacts(
         "automl:AutomlSpec", "search_results:AutomlResult", "model", takes_eval=True, leads=True
     ),
-    "evaluate": ActionFacts("inference:EvaluateSpec", "results:EvaluateResult", needs_model=True),
+    "evaluate": ActionFacts("inference:EvaluateSpec", "results:EvaluateResult", needs_model=True, draws=True),
     "predict": ActionFacts(
         "inference:PredictSpec", "results:PredictResult", "predictions", "predictions.jsonl", needs_model=True
     ),

@@ -114,7 +114,7 @@ def _run_action(worker: _Worker, action: str, job: dict[str, Any]) -> dict[str, 
         key: paths[key] for key in MODEL_KEYS if key in paths and not (facts.leads and getattr(asked, key))
     }
     spec = parsing.changed(asked, settings | job["settings"])
-    out = (OUT / job["output"] if job["output"] else OUT) if facts.gives else None
+    out = (OUT / job["output"] if job["output"] else OUT) if facts.gives or facts.draws else None
     children = ServerChildren(worker.ask_the_server)
     context = Context(
         out, listeners=[worker.tell], reserve=worker.reserve, children=children, keep=worker.keep

@@ -1,0 +1,1 @@
+"""The image tasks, on the public data sets."""
