@@ -70,7 +70,18 @@ def test_so_is_that_of_other_families(family):
 
 @pytest.mark.hub
 @pytest.mark.parametrize(
-    "name", ["minilm", "minilm-l12", "distilbert", "roberta", "bert-base", "smollm2-135m"]
+    "name",
+    [
+        "minilm",
+        "minilm-l12",
+        "distilbert",
+        "roberta",
+        "bert-base",
+        "smollm2-135m",
+        "resnet-18",
+        "dinov2-small",
+        "detr",
+    ],
 )
 def test_a_preset_has_the_shape_of_the_real_model(hub, name):
     preset = presets()[name]

@@ -74,7 +74,7 @@ def make_plan(
         why = f"{which} model for {task} {speed}.{''.join(passed_over)}"
         planned.plan.reasons = {"model": why} | planned.plan.reasons
     warn(*_doubts(planned, preset, language, hardware))
-    tokenised, tokenizer = data.train.tokenised, planned.measurer and planned.measurer.tokenizer
+    tokenised, tokenizer = data.train.tokenised, planned.measurer.tokenizer if planned.measurer else None
     if tokenised and tokenizer is not None and not tokenised.suits(tokenizer.backend_tokenizer):
         warn(
             f"{data.train.name} has the tokens of another model than {asked.model}, so it is tokenised again."

@@ -140,7 +140,7 @@ def path_for_images(
         return fast
     try:
         expected, *found = (path.infer([examples[0]], 1)[0] for path in (plain, fast, fast))
-        difference = np.linalg.norm(np.array(found) - expected) / max(np.linalg.norm(expected), 0.1)
+        difference = np.linalg.norm(np.array(found) - expected) / max(float(np.linalg.norm(expected)), 0.1)
         if difference <= _TOLERANCE:
             return fast
         problem = f"differs from the plain model (by {difference:.2g}, relative)"

@@ -90,7 +90,7 @@ def _without_timm(source: ModelSource) -> dict[str, Tensor]:
         if found := re.fullmatch(r"(model\.backbone\.(?:conv_encoder\.)?model\.)(.*)", name):
             inner = found[2]
             for pattern, replacement in _TIMM_NAMES:
-                inner = re.sub(pattern, replacement, inner)  # type: ignore[call-overload]
+                inner = re.sub(pattern, replacement, inner)
             name = found[1] + inner
         renamed[name] = values
     return renamed

@@ -79,7 +79,7 @@ class TaskCodec(ImageCodec):
         classes = metrics.class_scores(right, predicted, expected)
         for label, values in averages.items():
             classes[names[label]].average_precision = float(values[0])
-        table = np.array([*averages.values()] or [[0.0]])
+        table = np.array([*averages.values()] or [np.zeros(1)])
         return Scores(
             metrics={"map": float(table.mean()), "map_50": float(table[:, 0].mean())}, classes=classes
         )
@@ -125,7 +125,7 @@ class TaskCodec(ImageCodec):
         ]
 
     def _boxes(self, rows: Floats, sides: list[int]) -> Boxes:
-        logits, centres, sizes = np.split(rows.astype(np.float64), [-4, -2], axis=1)
+        logits, centres, sizes = rows[:, :-4], rows[:, -4:-2].astype(np.float64), rows[:, -2:]
         if logits.shape[1] > len(
             self.model.labels
         ):  # The last stands for no object, and a query has one label.

@@ -97,7 +97,7 @@ class ImageCodec(Codec):
         for index, record in enumerate(dataset.records):
             picture = record["image"]
             ids = integers(np.frombuffer(bytes.fromhex(picture["sha256"][:32]), np.int32))
-            truth = {"targets": integers([])} | (self.truth(record) if labelled else {})
+            truth: dict[str, Any] = {"targets": integers([])} | (self.truth(record) if labelled else {})
             examples.append(
                 ImageExample(index, ids, read, picture=picture, width=size.width, height=size.height, **truth)
             )
