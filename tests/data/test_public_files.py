@@ -85,3 +85,19 @@ def test_what_the_sources_say_of_their_own_faults_is_found(shared_data):
 )
 def test_the_language(shared_data, name, language):
     assert foreign_language(read_dataset(shared_data / name)) == language
+
+
+@pytest.mark.parametrize(
+    ("name", "examples", "labels"),
+    [
+        ("eurosat.zip", 1000, {"Forest": 100, "SeaLake": 100}),
+        ("bccd.zip", 180, {"RBC": 2172, "Platelets": 205, "WBC": 187}),
+        ("dubai-aerial.zip", 36, {"#8429F6": 36, "Unlabeled": 28}),
+    ],
+)
+def test_every_image_is_read_and_none_is_taken_for_a_copy(shared_data, name, examples, labels):
+    data = read_dataset(shared_data / name)
+    assert (data.examples, len(data), len(set(data.digest.groups))) == (examples,) * 3
+    assert data.labels.items() >= labels.items()
+    assert len(data.labels) == {1000: 10, 180: 3, 36: 6}[examples]
+    assert len(data.warnings) == (2 if name.startswith("dubai") else 0)

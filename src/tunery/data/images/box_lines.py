@@ -65,10 +65,10 @@ def _kind_of(files: list[DataFile], shelf: Shelf) -> str | None:
 
 
 def _is_kitti(cells: list[str]) -> bool:
-    """A class may be called by a number, but only KITTI's boxes are in pixels."""
+    """A class may be called by a number, but only KITTI's other numbers are large."""
     if not all(re.fullmatch(_NUMBER, cell) for cell in cells):
         return True
-    return len(cells) <= _KITTI_NUMBERS + 2 and max(numbers(cells[6:8], "")) > _MOST_SHARE
+    return len(cells) <= _KITTI_NUMBERS + 2 and max(map(abs, numbers(cells[1:], ""))) > _MOST_SHARE
 
 
 def _lines(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -36,7 +36,9 @@ def originals(keys: NDArray[np.uint64], sketches: Sketches, pictures: Sequence[P
     for group in _alike(sketches[distinct]) if sketches.size else ():
         rows = distinct[group].tolist()
         heads: list[int] = []
-        side = min(_CLOSE_SIDE, *(min(pictures[row]["width"], pictures[row]["height"]) for row in rows))
+        # At half the size of the smallest, which hides the faults of its compression.
+        least = min(min(pictures[row]["width"], pictures[row]["height"]) for row in rows)
+        side = min(_CLOSE_SIDE, max(least // 2, 16))
         close = {row: pixels_of(pictures[row], (side, side), Image.Resampling.BILINEAR) for row in rows}
         for row in rows:
             found[row] = next((head for head in heads if _are_copies(close[head], close[row])), row)
@@ -50,7 +52,7 @@ def _are_copies(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
     contrast = float(one.mean(axis=2).std())
     return bool(
         np.abs(difference.mean(axis=(0, 1))).max() < 3
-        and grey.mean() < 0.5 + 0.08 * contrast
+        and grey.mean() <= min(0.5, contrast / 4) + 0.08 * contrast
         and grey.max() < 4 + 0.6 * contrast
     )
 
@@ -84,15 +86,16 @@ def _near_pairs(sketches: Sketches) -> Iterator[tuple[int, int]]:
         sides = (greys - greys.mean(axis=1, keepdims=True)) @ planes > 0
         bands[rows] = sides.reshape(-1, _BANDS, _BITS) @ (1 << np.arange(_BITS))
         contrasts[rows] = greys.std(axis=1)
-    # All flat images look alike, so they are the same only if their bytes are.
-    lively, brightness = np.flatnonzero(contrasts >= _LEAST_CONTRAST), sketches.mean(axis=1)
+    brightness = sketches.mean(axis=1)
+    # All flat images look alike, so they are the same only if their sketches are.
+    slack = np.where(contrasts < _LEAST_CONTRAST, 0, 0.4 + _MOST_DIFFERENCE * contrasts)
     for band in bands.T:
-        order = lively[np.lexsort((brightness[lively], band[lively]))]
+        order = np.lexsort((brightness, band))
         for step in range(1, _NEIGHBOURS + 1):
             meet = np.flatnonzero(band[order[step:]] == band[order[:-step]])
             for start in range(0, len(meet), _ROWS_AT_ONCE):
                 at = meet[start : start + _ROWS_AT_ONCE]
                 ones, others = order[at], order[at + step]
                 apart = np.abs(sketches[ones].astype(np.int16) - sketches[others]).mean(axis=1)
-                is_near = apart < 0.4 + _MOST_DIFFERENCE * np.minimum(contrasts[ones], contrasts[others])
+                is_near = apart <= np.minimum(slack[ones], slack[others])
                 yield from zip(ones[is_near].tolist(), others[is_near].tolist(), strict=True)

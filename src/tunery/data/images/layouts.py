@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from xml.etree import ElementTree
 
@@ -60,12 +60,13 @@ class Layout:
 
     def _images(self, part: Dataset) -> Iterator[tuple[Record, str, str, bytes]]:
         """Each record, with a stem of its own, an ending and its image's bytes."""
-        taken = safe_names.Taken()
+        folders = defaultdict[str, safe_names.Taken](safe_names.Taken)
         for record in part.records:
             content = bytes_of(record["image"])
             self._turned += orientation_of(opened(content)) != UPRIGHT
             kind = kind_of(content) or "png"
-            yield record, taken.stem(record["image"]["name"]), _ENDINGS.get(kind, f".{kind}"), content
+            stem = folders[record.get("label", "")].stem(record["image"]["name"])
+            yield record, stem, _ENDINGS.get(kind, f".{kind}"), content
 
     def _folder_parts(self) -> Iterator[tuple[str, Dataset]]:
         return ((f"{name}/" if name else "", part) for name, part in self._parts.items())
@@ -202,7 +203,7 @@ class Layout:
             for label, key in had.items()
             if key.isascii() and key.isdecimal() and len(key) < 7
         }
-        if len(Counter(fit.values())) == len(self._labels) and max(fit.values(), default=0) <= most:
+        if len(set(fit.values())) == len(self._labels) and max(fit.values(), default=0) <= most:
             return fit
         return {label: number for number, label in enumerate(self._labels)}
 

@@ -41,7 +41,6 @@ def read_images(files: list[DataFile], request: Request, *, is_sure: bool = True
     try:
         found = _find(shelf, is_sure)
     except table_files.AboutText:
-        _note_images(request)
         return None
     if found is None:
         return None

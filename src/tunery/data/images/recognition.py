@@ -1,5 +1,6 @@
 """Tells whether a table's rows are images, and for which task. It runs for text too, so it is light."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from tunery.data.names import NAMES
 from tunery.data.request import Request
 from tunery.data.sources.layout import IMAGES
 from tunery.specs.registry import IMAGE_CLASSIFICATION, IMAGE_TASKS, OBJECT_DETECTION, SEMANTIC_SEGMENTATION
+from tunery.storage.confinement import is_confined
 
 EDGES = (("xmin", "x_min", "x1"), ("ymin", "y_min", "y1"), ("xmax", "x_max", "x2"), ("ymax", "y_max", "y2"))
 _IMAGE_FIELDS = {"image", "objects", "mask"}
@@ -61,7 +63,9 @@ def is_about_text(columns: Columns, image: str) -> bool:
     if image not in columns.called(*NAMES["image"]):
         texts |= set(columns.texts)
     # A bare string is put under "text", and may well be an image's path.
-    return bool(texts - {image}) or (image in texts and columns.labelled and len(columns.names) == 1)
+    cells = [] if is_confined() else columns.values(image)[:_ROWS_TRIED]
+    is_prose = image in columns.texts and not any(map(os.path.isfile, map(str, cells)))
+    return bool(texts - {image}) or (image in texts and is_prose)
 
 
 def task_of(columns: Columns) -> str:
