@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tunery.data.names import plain_name
 from tunery.data.rows import BadRow, Row, quoted
 from tunery.data.values import is_blank
 from tunery.specs.records import Record
@@ -50,7 +52,13 @@ def origin_in(value: object) -> Origin | None:
 
 def origin_field(row: Row) -> Record:
     """What a reader adds to the record that it has made of a row."""
-    return {} if ORIGIN not in row or is_blank(row[ORIGIN]) else {ORIGIN: str(row[ORIGIN]).strip()}
+    return {ORIGIN: str(row[name]).strip() for name in filter(names_origins, row) if not is_blank(row[name])}
+
+
+@lru_cache(maxsize=4096)
+def names_origins(column: str) -> bool:
+    """In any spelling, as a heading may have been tidied."""
+    return plain_name(column).replace("_", "") == ORIGIN.replace("_", "")
 
 
 def joined_groups(inherited: NDArray[np.uint64], own: NDArray[np.uint64]) -> NDArray[np.uint64]:
