@@ -52,6 +52,15 @@ def test_every_format_keeps_the_origins(augment, tmp_path, task, ending):
     assert (data.task, list(data.records), data.warnings) == (task, written, [])
 
 
+@pytest.mark.parametrize("heading", ["TUNERY_ORIGIN", "Tunery Origin"])
+def test_a_tidied_heading_still_names_them(augment, tmp_path, heading):
+    result, written = augment(records(TEXT, 6))
+    table = Path(tunery.convert(result.out, out=tmp_path / "other.csv").out)
+    table.write_text(table.read_text().replace(ORIGIN, heading))
+    data = read_dataset(table)
+    assert (list(data.records), data.warnings) == (written, [])
+
+
 def test_conll_says_that_it_loses_them(augment, tmp_path):
     converted = tunery.convert(augment(records(TOKENS))[0].out, out=tmp_path / "other.conll")
     assert "cannot say which rows are augmented" in converted.warnings[0]

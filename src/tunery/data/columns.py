@@ -9,7 +9,7 @@ from typing import Any
 from tunery.data import nesting
 from tunery.data.limits import MAX_COLUMNS
 from tunery.data.names import NAMES, plain_name
-from tunery.data.origins import ORIGIN
+from tunery.data.origins import names_origins
 from tunery.data.provenance import MARKS, MODEL_LABELLED
 from tunery.data.request import Request
 from tunery.data.rows import Report, Row, numbered, quoted
@@ -36,7 +36,7 @@ class Columns:
             paths = dict.fromkeys(path for row in self._sample for path in nesting.flattened(row))
             objects = {name for row in self._sample for name in row.keys() - nesting.flattened(row).keys()}
             self.names = [name for name in paths | rows.names if name not in objects][:MAX_COLUMNS]
-        own = (ORIGIN, *(MARKS if MODEL_LABELLED in self.names else ()))
+        own = (*filter(names_origins, self.names), *(MARKS if MODEL_LABELLED in self.names else ()))
         self.names = [name for name in self.names if name not in own]
         self._by_plain_name = nesting.short_names(self.names) if nested else {}
         self._by_plain_name |= {plain_name(name): name for name in reversed(self.names)}
