@@ -62,12 +62,12 @@ def test_a_tuned_model_labels_a_folder_and_label_studio_confirms_it(
 
 
 def test_a_few_images_teach_the_rest_and_a_wrong_label_is_found(annotate, base, unlabelled, tmp_path):  # noqa: F811
-    result = annotate(unlabelled, base("resnet"), examples=shapes.saved(tmp_path, shapes.CLASSES, 9))
+    result = annotate(unlabelled, base("dinov2"), examples=shapes.saved(tmp_path, shapes.CLASSES, 15))
     assert [row["label"] for row in written(result)] == NAMES * 2
     rows = shapes.records(shapes.CLASSES, 45)
     rows[7]["label"] = "red"
     write_records(tmp_path / "all.jsonl", rows)
-    checked = annotate(tmp_path / "all.jsonl", base("resnet"))
+    checked = annotate(tmp_path / "all.jsonl", base("dinov2"))
     assert [(one.text, one.suggestion) for one in checked.suspects] == [("0-7.png", "green")]
     assert json.loads(Path(checked.review_file).read_text())[0]["data"]["note"].endswith("green")
 

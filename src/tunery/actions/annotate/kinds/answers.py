@@ -55,7 +55,7 @@ class Answers(Kind):
     def from_reply(self, record: Record, reply: str, names: LabelNames) -> Record:
         found = json_in(reply)
         said = found["answer"] if isinstance(found, dict) and isinstance(found.get("answer"), str) else reply
-        return _located(record, [said.strip(" \"“”'`*").removesuffix("."), said])
+        return _located(record, [said.removesuffix(".").strip(" \"“”'`*").removesuffix("."), said])
 
 
 def _located(record: Record, spellings: list[str]) -> Record:

@@ -10,7 +10,8 @@ from tunery.data.rows import BadRow
 from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.records import Prediction, Record
 
-_SAME_OBJECT, _SAME_BOX = 0.5, 0.99  # of the union
+_SAME_OBJECT = 0.5  # of the union
+_ROUNDING = 0.0051  # pixels
 
 
 class Boxes(Kind):
@@ -28,7 +29,8 @@ class Boxes(Kind):
         found = [one for one in prediction["objects"] if one["label"] in (spec.labels or [one["label"]])]
         kept = [one for one in found if one["score"] >= spec.detect.min_score]
         calls = (one["score"] if one["score"] >= spec.detect.min_score else 1 - one["score"] for one in found)
-        objects = [{"label": one["label"], "box": list(one["box"])} for one in kept]
+        distinct = dict.fromkeys((one["label"], *one["box"]) for one in kept)
+        objects = [{"label": label, "box": box} for label, *box in distinct]
         return Guess({"objects": objects}, min(calls, default=1.0))
 
     def difference(self, one: Record, other: Record) -> float:
@@ -58,7 +60,7 @@ class Boxes(Kind):
         objects = []
         for value in (region["value"] for region in regions):
             drawn = {"label": names.meant_by(value["rectanglelabels"][0]), "box": _box(value, record)}
-            untouched = (one for one in record.get("objects", ()) if _overlap(one, drawn) > _SAME_BOX)
+            untouched = (one for one in record.get("objects", ()) if _is_same(one, drawn))
             objects.append(next(untouched, drawn))
         return {"objects": objects}
 
@@ -76,6 +78,11 @@ def _box(value: Record, record: Record) -> list[float]:
     if not (box[0] < box[2] and box[1] < box[3]):
         raise BadRow("a box is empty, or outside the image. Remove it.")
     return [round(float(edge), 2) for edge in box]
+
+
+def _is_same(one: Record, other: Record) -> bool:
+    edges = zip(one["box"], other["box"], strict=True)
+    return one["label"] == other["label"] and all(abs(a - b) < _ROUNDING for a, b in edges)
 
 
 def _overlap(one: Record, other: Record) -> float:
