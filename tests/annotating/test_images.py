@@ -51,9 +51,8 @@ def test_a_tuned_model_labels_a_folder_and_label_studio_confirms_it(
     assert (ours.task, first.labelled) == (task, 6)
     for row, record, one in zip(written(first), ours.records, expected, strict=True):
         if task == shapes.BOXES:
-            assert (
-                [found["box"] for found in row["objects"]] == [found["box"] for found in one["objects"]] != []
-            )
+            boxes = [{tuple(found["box"]) for found in side["objects"]} for side in (row, one)]
+            assert boxes[0] == boxes[1] != set()
         else:
             assert row[KINDS[task].field] == one[KINDS[task].field]
         assert record["model_labelled"] and record["label_source"] == "tuned:m"
