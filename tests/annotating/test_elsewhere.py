@@ -67,6 +67,7 @@ def test_a_job_gets_only_the_key_of_its_address_and_no_private_one(acme):
     acme.submit("annotate")
     calling, other = (worker.assignment for worker in acme.bench.schedule())
     assert (calling["secrets"], other["secrets"]) == ({"TUNERY_ENDPOINT_KEY": "key-near"}, {})
+    assert acme.bench.sql("SELECT wants_gpu FROM jobs ORDER BY turn") == [(False,), (True,)]
     assert calling["allowed_addresses"] == ["127.0.0.1:9"]
     request = {
         "action": "annotate",

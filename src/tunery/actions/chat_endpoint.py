@@ -101,18 +101,20 @@ class ChatEndpoint:
                 self._context.progress(len(keys) - len(running), total)
 
         self._ending.clear()
-        with self._journal, ThreadPoolExecutor(self._options.concurrency) as threads:
-            try:
-                for conversation in conversations:
-                    body = settings | {"messages": list(conversation)}
-                    key = hashlib.sha256(json.dumps([self.url, body], sort_keys=True).encode()).hexdigest()
-                    if not (key in self._journal.replies or key in running or key in refused):
-                        collect(self._options.concurrency - 1)
-                        running[key] = threads.submit(self._ask, key, body)
-                    keys.append(key)
-                collect(0)
-            finally:
-                self._ending.set()
+        threads = ThreadPoolExecutor(self._options.concurrency)
+        try:
+            for conversation in conversations:
+                body = settings | {"messages": list(conversation)}
+                key = hashlib.sha256(json.dumps([self.url, body], sort_keys=True).encode()).hexdigest()
+                if not (key in self._journal.replies or key in running or key in refused):
+                    collect(self._options.concurrency - 1)
+                    running[key] = threads.submit(self._ask, key, body)
+                keys.append(key)
+            collect(0)
+        finally:
+            self._ending.set()
+            threads.shutdown()  # What is on its way has been paid for too.
+            self._journal.keep()
         self._require_an_answer(refused)
         self.reused += sum(key in self._earlier for key in keys)
         return [refused.get(key) or self._journal.replies[key] for key in keys]

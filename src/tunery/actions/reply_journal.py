@@ -40,12 +40,6 @@ class ReplyJournal:
                             self.replies[entry["request"]] = Reply(**entry["reply"])
         self._kept = len(self.replies)
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        self._keep()
-
     def add(self, request: str, reply: Reply) -> None:
         """Threads may call it at once."""
         line = json.dumps({"version": _VERSION, "request": request, "reply": asdict(reply)})
@@ -58,13 +52,14 @@ class ReplyJournal:
 
     def keep_now_and_then(self) -> None:
         if time.monotonic() - self._kept_at > _SECONDS_BETWEEN_COPIES:
-            self._keep()
+            self.keep()
 
     def remove(self) -> None:
         if self._path:
             self._path.unlink(missing_ok=True)
 
-    def _keep(self) -> None:
+    def keep(self) -> None:
+        """Makes it outlast the machine."""
         with self._lock:
             if self._path and len(self.replies) > self._kept:
                 with suppress(OSError), self._path.open("a") as file:

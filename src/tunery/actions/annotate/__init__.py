@@ -15,7 +15,7 @@ from tunery.actions.reporting import shown, without_effect
 from tunery.data import review_files, writing
 from tunery.data.dataset import Dataset
 from tunery.data.provenance import CONFIDENCE, MODEL_LABELLED, SOURCE
-from tunery.data.reading import TO_TRAIN, read_dataset
+from tunery.data.reading import TO_TRAIN
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.annotating import AnnotateResult, AnnotateSpec, Suspect
@@ -74,7 +74,7 @@ def _label(
     context.warn(*choosing.idle_settings(spec, way, given is not None, checks))
     if helper and helper.role == "tuned" and helper.labels and way != "tuned":
         context.warn(
-            f"{helper.name} serves only to read the rows. Its own labels ({some(helper.labels, 3)}) are not used."
+            f"{helper.name} only reads the rows. Its own labels ({some(helper.labels, 3)}) are not used."
         )
     asked = guessing.rows_to_check(rows, helper, context) if checks else rows.wanting
     examples = guessing.examples_for(rows, given, spec, checks) if way == "endpoint" or not checks else None

@@ -19,6 +19,7 @@ _USED_BY = {
     "instructions": ("endpoint",),
     "endpoint": ("endpoint",),
     "generate": ("tuned",),
+    "epochs": ("few-shot",),
 }
 
 
@@ -36,6 +37,8 @@ def way_of(
 ) -> tuple[Mode, bool]:
     """The way, and whether it judges the labels that are there. `taught` are those of any examples."""
     task, name = rows.data.task, rows.data.name
+    if not len(rows.labelled) + len(rows.wanting):
+        raise InputError(f"No row of {name} has any text. Name its column with --set data.columns.text=NAME.")
     checks = spec.mode == "check" or (spec.mode is None and not len(rows.wanting))
     if not len(rows.labelled if checks else rows.wanting):
         raise InputError(

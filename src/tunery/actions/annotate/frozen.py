@@ -15,6 +15,7 @@ from tunery.specs.errors import InputError, some
 from tunery.specs.registry import CLASSIFIERS, IMAGE_CLASSIFICATION
 
 _ENGLISH, _MULTILINGUAL, _FOR_IMAGES = "minilm", "minilm-multilingual", "dinov2-small"
+_BYTES_FOR_IMAGES = 2_500_000_000
 _CLAIM = "This example is {}."
 _LIKENESS_TEMPERATURE = 0.05
 """Sentence embeddings are commonly trained at this one."""
@@ -98,6 +99,7 @@ def _features(model: str, parts: list[Dataset], spec: AnnotateSpec, context: Con
     if parts[0].task == IMAGE_CLASSIFICATION:
         from tunery.tasks.vision.features import features_of
 
+        context.reserve(_BYTES_FOR_IMAGES)
         context.stage("Looking at the images")
         pictures = [record["image"] for part in parts for record in part.records]
         return features_of(model, pictures, context.progress, spec.device)

@@ -3,8 +3,6 @@
 from contextlib import ExitStack
 from itertools import chain
 
-import numpy as np
-
 from tunery.actions.annotate import asking, frozen, trained, tuned
 from tunery.actions.annotate.guesses import Guesses, Indices
 from tunery.actions.annotate.models import Helper, source_name
@@ -20,9 +18,10 @@ from tunery.storage.model_info import read_trained_rows
 
 def rows_to_check(rows: Rows, helper: Helper | None, context: Context) -> Indices:
     """A model would only repeat the labels that it has learnt, so it judges none of those."""
-    learnt = read_trained_rows(locate(helper.name)) if helper else np.zeros(0, np.uint64)
-    is_new = ~np.isin(rows.data.digest.keys[rows.labelled], learnt)
-    if helper and not is_new.all():
+    if helper is None or helper.role == "features":
+        return rows.labelled
+    is_new = ~rows.data.digest.among(read_trained_rows(locate(helper.name)))[rows.labelled]
+    if not is_new.all():
         problem = f"{helper.name} was trained on {count(int((~is_new).sum()), 'row')} of {rows.data.name}"
         remedy = "Leave out --model, and each row is judged by a model that has not seen it."
         if not is_new.any():

@@ -20,6 +20,8 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import jobs
 from tunery.presets.catalogue import presets
 from tunery.specs import handing_on, parsing
+from tunery.specs.annotating import AnnotateSpec
+from tunery.specs.augmenting import AugmentSpec
 from tunery.specs.automl import AutomlSpec
 from tunery.specs.common import ActionSpec, DataSpec
 from tunery.specs.curation import ONLY_LOCAL_RAY, CurateSpec
@@ -133,11 +135,23 @@ def enqueue(
         priority=priority,
         turn=(HIGHEST_PRIORITY - priority) << 53 | ids.microseconds(),
         status="queued",
-        **{"wants_gpu": isinstance(spec, ActionSpec) and spec.device != "cpu"} | values,
+        **{"wants_gpu": _wants_a_gpu(spec)} | values,
     )
     links.add(tx, job.id, inputs.values())
     journal.append(tx, job.id, [Event(kind="status", status="queued")])
     return job
+
+
+def _wants_a_gpu(spec: BaseModel) -> bool:
+    """Augmenting seldom runs a model, so it has to ask."""
+    if isinstance(spec, AnnotateSpec) and (spec.endpoint.url or spec.mode == "merge"):
+        return False
+    device = getattr(spec, "device", None)
+    return (
+        device != "cpu"
+        if isinstance(spec, ActionSpec)
+        else isinstance(spec, AugmentSpec) and device == "cuda"
+    )
 
 
 def input_of_listed(place: int) -> str:
@@ -164,7 +178,7 @@ def screen(state: State, spec: DataSpec) -> None:
         raise InputError(ONLY_LOCAL_RAY)
     for address in addresses_in(spec):
         state.egress.guard.check(address)
-    if isinstance(spec, ActionSpec) and ":" in (spec.device or ""):
+    if isinstance(spec, ActionSpec | AugmentSpec) and ":" in (spec.device or ""):
         raise InputError("The server chooses the GPU. Set device to cuda or cpu, or leave it out.")
     if isinstance(spec, TrainSpec) and (spec.parallel.rendezvous or spec.parallel.node):
         raise InputError("The server starts the nodes. Leave parallel.rendezvous and parallel.node unset.")
