@@ -2,13 +2,15 @@
 
 import json
 
+import obstore
 import pytest
 
 import tunery
+from tests import services
 from tests.annotating.samples import NAMES, bare, class_in, saved, table, texts, written
 from tests.live_server import LiveServer
 from tests.runs import QUICK, write_jsonl
-from tests.service.conftest import make_bench  # noqa: F401
+from tests.service.conftest import installed, make_bench  # noqa: F401
 from tests.workflows.test_graph import DATA, EVAL, action, origins, steps
 
 
@@ -131,3 +133,14 @@ def test_both_actions_are_steps_of_a_local_workflow(tmp_path, chat):
     tunery.run_workflow(file, out=tmp_path / "run", datasets={"raw": raw})
     rows = written(tunery.convert(tmp_path / "run/vary", out=tmp_path / "all.jsonl"))
     assert len(rows) > 30 and all(row["model_labelled"] for row in rows)
+
+
+def test_a_bucket_gets_the_review_file_too(tmp_path, chat, monkeypatch):
+    with installed(services.Minio)() as minio:
+        url, store = minio.new_bucket()
+        for name, value in (minio.variables | {"XDG_CACHE_HOME": str(tmp_path)}).items():
+            monkeypatch.setenv(name, value)
+        spec = {"endpoint.url": chat(class_in).url, "review.format": "label-studio"}
+        result = tunery.annotate(bare(texts(3)), out=f"{url}/a.jsonl", labels=NAMES, spec=spec)
+        names = {f"{url}/{entry['path']}" for entry in obstore.list(store).collect()}
+    assert names == {result.out, result.review_file, result.review_config} and len(names) == 3
