@@ -22,6 +22,7 @@ LATER_COLUMNS = [
     *(("jobs", name, "FLOAT") for name in ("queue_seconds", "queue_deadline")),
     ("jobs", "setbacks", "INTEGER DEFAULT 0"),
     ("jobs", "disk_bytes", "BIGINT"),
+    ("jobs", "published", "TEXT"),
     *(("attempts", name, "BOOLEAN") for name in ("leads", "is_placed", "has_begun", "has_arrived")),
     *(("attempts", name, "TEXT") for name in ("node_pool", "waiting_for")),
     *(("attempts", name, "JSON") for name in ("needs", "door")),
