@@ -58,6 +58,19 @@ def test_a_model_is_handed_on_only_where_it_is_of_use(acme):
     assert roles == [["data", "model"], ["data"], ["data", "model"], ["data", "eval"]]
 
 
+def test_a_workflow_on_a_server_gives_a_model_that_was_asked_for(acme):
+    tasks = [
+        action("train", "train", {"dataset": {"name": acme.upload(name="raw")["name"]}}),
+        action("label", "annotate", "train"),
+        action("vary", "augment", "train"),
+        action("asked", "augment", {"task": "train", "as": "model"}),
+    ]
+    acme.post("/workflows", {"workflow": {"name": "w", "tasks": tasks}})
+    jobs = {job["name"]: job for job in acme.get("/jobs")["data"]}
+    models = [jobs[name]["inputs"].get("model") for name in ("label", "vary", "asked")]
+    assert models == [jobs["train"]["id"], None, jobs["train"]["id"]]
+
+
 def test_a_job_gets_only_the_key_of_its_address_and_no_private_one(acme):
     for name, url in (
         ("near", "http://127.0.0.1:9/v1"),

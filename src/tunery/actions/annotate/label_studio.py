@@ -55,7 +55,7 @@ def _task(kind: Kind, item: Item, inputs: list[str], source: str) -> Record:
     if "image" in record:  # A brush paints the pixels that are shown, so there they must be the image's own.
         picture = viewable(record["image"], None) if kind.field == "mask" else viewable(record["image"])
         data = {"image": picture, "name": shown["image"]}
-    note = f"A model suggests: {kind.cell(item.suggested) or 'nothing'}" if item.suggested else ""
+    note = f"A model suggests: {kind.cell(item.suggested)}" if item.suggested else ""
     task: Record = {"data": data | {_NOTE: note, ID_COLUMN: str(item.id)}}
     if kind.has_label(record):
         tags = {"from_name": _CONTROL, "to_name": inputs[-1], "type": kind.control[0].lower()}

@@ -26,6 +26,8 @@ _TASK_OF_ADAPTER = {
     "QUESTION_ANS": registry.QUESTION_ANSWERING,
     "CAUSAL_LM": registry.CHAT,
 }
+_UNNAMED = {"0": "LABEL_0", "1": "LABEL_1"}
+"""transformers leaves these out of a config."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def helper_named(model: str) -> Helper:
     with hub.explained(located):
         heads, labels = (
             config.get("architectures") or (),
-            list(map(str, (config.get("id2label") or {}).values())),
+            list(map(str, (config.get("id2label") or _UNNAMED).values())),
         )
         task = next(
             (task for end, task in _TASK_OF_HEAD.items() for head in heads if head.endswith(end)), None
@@ -74,4 +76,4 @@ def source_name(mode: str, model: str) -> str:
 def _named(task: str | None, labels: list[str]) -> list[str]:
     if task == registry.TOKEN_CLASSIFICATION:
         return list(dict.fromkeys(entity.label for tag in labels for entity in entities_in([tag])))
-    return [] if task in (registry.QUESTION_ANSWERING, registry.CHAT) else labels
+    return [] if task in (None, registry.QUESTION_ANSWERING, registry.CHAT) else labels

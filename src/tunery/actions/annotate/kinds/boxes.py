@@ -42,7 +42,8 @@ class Boxes(Kind):
         return unshared(len(other["objects"]) - len(left), len(one["objects"]), len(other["objects"]))
 
     def cell(self, record: Record) -> str:
-        return ", ".join(f"{rows} {name}" for name, rows in sorted(Counter(self.names_in(record)).items()))
+        counts = sorted(Counter(self.names_in(record)).items())
+        return ", ".join(f"{boxes} {name}" for name, boxes in counts) or "no objects"
 
     def regions(self, record: Record) -> list[Region]:
         """Label Studio measures in hundredths of the image."""
