@@ -5,6 +5,7 @@ import pytest
 
 import tunery
 from tests.annotating.chat_server import ChatServer
+from tests.vision.conftest import base, undrawn  # noqa: F401
 from tunery.actions import chat_endpoint
 
 

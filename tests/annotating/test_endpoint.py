@@ -99,6 +99,11 @@ def test_the_same_command_pays_for_no_reply_twice(annotate, chat, tmp_path):
     assert (len(server.calls), result.reused_replies, result.labelled) == (6, 34, 40) and not journal.exists()
 
 
+def test_one_refused_row_does_not_stop_the_others_even_if_it_is_asked_first(annotate, chat):
+    server = chat(lambda body: (400, b"filtered") if asked(body) == "x" else class_in(body))
+    assert annotate([{"text": "x"}, *ROWS], at=server, labels=NAMES).labelled == 6
+
+
 def test_a_model_that_cannot_follow_is_found_out_early(annotate, chat):
     server = chat(lambda body: "As a language model, I")
     with pytest.raises(tunery.InputError, match="None of the first replies"):
@@ -152,7 +157,8 @@ def test_a_fault_of_the_address_is_told_at_once(annotate, chat, monkeypatch, ans
     monkeypatch.setenv("TUNERY_ENDPOINT_KEY", "sk-secret")
     with pytest.raises(tunery.InputError, match=words):
         annotate(ROWS, at=server, labels=NAMES)
-    assert [call.headers["Authorization"] for call in server.calls] == ["Bearer sk-secret"]
+    assert {call.headers["Authorization"] for call in server.calls} == {"Bearer sk-secret"}
+    assert len(server.calls) == (1 + len(ROWS) if answer[0] == 400 else 1)
 
 
 def test_time_outs_absent_servers_and_unnamed_models(annotate, chat, monkeypatch):

@@ -12,7 +12,6 @@ from PIL import Image
 import tunery
 from tests.annotating.samples import exported, written
 from tests.vision import shapes
-from tests.vision.conftest import base, undrawn  # noqa: F401
 from tunery.actions.annotate.kinds import KINDS, brush
 from tunery.actions.annotate.label_names import LabelNames
 from tunery.data.images.masks import IGNORED, classes_of
@@ -40,7 +39,7 @@ def unlabelled(tmp_path):
 @pytest.mark.usefixtures("undrawn")
 def test_a_tuned_model_labels_a_folder_and_label_studio_confirms_it(
     annotate, base, unlabelled, tmp_path, task
-):  # noqa: F811
+):
     spec = {"image.width": 32, "image.height": 32, "device": "cpu", "train.max_steps": 1, "eval.holdout": 0}
     model = tunery.train(
         shapes.saved(tmp_path, task, 6), base(shapes.USUAL_FAMILY[task]), out=tmp_path / "m", spec=spec
@@ -60,7 +59,7 @@ def test_a_tuned_model_labels_a_folder_and_label_studio_confirms_it(
     assert (merged.reviewed, merged.changed, merged.kept) == (2, 0, 4)
 
 
-def test_a_few_images_teach_the_rest_and_a_wrong_label_is_found(annotate, base, unlabelled, tmp_path):  # noqa: F811
+def test_a_few_images_teach_the_rest_and_a_wrong_label_is_found(annotate, base, unlabelled, tmp_path):
     result = annotate(unlabelled, base("dinov2"), examples=shapes.saved(tmp_path, shapes.CLASSES, 15))
     assert [row["label"] for row in written(result)] == NAMES * 2
     rows = shapes.records(shapes.CLASSES, 45)

@@ -31,6 +31,10 @@ _OPTIONAL = ("logprobs", "max_tokens", "temperature", "seed")
 """Servers differ in these, and name the one that they do not take."""
 
 
+class AllRefused(InputError):
+    """The server has taken no request so far."""
+
+
 class _Refused(Exception):
     """This request will never be answered, though others may be."""
 
@@ -122,7 +126,7 @@ class ChatEndpoint:
     def _require_an_answer(self, refused: dict[str, Reply]) -> None:
         if refused and not self._journal.replies:
             why = next(iter(refused.values())).refusal
-            raise InputError(f"{self.url} refused every request: {why} Check endpoint.model and its limits.")
+            raise AllRefused(f"{self.url} refused every request: {why} Check endpoint.model and its limits.")
 
     def _ask(self, key: str, body: dict[str, Any]) -> Reply:
         while True:

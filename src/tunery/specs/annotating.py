@@ -7,7 +7,6 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from tunery.specs.base import Section
 from tunery.specs.chat_endpoint import EndpointOptions
 from tunery.specs.inference import PredictSpec
-from tunery.specs.registry import READABLE_TASKS
 from tunery.specs.results import WriteResult
 
 Mode = Literal["tuned", "zero-shot", "few-shot", "endpoint", "check", "merge"]
@@ -43,8 +42,6 @@ class ReviewOptions(Section):
 
 class AnnotateSpec(PredictSpec):
     """Label the rows that have no label, or find the labels that are probably wrong."""
-
-    known_tasks = READABLE_TASKS
 
     mode: Mode | None = Field(None, description="Where the labels come from. Unset: from what is given.")
     labels: Annotated[list[_Label] | None, BeforeValidator(_as_list)] = Field(

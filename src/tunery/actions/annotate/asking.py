@@ -11,7 +11,7 @@ from tunery.actions.annotate.guesses import Guess, Guesses
 from tunery.actions.annotate.kinds import KINDS
 from tunery.actions.annotate.kinds.kind import Kind
 from tunery.actions.annotate.label_names import LabelNames
-from tunery.actions.chat_endpoint import ChatEndpoint, Conversation
+from tunery.actions.chat_endpoint import AllRefused, ChatEndpoint, Conversation
 from tunery.actions.reply_journal import Reply
 from tunery.data.dataset import Dataset
 from tunery.data.rows import BadRow, quoted
@@ -51,7 +51,10 @@ def from_a_chat_model(
 
     context.stage(f"Asking {endpoint.model}")
     # One short row shows whether the server gives probabilities. If not, the model is asked how sure it is.
-    [first] = ask(data.select([data.digest.characters.argmin()]), False)
+    try:
+        [first] = ask(data.select([data.digest.characters.argmin()]), False)
+    except AllRefused:  # It may have been that row's fault.
+        first = min(ask(data.evenly_spaced(_TRIAL_ROWS), False), key=lambda reply: bool(reply.refusal))
     states = first.logprob is None and data.task != CHAT
     if states:
         context.warn(f"{endpoint.url} gives no probabilities, so each confidence is the model's own word.")

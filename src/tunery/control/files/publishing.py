@@ -21,7 +21,7 @@ def publish(tx: Connection, job: Row, ending: Ending) -> str | None:
         return None
     suffix = _ENDINGS[job.action]
     name = _name_of(tx, job.inputs["data"]).removesuffix(suffix)[: _LONGEST_NAME - len(suffix)] + suffix
-    facts = {"spec": {}, "task": ending.spec.get("task")}
+    facts: dict[str, object] = {"spec": {}, "task": ending.spec.get("task")}
     caller = operator(job.org_id, job.created_by)
     dataset = assets.add(tx, caller, "dataset", name, status="ready", source=job.id, facts=facts)
     assets.fill(tx, dataset, files)
