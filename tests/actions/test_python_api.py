@@ -94,6 +94,7 @@ def test_the_public_names_stay():
         *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),
         *("Client", "RequestError"),
         *("automl", "AutomlResult"),
+        *("run_workflow", "validate_workflow"),
     }
 
 

@@ -18,7 +18,7 @@ def test_a_job_gives_the_files_of_a_local_run_and_feeds_the_next(tmp_path, tiny_
     with LiveServer(tmp_path / "server") as server:
         folder, client = server.folder, server.client()
         write_jsonl(folder / "a.jsonl", with_copies())
-        words = ["data", "curate", "a.jsonl", "--out"]
+        words = ["data", "curate", "a.jsonl", "--set", "processes=1", "--out"]
         here, there = server.ok(*words, "here/é b.jsonl"), server.ok(*words, "there/é b.jsonl", "--remote")
         assert (there["stages"], there["removed"]) == (here["stages"], 3)
         assert there["files"] == {"there/é b.jsonl": 41}

@@ -151,5 +151,5 @@ def test_a_tenant_cannot_name_an_address_or_swamp_the_server(monkeypatch, tmp_pa
     monkeypatch.setenv(CONFINED_VARIABLE, "1")
     monkeypatch.setattr("tunery.presets.machine.usable_cores", lambda: 8)
     monkeypatch.delattr(subprocess, "Popen")
-    with pytest.raises(tunery.InputError, match=r"one machine|at most train\.processes=8"):
+    with pytest.raises(tunery.InputError, match=r"server starts the nodes|at most train\.processes=8"):
         tunery.train(records(TEXT), out=tmp_path, spec=spec)

@@ -232,7 +232,8 @@ _HOGS = {
 )
 def test_memory_is_limited(bench, hog):
     ending, _ = bench.run(python(f"{_HOGS[hog]}\nimport time; time.sleep(20)"), memory_bytes=64 * MB)
-    assert ending == Exit(137, "The task used more than its limit of 64 MiB of memory.")
+    why = "The task used more than its limit of 64 MiB of memory. Raise `memory` in its resources."
+    assert ending == Exit(137, why)
 
 
 @isolated
@@ -302,7 +303,8 @@ time.sleep(20)
 )
 def test_disk_is_limited(bench, script):
     ending, _ = bench.run(script, bench.output(), disk_bytes=8 * MB)
-    assert ending == Exit(137, "The task wrote more than its limit of 8 MiB of disk.")
+    why = "The task wrote more than its limit of 8 MiB of disk. Raise `storage` in its resources."
+    assert ending == Exit(137, why)
 
 
 @within("unisolated")
