@@ -193,7 +193,7 @@ def test_the_size_follows_the_images_shape(base, data):
         chosen = tunery.plan(data(task), base(USUAL_FAMILY[task]), spec={"image": asked}).spec["image"]
         return chosen["width"], chosen["height"]
 
-    assert size(CLASSES) == (160, 96)
+    assert size(CLASSES) == (192, 128)
     assert size(MASKS, height=64)[0] in (88, 96)
     assert size(BOXES, width=640) in ((640, 448), (640, 480))
 

@@ -12,7 +12,7 @@ from tunery.specs.registry import IMAGE_CLASSIFICATION, OBJECT_DETECTION, SEMANT
 
 # The side of a square with as many pixels as the model is given: the least, and the most on a CPU and a GPU.
 _SIDES = {
-    IMAGE_CLASSIFICATION: (128, 224, 224),
+    IMAGE_CLASSIFICATION: (160, 224, 224),
     OBJECT_DETECTION: (480, 560, 800),
     SEMANTIC_SEGMENTATION: (256, 560, 672),
 }
@@ -56,7 +56,12 @@ def learning_rate(task: str, model: ImageArchitecture, frozen: int, recovers: bo
         return 1e-4 if frozen == model.layers else 3e-5
     if model.family == "resnet":
         return 2e-4 if recovers else 1e-4
-    return 1e-4 if 2 * frozen > model.layers else 2e-5
+    return 5e-5 if 2 * frozen > model.layers else 2e-5
+
+
+def fewest_epochs(model: ImageArchitecture) -> int:
+    """A ResNet's frozen features carry over less well than a transformer's, and its epochs are cheap."""
+    return 4 if model.family == "resnet" else 1
 
 
 def _rounded(side: float, step: int) -> int:

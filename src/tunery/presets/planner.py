@@ -238,6 +238,7 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
     recovers = isinstance(spec, RetrainSpec)
     # Someone who asks for a length gets all of it.
     is_open = not (spec.train.epochs or spec.train.max_steps or spec.train.eval_every)
+    epochs = None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch, recovers)
     choices = {
         "train.patience": recipes.PATIENCE if is_open else 0,
         "method": run.method,
@@ -250,11 +251,12 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         ),
         "train.batch_size": run.batch_size,
         **(run.layout.settings if run.layout.processes > 1 else {}),
-        "train.epochs": None if spec.train.max_steps else recipes.epochs(run.task, steps_per_epoch, recovers),
+        "train.epochs": epochs,
     }
     if isinstance(model, ImageArchitecture):
         rate = image_recipes.learning_rate(run.task, model, run.frozen_layers, recovers)
         choices["train.learning_rate"] = rate
+        choices["train.epochs"] = epochs and max(epochs, image_recipes.fewest_epochs(model))
     return parsing.filled(spec, choices)
 
 
