@@ -11,11 +11,13 @@ from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import accuracy_score, jaccard_score
 
 import tunery
-from tests.runs import command
+from tests.runs import as_flags, command
 from tests.vision.conftest import SIZE
 from tests.vision.shapes import BOXES, CLASSES, MASKS, TASKS, records
 from tunery.data.images.masks import IGNORED, classes_of, mask_of
-from tunery.data.images.pictures import picture_in_request, picture_of_pixels
+from tunery.data.images.pictures import bytes_of, picture_in_request, picture_of_pixels
+from tunery.data.reading import read_dataset
+from tunery.data.writing import write_records
 from tunery.engine.examples import Examples
 from tunery.engine.images.preprocessing import Preprocessing
 from tunery.specs.images import DetectOptions
@@ -139,8 +141,6 @@ def test_predicted_boxes_are_in_the_images_own_pixels_and_above_the_least_score(
 
 
 def test_too_many_and_too_small_boxes_are_reported(data):
-    from tunery.data.reading import read_dataset
-
     small = replace(
         MODEL,
         labels=["blue", "green", "red"],
@@ -156,8 +156,6 @@ def test_too_many_and_too_small_boxes_are_reported(data):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_evaluation_draws_pictures_whatever_the_labels_are(task, tuned, tmp_path):
-    from tunery.data.writing import write_records
-
     rows, odd = records(task, 3, seed=5), r"$\frac{猫"
     rows[0] |= {"label": odd} if task == CLASSES else {}
     for one in rows[0].get("objects", ()):
@@ -174,9 +172,6 @@ def test_evaluation_draws_pictures_whatever_the_labels_are(task, tuned, tmp_path
 
 
 def test_the_command_trains_on_a_folder_and_predicts_for_one_image(base, tmp_path):
-    from tests.runs import as_flags
-    from tunery.data.images.pictures import bytes_of
-
     for row in records(CLASSES):
         (folder := tmp_path / "photos" / row["label"]).mkdir(parents=True, exist_ok=True)
         (file := folder / row["image"]["name"]).write_bytes(bytes_of(row["image"]))
@@ -188,3 +183,11 @@ def test_the_command_trains_on_a_folder_and_predicts_for_one_image(base, tmp_pat
     assert "(confusion.png)" in (tmp_path / "model/README.md").read_text()
     assert (tmp_path / "model/confusion.png").is_file()
     assert "red" in command("predict", tmp_path / "model", file).stdout
+
+
+def test_masks_too_large_for_memory_score_the_same(tuned, data, monkeypatch):
+    mapped, memmap, expected = [], np.memmap, tuned(MASKS).metrics
+    monkeypatch.setattr("tunery.engine.outputs.MOST_BYTES", 10_000)
+    monkeypatch.setattr(np, "memmap", lambda *given, **named: mapped.append(named) or memmap(*given, **named))
+    assert tunery.evaluate(tuned(MASKS).model, data(MASKS, 9, 1)).metrics == pytest.approx(expected, abs=1e-3)
+    assert {"shape": (9, 256, 4)} in mapped

@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import struct
@@ -63,8 +64,6 @@ def test_a_photo_of_megabytes_is_taken(served):
 
 
 def test_a_bad_image_is_refused_by_its_place(served, tmp_path):
-    import base64
-
     whole = bytes_of(records(CLASSES, 1)[0]["image"])
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + whole[24:29]
     bomb = whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
+from torch.utils.flop_counter import FlopCounterMode
 
 import tunery
 from tests import toy_data
@@ -14,17 +16,21 @@ from tests.vision.conftest import SIZE
 from tests.vision.shapes import BOXES, CLASSES, COLOURS, EVERY_FAMILY, MASKS, TASKS, USUAL_FAMILY, records
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.data.images.pictures import pixels_of
+from tunery.data.writing import write_records
 from tunery.engine.images import examples as image_examples
 from tunery.engine.images import path as image_path
 from tunery.engine.images.stages import stages_of
 from tunery.engine.source import open_source
 from tunery.presets.catalogue import presets
+from tunery.presets.image_models import backbone_of
 from tunery.specs.context import Context
 from tunery.specs.inference import EvaluateSpec
+from tunery.storage.screening import screen
 from tunery.tasks.assembly import Task
 from tunery.tasks.vision.features import features_of
 
 pytestmark = pytest.mark.usefixtures("undrawn")
+NEEDS_A_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 EXACT = SIZE | {
     "train.optimizer": "sgd",
     "train.fit_head_first": False,
@@ -169,8 +175,6 @@ def test_a_detectors_loss_is_transformers_own_for_each_image(base, data):
 
 
 def test_images_without_objects_or_labelled_pixels_train(train, base, tmp_path):
-    from tunery.data.writing import write_records
-
     rows = records(BOXES, 8)
     write_records(path := tmp_path / "few.jsonl", [rows[0], *(row | {"objects": []} for row in rows[1:])])
     run = train(BOXES, EXACT | {"train.batch_size": 2}, path, base("detr"))
@@ -179,8 +183,6 @@ def test_images_without_objects_or_labelled_pixels_train(train, base, tmp_path):
 
 
 def test_a_tuned_model_keeps_its_size_and_labels_and_gains_others(tuned, train, tmp_path):
-    from tunery.data.writing import write_records
-
     rows = [row | {"label": row["label"].replace("red", "rot")} for row in records(CLASSES, 12, seed=4)]
     write_records(path := tmp_path / "more.jsonl", rows)
     result = train(CLASSES, {"eval.holdout": 0}, path, tuned(CLASSES).model).result
@@ -229,10 +231,6 @@ def test_models_for_text_and_for_images_refuse_each_others_data(base, data, tiny
     "name", [name for name, preset in presets().items() if set(preset.tasks or ()) & {*TASKS}]
 )
 def test_a_presets_figures_are_those_of_the_real_model(name):
-    from torch.utils.flop_counter import FlopCounterMode
-
-    from tunery.presets.image_models import backbone_of
-
     preset = presets()[name]
     sizes = {key: value for key, value in preset.config.items() if key != "backbone"}
     sizes |= {"backbone_config": {**backbone_of(preset.config), "out_indices": [4]}} if name == "detr" else {}
@@ -241,10 +239,10 @@ def test_a_presets_figures_are_those_of_the_real_model(name):
     side = {CLASSES: 224, BOXES: 544, MASKS: 512}[preset.tasks[0]]
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         model = maker.from_config(transformers.AutoConfig.for_model(**sizes), attn_implementation="eager")
-        masks = {"create_bidirectional_mask": lambda **_: None}
-        with pytest.MonkeyPatch.context() as patch:
-            for function, nothing in masks.items():
-                patch.setattr(f"{type(model).__module__}.{function}", nothing, raising=False)
+        with pytest.MonkeyPatch.context() as patch:  # A mask's values cannot be read on this device.
+            patch.setattr(
+                f"{type(model).__module__}.create_bidirectional_mask", lambda **_: None, raising=False
+            )
             model.eval()(pixel_values=torch.zeros(1, 3, side, side))
     figures = preset.architecture
     products = sum(stage.products + stage.pairs * side**2 for stage in figures.stages) * side**2
@@ -271,8 +269,6 @@ def test_frozen_features_bring_a_class_together(base):
 
 @pytest.mark.hub
 def test_the_published_detector_runs_without_timm_and_with_its_own_weights(hub):
-    from huggingface_hub import hf_hub_download
-
     source = open_source("detr")
     model = Task(BOXES).load(source, torch.float32, trainable=False)
     stored = load_file(hf_hub_download(source.base, "model.safetensors", revision=source.revision))
@@ -285,3 +281,20 @@ def test_the_published_detector_runs_without_timm_and_with_its_own_weights(hub):
         block[2].normalization.running_var,
         stored["model.backbone.conv_encoder.model.layer3.4.bn3.running_var"],
     )
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_A_GPU)])
+def test_sixteen_bits_give_about_the_same_loss(task, device, run):
+    exact, rounded = (
+        run(task, {"train.precision": one, "device": device, "train.max_steps": 2})
+        for one in ("fp32", "bf16")
+    )
+    assert rounded.of("step", "loss") != exact.of("step", "loss")
+    assert rounded.of("step", "loss") == pytest.approx(exact.of("step", "loss"), rel=0.1)
+
+
+def test_a_server_takes_no_backbone_from_elsewhere(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "detr", "backbone": "../other"}')
+    with pytest.raises(tunery.InputError, match="sets 'backbone'"):
+        screen("theirs", lambda name: tmp_path / name if name == "config.json" else None)

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import IO, Any, overload
+from typing import IO, Any, ClassVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ _ABSENT = -1
 class Example:
     """One sequence of tokens. A long record may give several."""
 
+    reads_alike: ClassVar[bool] = False
+    """Whether every example of a model has as many positions read."""
+
     record: int
     ids: Integers
     read: Integers
@@ -37,6 +40,10 @@ class Example:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def decoded(self) -> "Example":
+        """With all that comes before the model done."""
+        return self
 
     def only(self, positions: Integers) -> "Example":
         """The example with all other tokens cut out."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tunery.engine import hardware
 from tunery.engine.examples import Example, Floats
 from tunery.engine.objective import Objective, by_example
+from tunery.engine.outputs import Outputs
 from tunery.engine.team import Team
 from tunery.engine.weights import LoadedModel
 from tunery.presets.machine import is_out_of_memory
@@ -98,7 +99,7 @@ class ModelPath(ABC):
         """The outputs of each example, in the precision of the weights and without dropout."""
         self.network.eval()
         self.write_back()
-        outputs: dict[int, Floats] = {}
+        outputs = Outputs(examples)
         with torch.no_grad(), hardware.autocast(self.device, self.inference_format):
             for start in range(0, len(examples), _EXAMPLES_IN_MEMORY):
                 loaded = examples[start : start + _EXAMPLES_IN_MEMORY]
@@ -107,10 +108,10 @@ class ModelPath(ABC):
                 for indices, rows in zip(
                     split, self._outputs_of(parts, compute or self.outputs), strict=True
                 ):
-                    outputs.update(zip((start + index for index in indices), rows, strict=True))
+                    outputs.add((start + index for index in indices), rows)
                     if progress:
                         progress(len(outputs), len(examples))
-        return [outputs[index] for index in range(len(examples))]
+        return outputs.in_order()
 
     def outputs_alone(self, example: Example) -> Floats:
         """With none of the work that `infer` does around the model."""

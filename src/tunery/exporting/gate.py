@@ -1,7 +1,9 @@
 """Compares an export with its source: the outputs at shapes that it was not traced with, and the score."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -110,12 +112,18 @@ class Gate:
         if [rows.shape for rows in outputs] != [rows.shape for rows in expected]:
             return _BEYOND_MEASURE
         # Beside a token's loss is whether it is the likeliest, and rounding can flip a tie.
-        found, wanted = (
-            np.concatenate(rows)[:, : 1 if self.predicts_tokens else None] for rows in (outputs, expected)
-        )
-        error = np.sqrt(np.mean(np.square(found - wanted, dtype=np.float64)))
+        columns, count = slice(1 if self.predicts_tokens else None), sum(map(len, expected))
+        mean = sum(rows[:, columns].sum(0, np.float64) for rows in expected) / count
+
+        def usual_distance(others: Iterable[Floats]) -> float:
+            pairs = zip(expected, others, strict=False)
+            squares = (
+                np.square(rows[:, columns] - other[..., columns], dtype=np.float64) for rows, other in pairs
+            )
+            return math.sqrt(sum(float(one.mean(1).sum()) for one in squares) / count)
+
         # About each column's own mean, so that an export which ignores its input is off by the whole spread.
-        spread = max(np.sqrt(wanted.var(0).mean()), _LEAST_SPREAD)
+        error, spread = usual_distance(outputs), max(usual_distance(repeat(np.asarray(mean))), _LEAST_SPREAD)
         return float(error / spread) if np.isfinite(error) else _BEYOND_MEASURE
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.engine.examples import Example, Floats, Integers, integers, padded
+from tunery.engine.outputs import Outputs
 from tunery.specs.inference import GenerateOptions
 from tunery.specs.records import Prediction
 from tunery.storage.model_info import ExportInfo
@@ -44,16 +45,16 @@ class GraphAnswerer(Answerer):
 
     def outputs(self, encoded: Encoded, progress: Progress = None) -> list[Floats]:
         """A row's answer must not depend on its neighbours, so where it would, each goes alone."""
-        examples, outputs = encoded.examples, dict[int, Floats]()
+        examples, outputs = encoded.examples, Outputs(encoded.examples)
         waiting = np.argsort(-examples.lengths, kind="stable").tolist()
         most_rows = 1 if self.export.rows_interact else self.export.most_rows or _TOKENS_AT_ONCE
         while (done := len(outputs)) < len(waiting):
             rows = min(max(_TOKENS_AT_ONCE // len(examples[waiting[done]]), 1), most_rows)
             batch = waiting[done : done + rows]
-            outputs.update(zip(batch, self.outputs_together([examples[i] for i in batch]), strict=True))
+            outputs.add(batch, self.outputs_together([examples[i] for i in batch]))
             if progress:
                 progress(len(outputs), len(waiting))
-        return [outputs[index] for index in range(len(waiting))]
+        return outputs.in_order()
 
     def outputs_alone(self, example: Example) -> Floats:
         return self.outputs_together([example])[0]

@@ -13,6 +13,7 @@ _SCREENED = (
     *model_files.CONFIGS,
     *("generation_config.json", "tokenizer_config.json", "special_tokens_map.json"),
     "model.safetensors.index.json",
+    model_files.PREPROCESSOR,
 )
 _LARGEST_BYTES = 32 << 20
 _LOADS_SOMETHING = re.compile(
@@ -93,6 +94,8 @@ def _unsafe_keys(settings: dict[str, Any]) -> Iterator[str]:
                 is_unsafe = not all(re.fullmatch(r"[\w.-]+\.safetensors", str(shard)) for shard in shards)
             elif re.search(r"(attn|experts)_implementation(_internal)?$", key):
                 is_unsafe = value not in _BUILT_IN_KERNELS
+            elif key == "backbone":  # transformers would read the config of a folder or a model so named.
+                is_unsafe = not re.fullmatch(r"\w*", str(value or ""))
             elif key in _FILE_OR_CONTENT:
                 is_unsafe = isinstance(value, str)
             else:

@@ -15,7 +15,7 @@ def milliseconds(runs: Sequence[Callable[[Example], object]], examples: Sequence
 
     They take turns, and each example counts with its best round, so a busy moment decides nothing.
     """
-    sample = typical(examples)
+    sample = [example.decoded() for example in typical(examples)]
     seconds = np.zeros((len(runs), _ROUNDS, len(sample)))
     for turn in range(_ROUNDS):
         for contender, run in enumerate(runs):

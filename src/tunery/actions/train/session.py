@@ -274,4 +274,9 @@ class Session:
             spec, quiet = to_evaluate(self.spec, model=str(best)), self.context.for_part(quiet=True)
             ready = get_ready(spec, self.data.held, quiet, labelled=True)
             outputs = ready.runner.outputs(ready.encoded)
-        self.runner.codec.pictures(self.scorer.encoded, outputs, best)
+        try:
+            self.runner.codec.pictures(self.scorer.encoded, outputs, best)
+        except OSError as error:
+            self.context.warn(
+                f"The pictures could not be written: {error}. `tunery evaluate --out` draws them."
+            )

@@ -30,7 +30,7 @@ from tunery.storage.model_info import model_identity
 from tunery.tasks.assembly import Task
 
 _METRICS_FILE = "metrics.json"
-_EXAMPLES_AT_ONCE = 512
+_EXAMPLES_AT_ONCE, _ROWS_AT_ONCE = 512, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -143,8 +143,9 @@ def _write_lessons(
     most_tokens = memory.inference_tokens(runner.path, examples)
     with ExitStack() as stack:
         tables: dict[str, IO[bytes]] = {}
-        for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
-            part = examples[start : start + _EXAMPLES_AT_ONCE]
+        at_once = min(_EXAMPLES_AT_ONCE, _ROWS_AT_ONCE * len(examples) // examples.positions_read + 1)
+        for start in range(0, len(examples), at_once):
+            part = examples[start : start + at_once]
             lessons = runner.objective.lessons(runner.path, part, spec.distil, most_tokens)
             for name, rows in _for_student(lessons, teacher, student).items():
                 if name not in tables:

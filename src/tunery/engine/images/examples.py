@@ -1,12 +1,13 @@
 """An image as the engine gets it, and the threads that decode it. This module does not need torch."""
 
 import marshal
+import os
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
@@ -28,6 +29,8 @@ _BYTES_IN_A_PIXEL = 5  # with its mask
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImageExample(Example):
     """Its `ids` tell its image from others. `read` has a number for each row of the model's output."""
+
+    reads_alike: ClassVar[bool] = True
 
     picture: Picture
     width: int
@@ -104,3 +107,7 @@ class Scenes:
 @cache
 def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(usable_cores(), 16), "decoding")
+
+
+if hasattr(os, "register_at_fork"):  # A forked process has none of the threads.
+    os.register_at_fork(after_in_child=_threads.cache_clear)
