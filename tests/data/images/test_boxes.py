@@ -123,6 +123,10 @@ def test_an_image_with_no_label_file_is_kept_and_a_file_with_no_image_is_named(r
     assert "1 label file with no image (labels/c.txt)" in told(data)
 
 
+def test_empty_label_files_are_told_by_the_list_of_classes(read):
+    assert boxes_of(read({"a.jpg": 1, "a.txt": "", "classes.txt": "cat"})) == [[]]
+
+
 def test_a_kitti_class_may_be_a_number(read):
     assert boxes_of(read({"a.jpg": 1, "a.txt": "7 0 0 0 4 6 20 24 0 0 0 0 0 0 0"})) == [[("7", 4, 6, 20, 24)]]
 

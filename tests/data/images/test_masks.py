@@ -102,6 +102,13 @@ def test_numbers_are_named(read, name, content):
     assert (bands(data), data.warnings) == (["sky", "sea"], [])
 
 
+def test_the_ids_of_classes_are_not_the_stems_of_images(read):
+    files = pair(stripes(0, 1), "0") | pair(stripes(0, 1), "1", 2)
+    assert bands(read(files | {"labels.csv": "id,name\n0,sky\n1,sea"})) == ["sky", "sea"]
+    files = {f"train/{n}.jpg": n for n in range(3)} | {"labels.csv": "id,name\n0,cat\n1,dog\n2,cat"}
+    assert read(files).labels == {"cat": 2, "dog": 1}
+
+
 def test_a_list_that_leaves_out_the_background_is_noticed(read):
     data = read(pair(stripes(0, 1, 2)) | {"classes.txt": "sky\nsea"})
     assert (bands(data), "counted from 1" in told(data)) == (["background", "sky", "sea"], True)
@@ -113,6 +120,7 @@ def test_a_list_that_leaves_out_the_background_is_noticed(read):
     [
         ("labelmap.txt", "# label:color_rgb:parts:actions\nopen sea:0,0,200::\nsky:200,0,0::\n"),
         ("class_dict.csv", "name,r,g,b\nopen sea,0,0,200\nsky, 200, 0, 0\n"),
+        ("class_dict.csv", "Our classes\n\nname;r;g;b\nopen sea;0;0;200.0\nsky;200;0;0\n"),
         ("label_colors.txt", "0 0 200\topen sea\n200 0 0\tsky\n"),
         (
             "classes.json",

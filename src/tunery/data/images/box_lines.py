@@ -30,7 +30,10 @@ def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
     left = [image for image in images if image.path.parent.name == "image_2"]  # KITTI labels one camera.
     paired = pairs(images := left or images, files)
     config = _config(shelf)
-    kind = _kind_of(list(paired.values()), shelf) or (paired and config and "yolo")
+    kind = _kind_of(list(paired.values()), shelf)
+    if not kind and paired and (config or names_files(shelf)):
+        # Where nearly all are empty, the list of classes tells.
+        kind = None if shelf.start_of(next(iter(paired.values()))).strip() else "yolo"
     if not kind:
         return None
     warn_of_orphans(files, paired, "label file", shelf)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from tunery.data.formats.cells import split_cells
+from tunery.data.formats.header import MOST_TITLE_ROWS
 from tunery.data.images.masks import key_of
 from tunery.data.images.shelf import Shelf
 from tunery.data.rows import BadRow, Report
@@ -106,12 +107,22 @@ def _of_object(item: dict[Any, Any], name: str) -> Named:
 
 def _of_table(text: str) -> Iterator[Named]:
     lines = [line for line in text.split("\n") if line.strip()]
-    separator = max("\t;,", key="".join(lines[:1]).count)
+    separator = max("\t;,", key="".join(lines[-1:]).count)
     rows = [[cell.strip() for cell in row.cells] for row in split_cells(lines, separator, Report(""))]
-    if rows and {cell.lower() for cell in rows[0]} & set(_NAME_KEYS):
-        yield from (_of_object(dict(zip(rows[0], row, strict=False)), "") for row in rows[1:])
+    # pandas writes 200.0 in a column that has a gap.
+    rows = [[re.sub(r"^(\d+)\.0+$", r"\1", cell) for cell in row] for row in rows]
+    headers = [at for at, row in enumerate(rows[:MOST_TITLE_ROWS]) if _is_header(row, is_first=not at)]
+    if headers:
+        header, *below = rows[headers[-1] :]
+        yield from (_of_object(dict(zip(header, row, strict=False)), "") for row in below)
     else:
         yield from _of_lines("\n".join(" ".join(row) for row in rows))
+
+
+def _is_header(row: list[str], is_first: bool) -> bool:
+    cells = {cell.lower() for cell in row}
+    has_others = not cells.isdisjoint((*_NUMBER_KEYS, *_COLOUR_KEYS, "r", "red"))
+    return not cells.isdisjoint(_NAME_KEYS) and (is_first or has_others)
 
 
 def _of_lines(text: str) -> Iterator[Named]:

@@ -91,9 +91,7 @@ def _by_id(document: dict[str, Any], key: str, needed: str) -> dict[str, dict[st
 
 def _id(value: Any) -> str:
     """1, 1.0 and "1" are one id."""
-    return (
-        "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    )
+    return "" if value is None else re.sub(r"^(\d+)\.0$", r"\1", str(value))
 
 
 def _boxes(document: dict[str, Any], images: dict[str, Any], shelf: Shelf) -> dict[str, list[Box]]:

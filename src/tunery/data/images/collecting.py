@@ -55,6 +55,7 @@ def collect(found: Found, request: Request) -> Dataset:
     if not collector.entries:
         raise report.error(f"no image can be used for {found.task}: {' '.join(report.tallies())}")
     renaming.warn_of_idle_settings()
+    request.rows.format = found.format
     digest, grid = collector.digest(), np.frombuffer(sketches, np.uint8).reshape(-1, SKETCH_BYTES)
     firsts = originals(digest.keys, grid, Mapped(collector.entries, lambda entry: entry[1]["image"]))
     return ImageDataset(

@@ -20,9 +20,9 @@ from tunery.data.names import NAMES
 from tunery.data.request import Request
 from tunery.data.rows import Report
 from tunery.data.sources.files import DataFile
-from tunery.data.sources.layout import leaving_out
+from tunery.data.sources.layout import JSON, TABLE, leaving_out
 from tunery.data.sources.listing import folder_files
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, some
 from tunery.specs.registry import IMAGE_CLASSIFICATION, IMAGE_TASKS, OBJECT_DETECTION, SEMANTIC_SEGMENTATION
 from tunery.storage.confinement import is_confined
 
@@ -132,8 +132,10 @@ def _find(shelf: Shelf, is_sure: bool) -> Found | None:
 def _no_labels(shelf: Shelf) -> InputError:
     request = shelf.request
     if request.task is None:
+        others = [file.name for file in shelf.ending(*JSON, *TABLE, ".xml", ".txt")]
+        tried = f", in {some(others, 3)} or elsewhere" if others else ""
         return request.report.error(
-            f"its images have no labels that tunery knows. Give {'; or '.join(_LAYOUTS.values())}. "
+            f"its images have no labels that tunery knows{tried}. Give {'; or '.join(_LAYOUTS.values())}. "
             "`tunery data annotate` can label them."
         )
     trial = replace(request, task=None, labelled=False, report=Report(""))

@@ -87,6 +87,11 @@ def _lists_labels(file: DataFile, shelf: Shelf) -> bool:
     return bool(table.answers) or is_alone or shelf.is_asked_for(file)
 
 
+def _repeats_labels(file: DataFile, columns: Columns) -> bool:
+    cells = (list(map(str, columns.values(name))) for name in columns.names)
+    return file.suffix in TABLE and len(columns.names) == 2 and any(len(set(one)) < len(one) for one in cells)
+
+
 def _read(file: DataFile, shelf: Shelf, request: Request) -> tuple[Table | None, References]:
     request.report.name += f"/{file.name}"
     with unpacked(file, request) as stream:
@@ -94,7 +99,7 @@ def _read(file: DataFile, shelf: Shelf, request: Request) -> tuple[Table | None,
     references = References(shelf.images, file)
     columns = Columns(request, request.report, nested=False)
     # A list of classes has ids too, which may happen to be the stems of images.
-    has_ids = not NAMES_FILE.fullmatch(file.path.name) or len(request.rows.items) >= len(shelf.images) / 2
+    has_ids = not NAMES_FILE.fullmatch(file.path.name) or _repeats_labels(file, columns)
     image = image_column(columns) or (image_column(columns, references.has) if has_ids else None)
     if image is None:
         return None, references
