@@ -13,7 +13,7 @@ from tunery.data.reading import read_dataset
 from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, count, some
-from tunery.specs.registry import CORPUS_TASKS
+from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
@@ -27,6 +27,8 @@ def read_for(
     labelled: bool = True,
 ) -> tuple[Dataset, DataOptions]:
     """Columns that were named for the model's training still count, if this data has them."""
+    if info and info.task in IMAGE_TASKS:
+        options = _with_classes_of(info, options)
     read = partial(read_dataset, source, labelled=labelled, splits=splits, joins_lines=True)
     stored = info.spec.get("data", {}).get("columns", {}) if info else {}
     inherited = {field: column for field, column in stored.items() if field not in options.columns}
@@ -37,6 +39,15 @@ def read_for(
             data = read(task=task if info.task in CORPUS_TASKS else info.task, options=merged)
             return _noted(data, info, inherited), merged
     return _noted(read(task=task, options=options), info, {}), options
+
+
+def _with_classes_of(info: ModelInfo, options: DataOptions) -> DataOptions:
+    """Under other names than in training, no class would match the model's."""
+    stored = info.spec.get("data", {})
+    classes = stored.get("classes", {}) | options.classes
+    return options.model_copy(
+        update={"classes": classes, "ignore": options.ignore or stored.get("ignore", [])}
+    )
 
 
 def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:
