@@ -52,6 +52,9 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
             raise InputError(
                 f"Cannot write to {without_secrets(url)}. --out takes s3://, gs:// and az:// addresses."
             )
+        # In a folder of images, the files of an earlier format would stay among the new ones.
+        if action == "convert" and not (names_a_file(url) or url.lower().endswith(".zip")):
+            raise InputError("In a bucket, convert writes one file. End --out in .jsonl, .zip or the like.")
         bucket, kept = Bucket(url, Access()), _cache("outputs", url)
         is_file = bool(ACTIONS[action].file) and (action != "curate" or names_a_file(url))
         earlier = ([url] if bucket.holds("") else []) if is_file else bucket.names()

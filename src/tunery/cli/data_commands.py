@@ -61,7 +61,11 @@ def convert(
     data: Data,
     out: Annotated[
         str,
-        typer.Option(metavar="FILE", help="Ends in .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .conll."),
+        typer.Option(
+            metavar="PATH",
+            help="Ends in .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .conll. For images, also a folder or "
+            "a .zip, with --set format=folders, coco, voc, yolo, kitti or masks.",
+        ),
     ],
     task: Task = None,
     spec: SpecFile = None,
@@ -70,7 +74,7 @@ def convert(
     remote: Remote = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write data as the records of its task, in one file."""
+    """Write data as the records of its task, or images in another label format."""
     settings = settings_from("convert", spec, assignments)
     action = partial(
         _api.convert, data, out=out, task=task, spec=settings, remote=remote, overwrite=overwrite

@@ -214,7 +214,8 @@ def _credential_for(client: Client, url: str) -> str | None:
 def _reading_settings(spec: DataSpec, *, for_eval: bool) -> dict[str, Any]:
     """What the check on arrival needs."""
     own = () if for_eval else ("data.files", "data.sheet", "data.split")
-    names = ("task", "data.header", "data.separator", "data.encoding", "data.columns", *own)
+    names: tuple[str, ...] = ("task", "data.header", "data.separator", "data.encoding", "data.columns", *own)
+    names += ("data.classes", "data.ignore", "data.bbox")
     settings = {key: value for key, value in parsing.given(spec).items() if key in names}
     return settings | (
         {"data.split": split} if for_eval and (split := parsing.flatten(spec).get("eval.split")) else {}
