@@ -138,7 +138,8 @@ awkward += [
     "e\u0301",
     "x" * 300,
 ]
-labels = st.sampled_from(awkward) | st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=5)
+letters = st.lists(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=5)
+labels = st.sampled_from(awkward) | letters.map("".join)
 labels = labels.filter(lambda label: label.strip() and "\0" not in label and not label.startswith("["))
 names = st.sampled_from(
     ["a.jpg", "x/a.jpg", "A.png", "../../a.jpg", "classes.jpg", "a.jpg.jpg", "a_mask.jpg", "."]

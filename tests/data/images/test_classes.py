@@ -188,6 +188,11 @@ def test_texts_with_pictures_stay_texts(read):
     )
 
 
+def test_a_class_that_is_called_as_an_image_is_no_mask():
+    rows = [{"image": photo(n), "label": label} for n, label in enumerate(("logo.png", "other"))]
+    assert samples.read(rows).labels == {"logo.png": 1, "other": 1}
+
+
 def test_images_inside_rows(tmp_path):
     pixels = np.asarray(scene(1))
     turned = Image.open(io.BytesIO(saved(scene(1).rotate(90, expand=True), orientation=6)))

@@ -85,6 +85,8 @@ def edges_of(columns: Columns) -> list[str]:
 
 def mask_column(columns: Columns) -> str | None:
     for name in [*filter(None, [columns.given.get("mask")]), *columns.called(*NAMES["mask"], "label")]:
-        if "mask" in columns.given or any(map(names_an_image, columns.values(name)[:_ROWS_TRIED])):
+        values = columns.values(name)[:_ROWS_TRIED]
+        # A class may be called "logo.png".
+        if "mask" in columns.given or 2 * sum(map(names_an_image, values)) > len(values):
             return name
     return None
