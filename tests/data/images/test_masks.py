@@ -1,12 +1,17 @@
 """Masks of numbers, palettes and colours."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
 from tests.data.images import samples
 from tests.data.images.samples import DETECT, SEGMENT, photo, saved, stripes, told, voc
+from tunery.actions.model_data import read_for
 from tunery.data.images.masks import classes_of
+from tunery.data.reading import TO_TEST
+from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
 
 RED, GREEN, BLUE = (200, 0, 0), (0, 200, 0), (0, 0, 200)
@@ -207,3 +212,11 @@ def test_masks_in_a_table_or_in_rows(read):
 def test_a_mask_with_a_number_for_every_pixel_is_refused(read):
     with pytest.raises(InputError, match="more than 1,000 classes"):
         read(pair(np.arange(1200, dtype=np.uint16).reshape(30, 40)), SEGMENT)
+
+
+def test_a_model_reads_data_with_the_classes_of_its_training(tmp_path):
+    stored = DataOptions(classes={"#C80000": "sky", "#00C800": "grass"}, ignore=["#0000C8"])
+    info = SimpleNamespace(task=SEGMENT, spec={"data": stored.model_dump()})
+    source = samples.lay(tmp_path, pair(stripes(RED, GREEN, BLUE)))
+    data, _ = read_for(info, source, SEGMENT, DataOptions(classes={"#00C800": "lawn"}), splits=TO_TEST)
+    assert bands(data) == ["sky", "lawn", None]
