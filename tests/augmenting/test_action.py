@@ -107,6 +107,7 @@ def test_a_class_that_cannot_be_filled_is_named(augment):
         (TEXT, {"transforms": []}, "is empty"),
         (TEXT, {"transforms": "paraphrase"}, "needs a chat model"),
         (TEXT, {"copies": 0}, "nothing to make"),
+        (TEXT, {"fill": 0}, "largest, median, or a number"),
         (CHAT, {"fill": "median"}, "no classes to fill"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from tunery.specs.base import Section
 from tunery.specs.chat_endpoint import EndpointOptions
@@ -103,6 +103,14 @@ class AugmentSpec(DataSpec):
     )
     augment: AugmentOptions = AugmentOptions()
     endpoint: EndpointOptions = EndpointOptions()
+
+    @field_validator("fill", mode="wrap")
+    @classmethod
+    def _names_every_choice(cls, fill: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(fill)
+        except ValidationError:
+            raise ValueError("it should be largest, median, or a number from 1 to 10,000,000") from None
 
 
 class AugmentResult(WriteResult):
