@@ -144,6 +144,40 @@ TESTED_WITH_THEIR_AREA = {
     *(f"repetition.{name}" for name in ("lines", "passages", "phrase")),
     *(f"duplicates.{name}" for name in ("threshold", "shingle_words", "conflicts")),
     *("qa.unanswerable", "eval.split", "examples", "render"),
+    *(
+        "image.width",
+        "image.height",
+        "image.mirror",
+        "detect.min_score",
+        "data.bbox",
+        "data.classes",
+        "data.ignore",
+    ),
+    *(
+        f"augment.{name}"
+        for name in ("transforms", "rotation", "scale", "shift", "colour", "blur", "noise", "words")
+    ),
+    *(f"endpoint.{name}" for name in ("url", "model", "max_tokens", "concurrency", "requests_per_minute")),
+    *(
+        "endpoint.retries",
+        "endpoint.timeout",
+        "review.below",
+        "review.format",
+        "review.rows",
+        "copies",
+        "fill",
+    ),
+    *(
+        "mode",
+        "labels",
+        "descriptions",
+        "template",
+        "instructions",
+        "min_confidence",
+        "relabel",
+        "unique",
+        "epochs",
+    ),
 }
 
 

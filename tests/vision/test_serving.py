@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 import tritonclient.http as triton
 from PIL import Image
+from tritonclient.utils import InferenceServerException
 
 import tunery
+from tests import services
+from tests.service.conftest import installed
 from tests.serving.running import Served, roughly
 from tests.vision.shapes import BOXES, CLASSES, MASKS, TASKS, records
 from tunery.data.images.pictures import as_url, bytes_of, pixels_of
@@ -76,3 +79,16 @@ def test_a_bad_image_is_refused_by_its_place(served, tmp_path):
     ]:
         answer = served.post(CLASSES, base64.b64encode(whole).decode(), given)
         assert (answer.status_code, why in answer.text) == (400, True), answer.text
+
+
+def test_real_triton_takes_an_images_bytes(tuned, data, tmp_path):
+    kind, rows = installed(services.Triton), records(CLASSES, 9, 1)
+    tunery.export(tuned(CLASSES).model, out=tmp_path, format="triton", spec={"triton.backend": "python"})
+    with kind(tmp_path) as server, triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        scores = client.infer("model", [image_tensor([bytes_of(row["image"]) for row in rows])]).as_numpy(
+            "score"
+        )
+        with pytest.raises(InferenceServerException, match="not an image"):
+            client.infer("model", [image_tensor([b"\xff\x00"])])
+    expected = tunery.predict(tuned(CLASSES).model, data(CLASSES, 9, 1)).predictions
+    assert scores.ravel() == pytest.approx([one["score"] for one in expected], abs=1e-4)

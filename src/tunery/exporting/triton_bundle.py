@@ -35,4 +35,8 @@ def write(version: Path, sees: bool) -> None:
         for file in metadata.files(name) or ():
             if file.name.startswith("LICENSE"):
                 shutil.copyfile(str(file.locate()), packages / f"{name}.{file.name}")
+    for file in (metadata.files("pillow") or ()) if sees else ():  # with the libraries that it was built on
+        if file.suffix != ".pyc":
+            (packages / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(str(file.locate()), packages / file)
     (version / "requirements.txt").write_text("\n".join([*_REQUIRED, *["pillow"] * sees]) + "\n")
