@@ -127,6 +127,9 @@ def records_of(request: Request, joins_lines: bool = False) -> Dataset:
 
         if data := read_table(request):
             return data
+    for name in ("classes", "ignore"):
+        if getattr(request.options, name):
+            request.report.warn(f"data.{name} has no effect, as it is for images.")
     plain = None
     try:
         plain = Columns(request, copy.deepcopy(request.report), nested=False)

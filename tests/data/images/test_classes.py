@@ -107,6 +107,7 @@ def test_settings_choose_rename_and_ignore(read):
     assert read(PETS, classes={"cat": "pet", "dog": "pet"}).labels == {"pet": 4}
     assert read(PETS | {"x/1.jpg": 5}, ignore="x").labels == {"cat": 3, "dog": 1}
     assert list(labels_of(read(PETS, files="1.jpg"))) == ["cat/1.jpg", "dog/1.jpg"]
+    assert "data.ignore has no effect" in told(samples.read([("good", "x"), ("bad", "y")], ignore="x"))
     assert "no class 'Cat'" in told(read(PETS, classes={"Cat": "pet"}))
 
 

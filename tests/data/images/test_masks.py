@@ -216,7 +216,7 @@ def test_a_mask_with_a_number_for_every_pixel_is_refused(read):
 
 def test_a_model_reads_data_with_the_classes_of_its_training(tmp_path):
     stored = DataOptions(classes={"#C80000": "sky", "#00C800": "grass"}, ignore=["#0000C8"])
-    info = SimpleNamespace(task=SEGMENT, spec={"data": stored.model_dump()})
+    info = SimpleNamespace(task=SEGMENT, takes_pairs=False, spec={"data": stored.model_dump()})
     source = samples.lay(tmp_path, pair(stripes(RED, GREEN, BLUE)))
     data, _ = read_for(info, source, SEGMENT, DataOptions(classes={"#00C800": "lawn"}), splits=TO_TEST)
     assert bands(data) == ["sky", "lawn", None]
