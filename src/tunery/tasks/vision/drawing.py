@@ -15,8 +15,8 @@ from tunery.storage.model_files import PICTURES
 CONFUSION, MISTAKES, PREDICTIONS = PICTURES
 _SIDE, _MOST_CLASSES, _LONGEST_NAME = 480, 30, 24
 _COLOURS = (
-    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#6A3D9A"),
-    *("#8C564B", "#17BECF", "#B2DF8A", "#FB9A99", "#444444", "#BCBD22", "#E7298A", "#FFFFFF"),
+    *("#0050E0", "#FFD400", "#00A040", "#E0209C", "#00D8E8", "#E03010", "#8A50D0", "#FF9000"),
+    *("#8C564B", "#007880", "#B2DF8A", "#FB9A99", "#444444", "#909000", "#A0B8FF", "#FFFFFF"),
 )
 
 
