@@ -52,7 +52,8 @@ def origin_in(value: object) -> Origin | None:
 
 def origin_field(row: Row) -> Record:
     """What a reader adds to the record that it has made of a row."""
-    return {ORIGIN: str(row[name]).strip() for name in filter(names_origins, row) if not is_blank(row[name])}
+    value = next((row[name] for name in filter(names_origins, row) if not is_blank(row[name])), None)
+    return {} if value is None else {ORIGIN: str(value).strip()}
 
 
 @lru_cache(maxsize=4096)
