@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision constraints
+.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision bench-labels constraints
 
 setup: $(STAMP)
 
@@ -43,6 +43,10 @@ $(PEER)/.installed: benchmarks/curation/peer-requirements.txt
 
 bench-curation: setup $(PEER)/.installed
 	$(BIN)/python -m benchmarks.curation --peer-python $(PEER)/bin/python $(ARGS)
+
+bench-labels: setup
+	$(BIN)/python -m benchmarks.few_labels $(ARGS)
+	$(BIN)/python -m benchmarks.annotating $(ARGS)
 
 bench-parallel: setup
 	$(BIN)/python -m benchmarks.parallel $(ARGS)

@@ -12,7 +12,7 @@ from tunery.actions.models.describing import describe, list_presets
 from tunery.engine.fast.path import FAMILIES
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import preset_for, presets
-from tunery.presets.image_models import architecture_of
+from tunery.presets.image_models import architecture_of, sees
 from tunery.presets.models import default_models
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS
@@ -48,7 +48,9 @@ def own_presets(tmp_path, monkeypatch):
     return write
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize(
+    "name", [name for name, one in presets().items() if not sees(one.architecture.family)]
+)
 def test_a_presets_size_is_that_of_the_model_that_transformers_builds(name):
     settings = dict(presets()[name].config)
     model = Architecture.of(settings, name)
@@ -98,7 +100,7 @@ def test_default_models_are_presets_for_their_task(task):
     for gpu_bytes in (0, 10**11):
         english, other = (default_models(task, gpu_bytes, is_english) for is_english in (True, False))
         assert all(task in presets()[name].tasks for name in english + other)
-        assert presets()[other[0]].multilingual
+        assert presets()[other[0]].multilingual or TASKS[task].sees
 
 
 def test_facts_follow_from_the_architecture():

@@ -10,7 +10,7 @@ SIZE = {"image.width": 64, "image.height": 64}
 _LEARNING = SIZE | {"device": "cpu", "train.batch_size": 8, "train.keep_checkpoints": 0}
 _ENOUGH = {
     shapes.CLASSES: {"train.max_steps": 6, "train.learning_rate": 1e-3},
-    shapes.BOXES: {"train.max_steps": 60, "train.learning_rate": 5e-3},
+    shapes.BOXES: {"train.max_steps": 60, "train.learning_rate": 2e-3},
     shapes.MASKS: {"train.max_steps": 24, "train.learning_rate": 5e-3},
 }
 

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score, jaccard_score
 import tunery
 from tests.runs import as_flags, command
 from tests.vision.conftest import SIZE
-from tests.vision.shapes import BOXES, CLASSES, MASKS, TASKS, records
+from tests.vision.shapes import BOXES, CLASSES, MASKS, TASKS, records, saved
 from tunery.data.images.masks import IGNORED, classes_of, mask_of
 from tunery.data.images.pictures import bytes_of, picture_in_request, picture_of_pixels
 from tunery.data.reading import read_dataset
@@ -136,7 +136,7 @@ def test_predicted_boxes_are_in_the_images_own_pixels_and_above_the_least_score(
     middle = float(np.median([one["score"] for objects in every for one in objects])) + 1e-9
     assert boxes(middle) == [[one for one in objects if one["score"] >= middle] for objects in every]
     for objects, record in zip(every, records(BOXES, 9, 1), strict=True):
-        assert len(objects) == 6
+        assert len(objects) == 6 * 3
         assert 0.3 < max(one["box"][2] for one in objects) / record["image"]["width"] <= 1
 
 
@@ -191,3 +191,26 @@ def test_masks_too_large_for_memory_score_the_same(tuned, data, monkeypatch):
     monkeypatch.setattr(np, "memmap", lambda *given, **named: mapped.append(named) or memmap(*given, **named))
     assert tunery.evaluate(tuned(MASKS).model, data(MASKS, 9, 1)).metrics == pytest.approx(expected, abs=1e-3)
     assert {"shape": (9, 256, 4)} in mapped
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("photos/drawn", "part of the data"), ("scores.json", "Leave out the ending")]
+)
+def test_pictures_go_only_where_they_do_no_harm(out, message, tuned, tmp_path):
+    tunery.convert(saved(tmp_path, CLASSES, 6), out=tmp_path / "photos")
+    with pytest.raises(tunery.InputError, match=message):
+        tunery.evaluate(tuned(CLASSES).model, tmp_path / "photos", out=tmp_path / out)
+    found = tunery.predict(tuned(CLASSES).model, tmp_path / "photos").predictions
+    assert sorted(one["image"].split("/")[0] for one in found) == [
+        "blue",
+        "blue",
+        "green",
+        "green",
+        "red",
+        "red",
+    ]
+
+
+def test_a_base_install_is_told_what_a_detector_needs(base, data, tmp_path):
+    refused = command("train", data(BOXES), "--model", base("detr"), "--out", tmp_path)
+    assert (refused.returncode, 'pip install ".[detection]"' in refused.stderr) == (2, True), refused.stderr

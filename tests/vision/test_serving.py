@@ -37,6 +37,7 @@ def image_tensor(contents):
 def test_a_served_answer_is_the_predicted_one(task, served, tuned, data):
     pictures = [row["image"] for row in records(task, 9, 1)]
     expected = tunery.predict(tuned(task).model, data(task, 9, 1)).predictions
+    assert all(one.pop("image") for one in expected)
     inputs = [
         {"image": as_url(pictures[0])},
         pictures[1]["base64"],
@@ -92,3 +93,10 @@ def test_real_triton_takes_an_images_bytes(tuned, data, tmp_path):
             client.infer("model", [image_tensor([b"\xff\x00"])])
     expected = tunery.predict(tuned(CLASSES).model, data(CLASSES, 9, 1)).predictions
     assert scores.ravel() == pytest.approx([one["score"] for one in expected], abs=1e-4)
+
+
+def test_each_input_of_a_detector_may_have_its_own_least_score(served):
+    image = as_url(records(BOXES, 1, 1)[0]["image"])
+    every, none = served.predict(BOXES, {"image": image, "min_score": 0}, {"image": image, "min_score": "1"})
+    assert (len(every["objects"]), none["objects"]) == (18, [])
+    assert "from 0 to 1" in served.post(BOXES, {"image": image, "min_score": 50}).text

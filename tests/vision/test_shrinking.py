@@ -138,4 +138,4 @@ def test_optimize_takes_an_image_model_through_it_all(tuned, data, tmp_path):
         tuned(CLASSES).model, data(CLASSES), out=tmp_path, eval=data(CLASSES, 12, 3), spec=spec
     )
     assert [(one.work, one.precision) for one in result.candidates] == [(1, "int8"), (0.5, "int8")]
-    assert tunery.predict(tmp_path, data(CLASSES, 9, 1)).predictions[0].keys() == {"label", "score"}
+    assert tunery.predict(tmp_path, data(CLASSES, 9, 1)).predictions[0].keys() == {"image", "label", "score"}

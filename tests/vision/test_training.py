@@ -15,7 +15,7 @@ from tests.runs import largest_difference, prepared
 from tests.vision.conftest import SIZE
 from tests.vision.shapes import BOXES, CLASSES, COLOURS, EVERY_FAMILY, MASKS, TASKS, USUAL_FAMILY, records
 from tunery.actions.inference import get_ready, read_for_model
-from tunery.data.images.pictures import pixels_of
+from tunery.data.images.pictures import bytes_of, pixels_of
 from tunery.data.writing import write_records
 from tunery.engine.images import examples as image_examples
 from tunery.engine.images import path as image_path
@@ -298,3 +298,48 @@ def test_a_server_takes_no_backbone_from_elsewhere(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "detr", "backbone": "../other"}')
     with pytest.raises(tunery.InputError, match="sets 'backbone'"):
         screen("theirs", lambda name: tmp_path / name if name == "config.json" else None)
+
+
+def test_mirroring_goes_with_augmenting_and_is_not_turned_on_again(run, data):
+    mirrored, unmirrored = (
+        run(BOXES, {"augment.transforms": "blur", "image.mirror": one}) for one in (None, False)
+    )
+    assert mirrored.of("step", "loss") != unmirrored.of("step", "loss")
+    assert [
+        tunery.plan(data(BOXES), one.folder).spec["image"]["mirror"] for one in (mirrored, unmirrored)
+    ] == [True, False]
+
+
+def test_settings_for_text_are_named_as_idle(base, data):
+    warnings = tunery.plan(
+        data(CLASSES), base("resnet"), spec={"train.max_length": 32, "train.dropout": 0.5}
+    ).warnings
+    assert [warning.split()[0] for warning in warnings if "no effect" in warning] == [
+        "train.max_length",
+        "train.dropout",
+    ]
+
+
+def test_the_plan_counts_the_disk_that_the_features_take(base, data):
+    fast, plain = (
+        tunery.plan(data(MASKS), base("dinov2"), spec=SIZE | {"train.fast_path": one, "eval.holdout": 0})
+        for one in (True, False)
+    )
+    assert (
+        fast.disk_bytes - plain.disk_bytes == 24 * 2 * 4 * 64 * 32 * 4
+    )  # images, views, levels, patches, width, bytes
+
+
+def test_a_models_names_for_numbers_leave_named_masks_alone(train, base, data, tmp_path):
+    for row in records(MASKS, 6):
+        for kind, key in (("images", "image"), ("masks", "mask")):
+            (folder := tmp_path / "unnamed" / kind).mkdir(parents=True, exist_ok=True)
+            (folder / row["image"]["name"]).write_bytes(bytes_of(row[key]))
+    model = train(
+        MASKS, EXACT | {"data.classes": {"0": "sky", "1": "box"}}, tmp_path / "unnamed", base("dinov2")
+    ).folder
+    naming = {"data.classes": {"0": "sky", "1": "box"}}
+    tunery.convert(tmp_path / "unnamed", out=tmp_path / "named", spec=naming)
+    unnamed, named = (tunery.evaluate(model, tmp_path / name) for name in ("unnamed", "named"))
+    assert named.classes == unnamed.classes
+    assert not [warning for warning in named.warnings if "data.classes" in warning]

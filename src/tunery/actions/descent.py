@@ -40,6 +40,8 @@ def describe(
     write_trained_rows(folder, trained)
     held_out = {*(earlier.held_out if earlier else ()), *(spelt_keys(held.digest.all_keys) if held else ())}
     stored_data = earlier.spec.get("data") if earlier and not used else None
+    if earlier and "image" in earlier.spec:
+        spec = spec | {"image": earlier.spec["image"]}
     return ModelInfo(
         action=action,
         task=spec["task"],

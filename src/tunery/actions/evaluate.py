@@ -2,14 +2,16 @@
 
 import math
 from contextlib import closing
+from pathlib import Path
 
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.model_data import check_labels, unseen_part
 from tunery.actions.reporting import shown
 from tunery.data.provenance import score_warnings
+from tunery.data.writing import FORMATS
 from tunery.presets.models import locate
 from tunery.specs.context import Context, Inputs
-from tunery.specs.errors import TuneryError
+from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.results import EvaluateResult
 from tunery.storage.model_files import PICTURES
@@ -19,6 +21,12 @@ from tunery.storage.outputs import require_new_file
 def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=True)
     if out := context.out:
+        if out.name.lower().endswith((*FORMATS, ".png")):
+            raise InputError(
+                f"evaluate writes a folder of pictures, so {out} would mislead. Leave out the ending."
+            )
+        if isinstance(inputs.data, str | Path) and out.resolve().is_relative_to(Path(inputs.data).resolve()):
+            raise InputError(f"In {out}, the pictures would become part of the data. Choose another --out.")
         for name in PICTURES:
             require_new_file(out / name, inputs.data, context.overwrite)
     data = unseen_part(data, locate(spec.model or ""), context)

@@ -70,6 +70,10 @@ def read_for_model(
     if is_open and labelled and info is None and spec.task == CHAT and _is_corpus(source, spec):
         spec = parsing.changed(spec, {"task": LANGUAGE_MODELING})
     task = spec.task or ""
+    if TASKS[task].sees and isinstance(source, list) and any(map(_is_prose, source[:1])):
+        raise InputError(
+            f"{spec.model} takes images, and not text. Name an image's file, or a folder of them."
+        )
     context.warn(*without_effect(spec, task))
     spec = with_preset_defaults(spec, info)
     data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
@@ -98,6 +102,15 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
 def to_evaluate(spec: ActionSpec, **changes: Any) -> EvaluateSpec:
     """As much of another action's spec as says how to run its model."""
     return parsing.changed(parsing.from_stored(EvaluateSpec, spec.model_dump(exclude={"precision"})), changes)
+
+
+def _is_prose(given: object) -> bool:
+    return (
+        isinstance(given, str)
+        and len(given) < 200
+        and not Path(given).suffix
+        and not given.startswith("data:")
+    )
 
 
 def _is_corpus(source: Any, spec: ActionSpec) -> bool:

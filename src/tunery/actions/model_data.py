@@ -45,9 +45,8 @@ def _with_classes_of(info: ModelInfo, options: DataOptions) -> DataOptions:
     """Under other names than in training, no class would match the model's."""
     stored = info.spec.get("data", {})
     classes = stored.get("classes", {}) | options.classes
-    return options.model_copy(
-        update={"classes": classes, "ignore": options.ignore or stored.get("ignore", [])}
-    )
+    ignored = options.ignore if "ignore" in options.model_fields_set else stored.get("ignore", [])
+    return options.model_copy(update={"classes": classes, "ignore": ignored})
 
 
 def unseen_part(data: Dataset, model: str, context: Context) -> Dataset:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.reporting import shown
@@ -13,9 +13,15 @@ from tunery.data.names import plain_name
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import count
 from tunery.specs.inference import PredictSpec
+from tunery.specs.records import Prediction
 from tunery.specs.registry import CHAT, TASKS
 from tunery.specs.results import PredictResult
 from tunery.storage.outputs import require_new_file
+
+if TYPE_CHECKING:
+    from tunery.tasks.answering import Answerer
+
+_IMAGES_AT_ONCE = 64
 
 
 def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
@@ -34,7 +40,10 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     ready = get_ready(spec, data, context, labelled=False)
     context.stage("Predicting")
     with closing(ready.runner) as runner:
-        predictions = runner.predict(ready.encoded, context.progress)
+        is_text = not runner.codec.sees
+        predictions = (
+            runner.predict(ready.encoded, context.progress) if is_text else _seen(runner, data, context)
+        )
     cut = sum(prediction.get("finish_reason") == "length" for prediction in predictions)
     if cut and data.task == CHAT:  # Other text is not expected to end.
         context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise generate.max_new_tokens.")
@@ -54,6 +63,19 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
         predictions=predictions,
         out=None if out is None else str(out),
     )
+
+
+def _seen(runner: "Answerer", data: Dataset, context: Context) -> list[Prediction]:
+    """A few at a time, as a mask's logits are large. Each names its image, as a folder has no order."""
+    predictions: list[Prediction] = []
+    for start in range(0, len(data), _IMAGES_AT_ONCE):
+        part = data.select(range(len(data))[start : start + _IMAGES_AT_ONCE])
+        found = runner.predict(runner.codec.encode(part, labelled=False))
+        predictions += [
+            {"image": record["image"]["name"]} | one for record, one in zip(part.records, found, strict=True)
+        ]
+        context.progress(len(predictions), len(data))
+    return predictions
 
 
 def _input_table(data: Dataset) -> Iterator[list[Any]]:

@@ -4,7 +4,9 @@ from typing import Any
 
 from tunery.specs.common import DataSpec
 from tunery.specs.parsing import build, given, spec_class
-from tunery.specs.registry import action_name, foreign_sections
+from tunery.specs.registry import IMAGE_TASKS, action_name, foreign_sections
+
+_FOR_TEXT = ("max_length", "train.max_length", "train.activation_checkpointing")
 
 
 def shown(spec: DataSpec) -> dict[str, Any]:
@@ -18,5 +20,12 @@ def described(action: str, task: str | None) -> dict[str, Any]:
 
 
 def without_effect(spec: DataSpec, task: str) -> list[str]:
-    idle = [key for key in given(spec) if key.partition(".")[0] in foreign_sections(task)]
-    return [f"{key} has no effect on {task}." for key in idle]
+    return [
+        f"{key} has no effect on {task}."
+        for key, value in given(spec).items()
+        if is_idle(key, task) and not (key in _FOR_TEXT and not value)
+    ]
+
+
+def is_idle(key: str, task: str) -> bool:
+    return key.partition(".")[0] in foreign_sections(task) or (key in _FOR_TEXT and task in IMAGE_TASKS)

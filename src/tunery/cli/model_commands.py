@@ -13,6 +13,7 @@ from tunery.cli.progress import ProgressView
 from tunery.presets.hardware import gigabytes
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
+from tunery.specs.registry import IMAGE_TASKS
 from tunery.specs.results import ModelFacts, StoredModel
 
 presets = command_group("Well-known models, and what any model needs.")
@@ -41,6 +42,7 @@ def list_presets(
             for way in ("lora", "full")
         ]
         notes = {"chat": "chat" in facts.tasks, "multilingual": facts.multilingual, "gated": facts.gated}
+        notes["images"] = not set(facts.tasks).isdisjoint(IMAGE_TASKS)
         noted = ", ".join(note for note, holds in notes.items() if holds)
         table.add_row(
             facts.name,

@@ -121,7 +121,8 @@ class Dataset:
         others = [split for split in self.splits if split != self.split]
         if options.split or not others:
             return []
-        return [f"Only {self.name} was read. For another part ({some(others)}), set data.split."]
+        part = self.name if self.task not in IMAGE_TASKS else f"the {self.split} part of {self.name}"
+        return [f"Only {part} was read. For another part ({some(others)}), set data.split."]
 
     def select(self, indices: ArrayLike) -> "Dataset":
         """The given records, in the given order. `examples` and `warnings` still describe the source."""

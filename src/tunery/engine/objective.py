@@ -47,6 +47,10 @@ class Objective(ABC):
         """For a task whose examples differ each time that they are seen, as by a fresh mask."""
         return examples
 
+    def haste(self, weight_name: str) -> float:
+        """What the learning rate is multiplied by for this weight."""
+        return 1.0
+
     def look_ahead(self, examples: Sequence[Example]) -> None:  # noqa: B027
         """Begins, on other threads, any work that these will soon need."""
 

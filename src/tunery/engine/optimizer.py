@@ -24,12 +24,12 @@ class Optimizer:
             if isinstance(module, nn.Embedding)
         }
         decayed = {name for name, weight in self.weights.items() if weight.ndim > 1 and name not in tables}
+        kinds: dict[tuple[bool, float], list[nn.Parameter]] = {}
+        for name, weight in self.weights.items():
+            kinds.setdefault((name in decayed, path.objective.haste(name)), []).append(weight)
         groups = [
-            {
-                "params": [weight for name, weight in self.weights.items() if (name in decayed) == decays],
-                "weight_decay": settings.weight_decay if decays else 0.0,
-            }
-            for decays in (True, False)
+            {"params": weights, "weight_decay": settings.weight_decay * decays, "haste": haste}
+            for (decays, haste), weights in kinds.items()
         ]
         self.torch: torch.optim.Optimizer
         if settings.optimizer == "adamw":
@@ -39,7 +39,7 @@ class Optimizer:
 
     def set_rate(self, rate: float) -> None:
         for group in self.torch.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["haste"]
 
     def save(self, file: Path) -> None:
         moments = {

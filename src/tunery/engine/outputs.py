@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tunery.engine.examples import Example, Floats
+from tunery.presets.hardware import gigabytes
+from tunery.presets.machine import temporary_room
+from tunery.specs.errors import TuneryError
 
 MOST_BYTES = 1 << 29
 
@@ -24,6 +27,11 @@ class Outputs:
     def add(self, indices: Iterable[int], outputs: Iterable[Floats]) -> None:
         for index, rows in zip(indices, outputs, strict=True):
             if self._are_alike and not self._found and self._count * rows.nbytes > MOST_BYTES:
+                if (size := self._count * rows.nbytes) > temporary_room():
+                    raise TuneryError(
+                        f"Scoring {self._count:,} images needs {gigabytes(2 * size)} free in "
+                        f"{tempfile.gettempdir()}. Score fewer, or set TMPDIR to a folder on a larger disk."
+                    )
                 with tempfile.TemporaryFile() as file:
                     # Written and not only sized, because a mapping that meets a full disk kills the process.
                     file.writelines([bytes(rows.nbytes)] * self._count)

@@ -4,13 +4,14 @@ import math
 from importlib.metadata import version
 from typing import Any
 
-from tunery.presets import image_recipes, recipes
+from tunery.presets import image_recipes, image_use, recipes
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Preset, Runtime
-from tunery.presets.image_models import IMAGE_FAMILIES, ImageArchitecture, sees
+from tunery.presets.image_models import IMAGE_FAMILIES, PIXELS_IN_A_TOKEN, ImageArchitecture, sees
 from tunery.presets.memory_use import checkpoint_bytes, inference_bytes, training_bytes
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
+from tunery.specs.images import LARGEST_SIDE, ImageOptions
 from tunery.specs.inference import GenerateOptions
 from tunery.specs.registry import CHAT, TASKS
 from tunery.specs.results import ModelFacts
@@ -52,7 +53,8 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
 def disk_bytes(run: Run, kept_checkpoints: int) -> int:
     """The download and the finished model; and the kept checkpoints, the best, and one being written."""
     model, optimizer = checkpoint_bytes(run)
-    return run.model.stored_bytes + model + (max(kept_checkpoints, 1) + 2) * (model + optimizer)
+    temporary = image_use.temporary_bytes(run) if run.sees else 0
+    return temporary + run.model.stored_bytes + model + (max(kept_checkpoints, 1) + 2) * (model + optimizer)
 
 
 def _tasks_of(model: Architecture) -> list[str]:
@@ -64,7 +66,14 @@ def _tasks_of(model: Architecture) -> list[str]:
 
 def _usual_run(model: Architecture, method: str) -> Run:
     """On one GPU in bf16, with 2,048 tokens at a time."""
-    length = min(recipes.USUAL_LENGTH[CHAT], model.max_length)
+    length, frozen = min(recipes.USUAL_LENGTH[CHAT], model.max_length), 0
+    if isinstance(model, ImageArchitecture):
+        task, largest = _tasks_of(model)[0], (LARGEST_SIDE, LARGEST_SIDE)
+        length = (
+            math.prod(image_recipes.size_for(task, model, "", largest, ImageOptions(), "cuda"))
+            // PIXELS_IN_A_TOKEN
+        )
+        frozen = image_recipes.frozen_layers(task, model, recovers=False)
     return Run(
         model=model,
         task=CHAT if model.causal else _tasks_of(model)[0],
@@ -75,6 +84,7 @@ def _usual_run(model: Architecture, method: str) -> Run:
         fast=model.family in FAST_PATH_FAMILIES,
         batch_size=32,
         part_tokens=2048,
+        frozen_layers=frozen,
     )
 
 

@@ -53,7 +53,7 @@ def learning_rate(task: str, model: ImageArchitecture, frozen: int, recovers: bo
     if task == SEMANTIC_SEGMENTATION:
         return 2e-3 if frozen == model.layers else 2e-4 if model.family == "segformer" else 5e-5
     if task == OBJECT_DETECTION:
-        return 1e-4 if frozen == model.layers else 3e-5
+        return 2e-4 if frozen == model.layers else 3e-5
     if model.family == "resnet":
         return 2e-4 if recovers else 1e-4
     return 5e-5 if 2 * frozen > model.layers else 2e-5

@@ -23,6 +23,16 @@ def activation_bytes(run: Run) -> float:
     return run.largest_part() * PIXELS_IN_A_TOKEN * values * (4 if run.precision == "fp32" else 3) + decoded
 
 
+def temporary_bytes(run: Run) -> int:
+    """The stored features; and the outputs for the held-out masks: the best, the latest, and the next."""
+    frozen, work = _halves(run)[0], run.work
+    levels = 4 if run.task == SEMANTIC_SEGMENTATION else 1
+    held = work.examples * work.held_share
+    images = (work.examples * (work.views if work.views <= 2 else 1) + held) * run.layout.on_a_node
+    features = 4 * levels * frozen[-1].output * _pixels(run) * images if frozen and run.fast else 0
+    return round(min(features, MOST_FEATURE_BYTES) + 3 * held * work.classes * work.read / 4)
+
+
 def computing_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
     frozen, trained = (sum(_seconds(stage, _pixels(run), speed) for stage in half) for half in _halves(run))
     work = run.work

@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -35,6 +37,15 @@ def usable_threads() -> int:
 def thread_limits(threads: int) -> dict[str, str]:
     """The variables that hold torch to this many, and to one at least. An inherited MKL's would win."""
     return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(threads, 1)))
+
+
+def temporary_room() -> int:
+    """What one temporary file may take: half of what is free there, and less where that is really memory."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    mounts = [one for one in psutil.disk_partitions(all=True) if folder.is_relative_to(one.mountpoint)]
+    is_memory = bool(mounts) and max(mounts[::-1], key=lambda one: len(one.mountpoint)).fstype == "tmpfs"
+    half = shutil.disk_usage(folder).free // 2
+    return min(half, free_memory() // 4) if is_memory else half
 
 
 def is_under_torchrun() -> bool:

@@ -44,7 +44,7 @@ _MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
 def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
     """Presets, best first. A later one stands in if an earlier one does not fit, or cannot be had."""
     ranked = _ENGLISH[task]
-    if not is_english:
+    if not (is_english or TASKS[task].sees):
         # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
         encoders = _MULTILINGUAL_MASKED if task == MASKED_LANGUAGE_MODELING else _MULTILINGUAL_ENCODERS
         ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if TASKS[task].writes else encoders

@@ -26,6 +26,7 @@ class InferenceSpec(ActionSpec):
         None, description="Number format of the weights. Unset: fp32, but 16 bits for decoders on CUDA."
     )
     fast_path: bool = Field(True, description="Skip the work that cannot change the result.")
+    detect: DetectOptions = DetectOptions()
 
 
 class EvaluateSpec(InferenceSpec):
@@ -36,4 +37,3 @@ class PredictSpec(InferenceSpec):
     """Run a model on new inputs."""
 
     generate: GenerateOptions = GenerateOptions()
-    detect: DetectOptions = DetectOptions()

@@ -6,7 +6,7 @@ from typing import Any
 from tunery.actions.automl import rows
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.pretraining.checks import starts_from_nothing
-from tunery.actions.reporting import without_effect
+from tunery.actions.reporting import is_idle, without_effect
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.presets.models import locate, settled_name
@@ -16,7 +16,7 @@ from tunery.specs import parsing
 from tunery.specs.automl import SurveySpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
-from tunery.specs.registry import TASKS, foreign_sections
+from tunery.specs.registry import TASKS
 from tunery.specs.search_results import Survey
 from tunery.specs.search_space import values_of
 from tunery.specs.train import TrainSpec
@@ -34,7 +34,7 @@ def run(spec: SurveySpec, inputs: Inputs, context: Context) -> Survey:
             f"A search starts from a model. Name one that has the tokenizer of {data.train.name}."
         )
     spec.objective(task)
-    for key in (key for key in spec.automl.space if key.partition(".")[0] in foreign_sections(task)):
+    for key in (key for key in spec.automl.space if is_idle(key, task)):
         raise InputError(f"automl.space: {key} has no effect on {task}. Leave it out.")
     if TASKS[task].predicts_tokens and len(values_of(spec.automl.space.get("train.max_length") or [])) > 1:
         raise InputError(

@@ -21,14 +21,13 @@ from tunery.presets.models import default_models, settled_name
 from tunery.presets.planner import DoesNotFit, Plan, Subject
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
+from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, SEMANTIC_SEGMENTATION, TASKS
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
 from tunery.tasks.measuring import Measurer, Sample
 
 _ROWS_MEASURED, _CHARACTERS_MEASURED = 1000, 600_000
 _SMALL_PARAMETERS = 100_000_000
-_FOR_TEXT = ("train.max_length", "train.activation_checkpointing")
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,13 @@ def _doubts(
 ) -> Iterator[str]:
     run, name = planned.plan.run, planned.plan.spec.model or ""
     yield from planned.measurer.unknown_token_warnings(name) if planned.measurer else ()
+    has_no_dropout = run.model.family == "resnet" or (
+        run.task == SEMANTIC_SEGMENTATION
+        and run.frozen_layers == run.model.layers
+        and run.model.family != "segformer"
+    )
+    if planned.plan.spec.train.dropout and has_no_dropout:
+        yield f"train.dropout has no effect, as the trained layers of {name} have none."
     if language and preset and not preset.multilingual:
         yield (
             f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
@@ -141,7 +147,7 @@ def _plan_for(
             spec = parsing.changed(spec, _adapter_settings(spec, source))
     if task.facts.sees:
         earlier = source.preprocessing if inherited and not isinstance(source, Unavailable) else None
-        return Planned(images.settle(spec, subject, earlier, data, hardware), source, None)
+        return Planned(images.settle(spec, subject, earlier, inherited, data, hardware), source, None)
     spec, reasons = _with_what_the_model_needs(spec, task, source)
     measurer = Measurer(sample, tokenizer, subject.architecture.causal, spec)
     plan = settle(spec, subject, measurer, data, hardware, inherited)
@@ -196,10 +202,6 @@ def overruled(asked: TrainSpec, chosen: TrainSpec) -> list[str]:
     warnings = []
     if asked.train.fit_head_first and not chosen.train.fit_head_first:
         warnings.append(f"train.fit_head_first has no effect on {chosen.task}.")
-    if TASKS[chosen.task or ""].sees:
-        warnings += [
-            f"{key} has no effect on {chosen.task}." for key in parsing.given(asked) if key in _FOR_TEXT
-        ]
     if chosen.method == "full":
         warnings += [
             f"{key} has no effect with method=full."

@@ -1,6 +1,7 @@
 """Plans a run on images: the size that they are seen at, and what stays frozen, come before the rest."""
 
 from dataclasses import replace
+from typing import Any
 
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.planning.settling import completed
@@ -21,7 +22,12 @@ _IMAGES_MEASURED, _ENDLESS_VIEWS = 1000, 1 << 20
 
 
 def settle(
-    spec: TrainSpec, subject: Subject, earlier: Preprocessing | None, data: TrainingData, hardware: Hardware
+    spec: TrainSpec,
+    subject: Subject,
+    earlier: Preprocessing | None,
+    inherited: dict[str, Any],
+    data: TrainingData,
+    hardware: Hardware,
 ) -> Plan:
     """`earlier` is of a model that tunery has trained for this task, which keeps its size."""
     task, model = data.train.task, subject.architecture
@@ -40,7 +46,9 @@ def settle(
             f"In {task}, a teacher's lessons are for the images as they are. Leave image.mirror and "
             "augment.transforms unset, or set distil.weight=0."
         )
-    mirrors = task != IMAGE_CLASSIFICATION and not (is_taught_by_place or spec.augment.transforms)
+    mirrors = (
+        task != IMAGE_CLASSIFICATION and not is_taught_by_place and inherited.get("image.mirror") is not False
+    )
     frozen = image_recipes.frozen_layers(task, model, isinstance(spec, RetrainSpec))
     choices = {
         "image.width": (width, sized),

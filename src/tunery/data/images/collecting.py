@@ -110,7 +110,11 @@ class _Making(Iterable[_Made]):
     def _present(self, classes: dict[str, str], census: Census) -> dict[str, str]:
         held = {str(number) for number, *_ in census["values"]}
         held |= {key_of(colour, True) for _, colour, *_ in census["values"]}
-        labels = {key: self._renaming.label(name, key) for key, name in classes.items() if key in held}
+        labels = {
+            key: self._renaming.label(name, key, is_named=True)
+            for key, name in classes.items()
+            if key in held
+        }
         return {key: label for key, label in labels.items() if label is not None}
 
     def _answer(self, opened: _Opened, image: Examined) -> Record:

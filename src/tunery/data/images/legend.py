@@ -75,7 +75,9 @@ class Legend:
                 "To keep one as a class, name it in data.classes."
             )
         labels = {
-            value: self._renaming.label(name, self._key(value)) for value, name in names.items() if name
+            value: self._renaming.label(name, self._key(value), is_named=self._key(value) in self._names)
+            for value, name in names.items()
+            if name
         }
         return {value: label for value, of in stands_for.items() if (label := labels.get(of)) is not None}
 

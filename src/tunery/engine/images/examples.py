@@ -22,7 +22,7 @@ from tunery.presets.machine import usable_cores
 from tunery.specs.augmenting import AugmentOptions
 
 PLAIN, MIRRORED = 0, 1
-"""Any other view is the seed of an augmentation."""
+"""A view's lowest bit. The others, unless all zero, are the seed of an augmentation."""
 _BYTES_IN_A_PIXEL = 5  # with its mask
 
 
@@ -95,7 +95,7 @@ class Scenes:
         if example.mask:
             whole = Image.fromarray(classes_of(example.mask, self.labels).astype(np.int32))
             classes = np.asarray(whole.resize(size, Image.Resampling.NEAREST)).astype(np.int16)
-        if example.view == MIRRORED:
+        if example.view & MIRRORED:
             pixels, classes = pixels[:, ::-1], None if classes is None else classes[:, ::-1]
             boxes[:, [0, 2]] = example.width - boxes[:, [2, 0]]
         scene = Scene(pixels, boxes, example.targets[: len(boxes)], classes)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tunery.engine.examples import Example
 from tunery.engine.images import stages
-from tunery.engine.images.examples import MIRRORED, Scenes, images_among, pixels_among
+from tunery.engine.images.examples import Scenes, images_among, pixels_among
 from tunery.engine.images.preprocessing import Preprocessing
 from tunery.engine.objective import Objective
 
@@ -49,10 +49,9 @@ class SeeingObjective(Objective):
         return torch.from_numpy(self.preprocessing.batch(images)).to(self.network.device, self.network.dtype)
 
     def for_step(self, examples: list[Example], draws: np.random.Generator) -> list[Example]:
+        views = draws.integers(0, 1 + self.mirrors, len(examples))
         if self.scenes.augment.transforms:
-            views = draws.integers(MIRRORED + 1, 1 << 62, len(examples))
-        else:
-            views = draws.integers(0, 1 + self.mirrors, len(examples))
+            views += 2 * draws.integers(1, 1 << 60, len(examples))
         return [replace(one, view=int(view)) for one, view in zip(images_among(examples), views, strict=True)]
 
     def look_ahead(self, examples: Sequence[Example]) -> None:

@@ -1,7 +1,6 @@
 """The fast path for images: what the frozen stages make of an image is computed once, and kept on disk."""
 
 import math
-import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from tunery.engine.images.examples import MIRRORED, images_among
 from tunery.engine.images.objective import SeeingObjective
 from tunery.engine.path import ModelPath, PlainPath
 from tunery.presets.image_use import MOST_FEATURE_BYTES
+from tunery.presets.machine import temporary_room
 
 _TOLERANCE = 1e-3
 _Key = tuple[bytes, int]
@@ -96,7 +96,7 @@ class _Store:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._room = min(shutil.disk_usage(tempfile.gettempdir()).free // 2, MOST_FEATURE_BYTES)
+        self._room = min(temporary_room(), MOST_FEATURE_BYTES)
         self._places: dict[_Key, int] = {}
         self._shapes: list[torch.Size] = []
         self._end = 0

@@ -116,11 +116,16 @@ def _with_light_head(source: ModelSource, labels: list[str], dtype: torch.dtype)
 
 
 def _relabel(network: Any, own: list[str], labels: list[str]) -> None:
-    """A new label starts as the mean of the old. A detector keeps its row for no object."""
+    """A detector keeps its row for no object. A new label starts near the mean of the old ones, but not at
+    it: while rows are equal, nothing tells the layers below to set their classes apart."""
     _, layer = output_layer(network)
     for name, old in list(layer.named_parameters()):
-        mean = old.data[: len(own)].mean(0)
-        rows = [old.data[own.index(label)] if label in own else mean for label in labels]
+        spread, mean = torch.std_mean(old.data[: len(own)], 0, correction=0)
+        noise = spread * (name == "weight" and layer is getattr(network, "class_labels_classifier", None))
+        rows = [
+            old.data[own.index(one)] if one in own else mean + noise * torch.randn_like(mean)
+            for one in labels
+        ]
         setattr(layer, name, nn.Parameter(torch.stack([*rows, *old.data[len(own) :]])))
     setattr(layer, "out_features" if isinstance(layer, nn.Linear) else "out_channels", len(layer.weight))
     network.num_labels = len(labels)

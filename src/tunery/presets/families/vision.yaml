@@ -34,5 +34,5 @@ presets:
   segformer-b0:
     repository: nvidia/mit-b0
     tasks: [semantic-segmentation]
-    licence: NVIDIA Source Code License (non-commercial)
+    licence: nvidia-non-commercial
     config: {model_type: segformer, depths: [2, 2, 2, 2], hidden_sizes: [32, 64, 160, 256]}

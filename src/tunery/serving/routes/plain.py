@@ -12,7 +12,8 @@ async def predict(exchange: Exchange) -> Response:
     async with exchange.inference(exchange.name, exchange.version) as model:
         inputs = (await model.prepared(len(body), json_object, body)).get("inputs")
         if not isinstance(inputs, list) or not inputs:
-            raise Refusal('Send one or more inputs, as in {"inputs": [{"text": "…"}]}.')
+            field = "image" if model.codec.sees else "text"
+            raise Refusal(f'Send one or more inputs, as in {{"inputs": [{{"{field}": "…"}}]}}.')
         require_few(len(inputs), MOST_ROWS, "inputs")
         answers = await model.predict(inputs, len(body))
         warnings = {"warnings": answers.warnings} if answers.warnings else {}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunery.data.dataset import Dataset
+from tunery.data.rows import BadRow, quoted
 from tunery.engine.examples import Example, Floats, integers
 from tunery.specs.images import DetectOptions
 from tunery.specs.records import Prediction, Record
@@ -25,6 +26,17 @@ _TINY_PIXELS = 6
 
 class TaskCodec(ImageCodec):
     prediction_fields = {"objects": list}
+    other_request_fields = ("min_score",)
+
+    @classmethod
+    def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
+        record = super().record_asked(fields, number)
+        if (least := fields.get("min_score")) is None:
+            return record
+        try:
+            return record | {"min_score": DetectOptions(min_score=float(least)).min_score}
+        except (TypeError, ValueError, OverflowError):
+            raise BadRow(f"'min_score' is {quoted(least)}. Give a number from 0 to 1.") from None
 
     @property
     def rows(self) -> int:
@@ -47,11 +59,16 @@ class TaskCodec(ImageCodec):
             tiny, boxes = tiny + int((sides.min(1) < _TINY_PIXELS).sum()), boxes + len(sides)
             full += [index] * (len(sides) > self.rows)
         too_many = f"there are more than the {self.rows} objects that the model can find. Cut such images up."
+        none = f"{dataset.name} has no box, so its mAP means nothing, and is given as 0."
         too_small = (
             f"{dataset.name}: at {size.width}×{size.height}, {tiny:,} of the {boxes:,} boxes are under "
             f"{_TINY_PIXELS} pixels across, and will hardly be found. Train with a larger image.width."
         )
-        return [*rows_warning(dataset, full, too_many), *[too_small] * (tiny > boxes / 10)]
+        return [
+            *rows_warning(dataset, full, too_many),
+            *[too_small] * (tiny > boxes / 10),
+            *[none] * (not dataset.labels),
+        ]
 
     def graph_outputs(self, named: Mapping[str, Floats], examples: Sequence[Example]) -> list[Floats]:
         return list(np.concatenate([named["logits"], named["pred_boxes"]], axis=-1))
@@ -63,7 +80,10 @@ class TaskCodec(ImageCodec):
                 for box, label, score in zip(found.corners, found.labels, found.scores, strict=True)
             ]
 
-        return [{"objects": listed(self._confident(found))} for found in self._found(encoded, outputs)]
+        return [
+            {"objects": listed(self._confident(found, record.get("min_score")))}
+            for record, found in zip(encoded.records, self._found(encoded, outputs), strict=True)
+        ]
 
     def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
         if not all(np.isfinite(rows).all() for rows in outputs):
@@ -101,7 +121,12 @@ class TaskCodec(ImageCodec):
             guessed = np.concatenate([ours.labels[counted], np.full(len(unfound), -1)])
             np.add.at(counts, (actual, guessed), 1)
             faults.append(float((actual != guessed).sum()))
-        files = [drawing.confusion(folder / drawing.CONFUSION, counts, [*names, "(nothing)"], "boxes")]
+        names_and_none = [*names, "(nothing)"]
+        files = (
+            [drawing.confusion(folder / drawing.CONFUSION, counts, names_and_none, "boxes")]
+            if counts.any()
+            else []
+        )
         for name, rows in drawing.worst_and_typical(faults, _SHOWN).items():
             panels = []
             for row in rows:
@@ -126,20 +151,18 @@ class TaskCodec(ImageCodec):
 
     def _boxes(self, rows: Floats, sides: list[int]) -> Boxes:
         logits, centres, sizes = rows[:, :-4], rows[:, -4:-2].astype(np.float64), rows[:, -2:]
-        if logits.shape[1] > len(
-            self.model.labels
-        ):  # The last stands for no object, and a query has one label.
+        if logits.shape[1] > len(self.model.labels):  # The last stands for no object.
             chances = np.exp(metrics.log_softmax(logits))[:, :-1]
-            chances = np.where(np.arange(chances.shape[1]) == chances.argmax(1)[:, None], chances, -1)
         else:
             chances = 0.5 + 0.5 * np.tanh(logits / 2)
-        best = np.argsort(-chances, axis=None, kind="stable")[: min(_MOST_DETECTIONS, (chances >= 0).sum())]
+        best = np.argsort(-chances, axis=None, kind="stable")[:_MOST_DETECTIONS]
         queries, labels = np.unravel_index(best, chances.shape)
         corners = np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1).clip(0, 1) * sides
         return Boxes(corners[queries], labels, chances[queries, labels])
 
-    def _confident(self, found: Boxes) -> Boxes:
-        return found.where(found.scores >= getattr(self.spec, "detect", DetectOptions()).min_score)
+    def _confident(self, found: Boxes, least: float | None = None) -> Boxes:
+        usual = getattr(self.spec, "detect", DetectOptions()).min_score
+        return found.where(found.scores >= (usual if least is None else least))
 
     def _truths(self, encoded: Encoded) -> tuple[list[str], list[Boxes]]:
         """Labels that the model lacks come after its own."""

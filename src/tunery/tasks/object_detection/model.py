@@ -16,16 +16,33 @@ from tunery.engine.path import ModelPath
 from tunery.specs.shrinking import DistilOptions
 from tunery.tasks.model import TaskObjective
 
+_ANSWER_FROM_ANY_LAYER = ("detr", "table-transformer")
+_HEAD_HASTE = 10.0
+
 
 class Objective(SeeingObjective, TaskObjective):
     kind = "ObjectDetection"
 
     def named_outputs(self, pixels: Tensor) -> dict[str, Tensor]:
-        output = self.network(pixel_values=pixels)
-        return {"logits": output.logits, "pred_boxes": output.pred_boxes}
+        """In training, the answers of the decoder's earlier layers follow, since they are taught too."""
+        network = self.network
+        asks_every_layer = network.training and network.config.model_type in _ANSWER_FROM_ANY_LAYER
+        output = network(pixel_values=pixels, output_hidden_states=asks_every_layer)
+        named = {"logits": output.logits, "pred_boxes": output.pred_boxes}
+        for number, hidden in enumerate(output.decoder_hidden_states[1:-1] if asks_every_layer else ()):
+            normed = network.model.decoder.layernorm(hidden)
+            named[f"logits.{number}"] = network.class_labels_classifier(normed)
+            named[f"pred_boxes.{number}"] = network.bbox_predictor(normed).sigmoid()
+        return named
 
     def rows(self, outputs: dict[str, Tensor]) -> Tensor:
-        return torch.cat([outputs["logits"].float(), outputs["pred_boxes"].float()], -1).flatten(0, 1)
+        return torch.cat([one.float() for one in outputs.values()], -1).flatten(0, 1)
+
+    def haste(self, weight_name: str) -> float:
+        return _HEAD_HASTE if "class_labels_classifier" in weight_name else 1.0
+
+    def _by_layer(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(self.network.class_labels_classifier.out_features + 4, dim=1)
 
     def count(self, examples: Sequence[Example]) -> float:
         return len(examples)
@@ -40,12 +57,13 @@ class Objective(SeeingObjective, TaskObjective):
             boxes = torch.from_numpy(np.concatenate([(near + far) / 2, far - near], axis=1))
             truth = {"class_labels": torch.tensor(scene.labels, device=device), "boxes": boxes.to(device)}
             with torch.autocast(device.type, enabled=False):
-                total = (
-                    total
-                    + network.loss_function(
-                        rows[None, :, :-4], [truth], device, rows[None, :, -4:], network.config
+                losses = [
+                    network.loss_function(
+                        one[None, :, :-4], [truth], device, one[None, :, -4:], network.config
                     )[0]
-                )
+                    for one in self._by_layer(rows)
+                ]
+            total = total + torch.stack(losses).mean()
         return total
 
     def lessons(
@@ -56,6 +74,7 @@ class Objective(SeeingObjective, TaskObjective):
     def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
         """Query by query, so the teacher has to be the model that this one was made from."""
         taught = targets_of(examples, logits.device, "lesson") / self.temperature
+        logits = self._by_layer(logits)[0]
         ours, theirs = logits[:, :-4], taught[:, :-4]
         if ours.shape[1] > self.network.config.num_labels:
             classes = F.kl_div(ours.log_softmax(1), theirs.softmax(1), reduction="none").sum(1)
