@@ -1,6 +1,6 @@
 """What differs in the processes of tunery that the tests start.
 
-They do not see SciPy, which only an extra and the tests' oracles bring. transformers imports it wherever it is
+They do not see SciPy, which only an extra or an oracle brings along. transformers imports it wherever it is
 installed, which costs each process nearly a second. And those that would load torch start warm, and can be
 held at a step.
 """

@@ -50,7 +50,7 @@ _RECIPES = {
     "language-modeling": _Recipe(8, 1, 60, 3, "loss", 2),
     "masked-language-modeling": _Recipe(16, 3, 100, 10, "loss", 3),
     "image-classification": _Recipe(16, 1, 40, 10, "loss", 8),
-    "object-detection": _Recipe(4, 12, 1000, 100, "map", 4),
+    "object-detection": _Recipe(4, 10, 600, 100, "map", 4),
     "semantic-segmentation": _Recipe(4, 8, 400, 100, "mean_iou", 4),
 }
 
