@@ -214,3 +214,18 @@ def test_pictures_go_only_where_they_do_no_harm(out, message, tuned, tmp_path):
 def test_a_base_install_is_told_what_a_detector_needs(base, data, tmp_path):
     refused = command("train", data(BOXES), "--model", base("detr"), "--out", tmp_path)
     assert (refused.returncode, 'pip install ".[detection]"' in refused.stderr) == (2, True), refused.stderr
+
+
+def test_a_run_that_is_resumed_after_its_best_step_still_draws_it(train, base, data, tmp_path, monkeypatch):
+    def crash(event):
+        if event.kind == "checkpoint" and event.step == 4:
+            raise KeyError
+
+    drawn, given = [], (CLASSES, SIZE, data(CLASSES), base("dinov2"))
+    monkeypatch.setattr(
+        codec_of(CLASSES), "pictures", lambda self, *call: drawn.append(self.score(*call[:2]))
+    )
+    with pytest.raises(KeyError):
+        train(*given, out=tmp_path / "run", eval=data(CLASSES, 9, 1), callbacks=[crash])
+    result = train(*given, out=tmp_path / "run", eval=data(CLASSES, 9, 1)).result
+    assert [scores.metrics for scores in drawn] == [pytest.approx(result.metrics, abs=1e-4)]

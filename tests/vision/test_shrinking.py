@@ -139,3 +139,20 @@ def test_optimize_takes_an_image_model_through_it_all(tuned, data, tmp_path):
     )
     assert [(one.work, one.precision) for one in result.candidates] == [(1, "int8"), (0.5, "int8")]
     assert tunery.predict(tmp_path, data(CLASSES, 9, 1)).predictions[0].keys() == {"image", "label", "score"}
+
+
+def test_a_teacher_whose_rows_are_other_is_refused(tuned, data, tmp_path):
+    with pytest.raises(tunery.InputError, match="query by query"):
+        tunery.retrain(
+            tuned(BOXES).model,
+            data(BOXES),
+            out=tmp_path,
+            spec={"teacher": tuned(BOXES, "conditional_detr").model},
+        )
+    with pytest.raises(tunery.InputError, match=r"Set image\.width=64"):
+        tunery.retrain(
+            tuned(MASKS).model,
+            data(MASKS),
+            out=tmp_path,
+            spec={"teacher": tuned(MASKS).model, "image.width": 32},
+        )

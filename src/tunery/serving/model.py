@@ -13,14 +13,11 @@ from tunery.data.rows import BadRow, quoted
 from tunery.data.values import Cleaner
 from tunery.serving.errors import Refusal, require_few
 from tunery.serving.settings import (
-    MOST_MASK_PIXELS,
     MOST_REQUEST_CHARACTERS,
-    MOST_REQUEST_PIXELS,
     MOST_ROW_CHARACTERS,
 )
 from tunery.serving.stats import Stats
 from tunery.specs.records import Prediction, Record
-from tunery.specs.registry import SEMANTIC_SEGMENTATION
 from tunery.tasks.codec import Codec
 
 Result = TypeVar("Result")
@@ -91,8 +88,7 @@ class Model(ABC):
                 raise Refusal(f"Input {number}: {error}") from None
         if self.codec.sees:
             pixels = sum(record["image"]["width"] * record["image"]["height"] for _, record in entries)
-            gives_masks = self.task == SEMANTIC_SEGMENTATION
-            require_few(pixels, MOST_MASK_PIXELS if gives_masks else MOST_REQUEST_PIXELS, "pixels")
+            require_few(pixels, self.codec.most_pixels, "pixels")
         else:
             characters = sum(len(text) for _, record in entries for text in texts_of(self.task, record))
             require_few(characters, MOST_REQUEST_CHARACTERS, "characters")

@@ -40,6 +40,8 @@ class TaskFacts:
     """Its head is the language model's own, with an output for every token of the vocabulary."""
     sees: bool = False
     """Its model takes an image, and has no tokenizer."""
+    extra: tuple[str, ...] = ()
+    """The extra that training needs, and then its modules."""
 
     @property
     def gate_metric(self) -> str:
@@ -64,7 +66,9 @@ TASKS = {
         _CORPUS(LANGUAGE_MODELING, sections=(*_NEW_MODEL, "generate"), writes=True),
         _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
         _SEEING(IMAGE_CLASSIFICATION, ("accuracy", "macro_f1", "loss")),
-        _SEEING(OBJECT_DETECTION, ("map", "map_50"), sections=("image", "detect")),
+        _SEEING(
+            OBJECT_DETECTION, ("map", "map_50"), sections=("image", "detect"), extra=("detection", "scipy")
+        ),
         _SEEING(SEMANTIC_SEGMENTATION, ("mean_iou", "pixel_accuracy")),
     )
 }

@@ -98,6 +98,8 @@ class Codec(ABC):
     other_request_fields: ClassVar[tuple[str, ...]] = ()
     """What else `record_asked` reads."""
     prediction_fields: ClassVar[dict[str, type]]
+    most_pixels: ClassVar[int] = 64_000_000
+    """In all the images of one request."""
     logit_names: ClassVar[tuple[str, ...]] = ("logits",)
     """Several stand for one column of the outputs each."""
 

@@ -13,12 +13,13 @@ from torch.nn import functional as F
 from tunery.engine.examples import Example, Remember
 from tunery.engine.objective import Objective, targets_of
 from tunery.engine.path import ModelPath
+from tunery.engine.source import ModelSource
 from tunery.engine.weights import LoadedModel
 from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
 from tunery.specs.records import Prediction, Record
 from tunery.specs.shrinking import DistilOptions
-from tunery.specs.train import LossOptions
+from tunery.specs.train import LossOptions, TrainSpec
 from tunery.tasks.codec import Codec, Encoded
 from tunery.tasks.metrics import log_softmax
 
@@ -37,6 +38,8 @@ class TaskObjective(Objective):
 
     choice_axis: ClassVar[int] = 1
     """Of one example's logits: the axis that the model chooses along."""
+    teaches_chances: ClassVar[bool] = True
+    """Otherwise a lesson is the teacher's outputs as they are."""
 
     @abstractmethod
     def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor: ...
@@ -59,6 +62,14 @@ class TaskObjective(Objective):
         """What this model teaches: the rows of each of an example's lesson fields."""
         softened = (logits / (options.temperature or 1) for logits in path.infer(examples, most_tokens))
         return {"lesson": np.exp(np.concatenate([log_softmax(one, self.choice_axis) for one in softened]))}
+
+    @classmethod
+    def require_settings(cls, spec: TrainSpec) -> None:
+        """Refuses those that the task cannot honour."""
+
+    @classmethod
+    def require_teacher(cls, teacher: ModelSource, student: Any) -> None:
+        """Refuses one whose rows of outputs are not those of the student's network."""
 
     @classmethod
     def adapt(

@@ -21,7 +21,7 @@ from tunery.presets.models import locate
 from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CORPUS_TASKS, OBJECT_DETECTION, TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS
 from tunery.specs.train import HoldingSpec
 from tunery.storage.extras import require_extra
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
@@ -61,8 +61,8 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
             f"{data.name} holds data for {data.task}, which tunery cannot train. "
             f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
         )
-    if data.task == OBJECT_DETECTION:
-        require_extra("detection", "Teaching a model to find objects", "scipy")
+    if extra := TASKS[data.task].extra:
+        require_extra(extra[0], f"Training for {data.task}", *extra[1:])
     data = replace(data, task=corpus_task(spec, data, parent))
     parent = parent if parent and parent.task == data.task else None
     seen = read_trained_rows(model) if parent and model else np.zeros(0, np.uint64)

@@ -13,7 +13,7 @@ from tunery.presets.planner import DataFacts, Plan, Subject
 from tunery.presets.workload import Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
-from tunery.specs.registry import IMAGE_CLASSIFICATION, SEMANTIC_SEGMENTATION
+from tunery.specs.registry import CLASSIFIERS, SEMANTIC_SEGMENTATION
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task
@@ -40,14 +40,14 @@ def settle(
     sized = f"The median image is {usual[0]}×{usual[1]}, and this size suits the model."
     if earlier and not (spec.image.width or spec.image.height):
         width, height, sized = earlier.width, earlier.height, "The model was trained at this size."
-    is_taught_by_place = task != IMAGE_CLASSIFICATION and bool(getattr(spec, "teacher", None))
+    is_taught_by_place = task not in CLASSIFIERS and bool(getattr(spec, "teacher", None))
     if is_taught_by_place and (spec.image.mirror or spec.augment.transforms):
         raise InputError(
             f"In {task}, a teacher's lessons are for the images as they are. Leave image.mirror and "
             "augment.transforms unset, or set distil.weight=0."
         )
     mirrors = (
-        task != IMAGE_CLASSIFICATION and not is_taught_by_place and inherited.get("image.mirror") is not False
+        task not in CLASSIFIERS and not is_taught_by_place and inherited.get("image.mirror") is not False
     )
     frozen = image_recipes.frozen_layers(task, model, isinstance(spec, RetrainSpec))
     choices = {

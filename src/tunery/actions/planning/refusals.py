@@ -6,7 +6,6 @@ from pathlib import Path
 from tunery.actions.planning.data import TrainingData
 from tunery.engine.source import ModelSource
 from tunery.specs.errors import InputError, suggest
-from tunery.specs.registry import OBJECT_DETECTION
 from tunery.specs.train import TrainSpec
 from tunery.storage import model_files
 from tunery.tasks.assembly import Task
@@ -32,10 +31,7 @@ def require_trainable(spec: TrainSpec, task: Task, source: ModelSource, data: Tr
             f"No label in {data.held.name} is in the training data. Spell them the same way in both."
         )
     class_weights = spec.train.loss.class_weights
-    if task.name == OBJECT_DETECTION and (
-        class_weights not in (None, "none") or spec.train.loss.label_smoothing
-    ):
-        raise InputError(f"{task.name} keeps each model's own loss. Leave train.loss unset.")
+    task.objective.require_settings(spec)
     if not labels and class_weights not in (None, "none"):
         raise InputError("train.loss.class_weights needs a task with classes. Leave it unset.")
     for label in class_weights if isinstance(class_weights, dict) else ():

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from tunery.actions.inference import get_ready, to_evaluate
 from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
 from tunery.actions.train.assignment import Assignment
+from tunery.actions.train.drawing import draw
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
@@ -89,7 +89,9 @@ class Session:
             raise
         result = None
         if team.leads:
-            self._draw(loop.state)
+            if self.task.facts.sees and self.data.held and loop.state.best_step is not None:
+                best = self.folder.checkpoints.path(loop.state.best_step)
+                draw(best, self._best_outputs, self.runner.codec, self.data.held, self.spec, self.context)
             result = self.publisher.publish(self.folder, self.task.kind, self.context)
         return agreeing.on_the_result(result, team)
 
@@ -263,20 +265,3 @@ class Session:
             self.publisher.save_records(folder)
         if self.scorer and self.publisher.state.best_step == self.publisher.state.step:
             self._best_outputs = self.scorer.outputs
-
-    def _draw(self, state: LoopState) -> None:
-        """Into the best checkpoint, which is what is published."""
-        if not (self.task.facts.sees and self.scorer and self.data.held and state.best_step is not None):
-            return
-        self.context.stage("Drawing the results")
-        best, outputs = self.folder.checkpoints.path(state.best_step), self._best_outputs
-        if not outputs:  # It was scored before the run was resumed.
-            spec, quiet = to_evaluate(self.spec, model=str(best)), self.context.for_part(quiet=True)
-            ready = get_ready(spec, self.data.held, quiet, labelled=True)
-            outputs = ready.runner.outputs(ready.encoded)
-        try:
-            self.runner.codec.pictures(self.scorer.encoded, outputs, best)
-        except OSError as error:
-            self.context.warn(
-                f"The pictures could not be written: {error}. `tunery evaluate --out` draws them."
-            )

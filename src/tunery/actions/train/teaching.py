@@ -16,14 +16,13 @@ from tunery.actions.loading import Loaded, load
 from tunery.actions.planning.data import TrainingData
 from tunery.engine import memory
 from tunery.engine.examples import Example, Examples
-from tunery.engine.source import ModelSource, open_source
+from tunery.engine.source import open_source
 from tunery.engine.team import Team
 from tunery.engine.weights import LoadedModel
 from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError, some
 from tunery.specs.inference import EvaluateSpec
-from tunery.specs.registry import OBJECT_DETECTION, SEMANTIC_SEGMENTATION
 from tunery.specs.shrinking import RetrainSpec
 from tunery.storage import files
 from tunery.storage.model_info import model_identity
@@ -88,23 +87,7 @@ def _loaded_teacher(
                 f"The teacher {name} lacks the labels {some(untaught)}; it has {some(known)}. "
                 "Train it on this data first, or leave it out with --set distil.weight=0."
             )
-        if task.name == OBJECT_DETECTION and (
-            known != student.labels or not _has_same_queries(source, student)
-        ):
-            raise InputError(
-                f"A detector is taught query by query, and the labels or queries of {name} are not those of "
-                f"{spec.model}. Choose the model that it was pruned from, or set distil.weight=0."
-            )
-        own = source.preprocessing
-        if (
-            own
-            and task.name == SEMANTIC_SEGMENTATION
-            and (own.width, own.height) != (spec.image.width, spec.image.height)
-        ):
-            raise InputError(
-                f"The teacher {name} sees another size. Set image.width={own.width} "
-                f"and image.height={own.height}."
-            )
+        task.objective.require_teacher(source, student.model.network)
     elif source.tokenizer.get_vocab() != student.model.tokenizer.get_vocab():
         raise InputError(
             f"The teacher {name} has another vocabulary than {spec.model}, and in {task.name} it is tokens "
@@ -122,13 +105,6 @@ def _loaded_teacher(
             f"than {spec.model}. Lower train.max_length, or choose another teacher."
         )
     return teacher
-
-
-def _has_same_queries(teacher: ModelSource, student: Student) -> bool:
-    config = student.model.network.config
-    return all(
-        getattr(teacher.config, name) == getattr(config, name) for name in ("model_type", "num_queries")
-    )
 
 
 def _rows_by_record(examples: Sequence[Example]) -> NDArray[Any]:
@@ -163,7 +139,7 @@ def _for_student(
     chances = lessons["lesson"]
     if not np.isfinite(chances).all():
         raise InputError(f"The outputs of the teacher {teacher.source.name} are NaN. Train it again.")
-    if student.task.name == OBJECT_DETECTION:
+    if not student.task.objective.teaches_chances:
         return lessons
     if student.labels:
         chances = chances[:, [*map(teacher.runner.codec.label_id, student.labels)]]

@@ -13,7 +13,10 @@ from tunery.engine.examples import Example
 from tunery.engine.images.objective import SeeingObjective
 from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
+from tunery.engine.source import ModelSource
+from tunery.specs.errors import InputError
 from tunery.specs.shrinking import DistilOptions
+from tunery.specs.train import TrainSpec
 from tunery.tasks.model import TaskObjective
 
 _ANSWER_FROM_ANY_LAYER = ("detr", "table-transformer")
@@ -22,6 +25,21 @@ _HEAD_HASTE = 10.0
 
 class Objective(SeeingObjective, TaskObjective):
     kind = "ObjectDetection"
+    teaches_chances = False
+
+    @classmethod
+    def require_settings(cls, spec: TrainSpec) -> None:
+        if spec.train.loss.class_weights not in (None, "none") or spec.train.loss.label_smoothing:
+            raise InputError("object-detection keeps each model's own loss. Leave train.loss unset.")
+
+    @classmethod
+    def require_teacher(cls, teacher: ModelSource, student: Any) -> None:
+        alike = ("model_type", "num_queries", "id2label")
+        if any(getattr(teacher.config, name) != getattr(student.config, name) for name in alike):
+            raise InputError(
+                f"A detector is taught query by query, and the labels or queries of {teacher.name} are not "
+                "this model's. Choose the model that it was pruned from, or set distil.weight=0."
+            )
 
     def named_outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         """In training, the answers of the decoder's earlier layers follow, since they are taught too."""
@@ -72,7 +90,7 @@ class Objective(SeeingObjective, TaskObjective):
         return {"lesson": np.concatenate(path.infer(examples, most_tokens))}
 
     def teacher_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        """Query by query, so the teacher has to be the model that this one was made from."""
+        """Query by query, with the boxes of those that the teacher takes for objects."""
         taught = targets_of(examples, logits.device, "lesson") / self.temperature
         logits = self._by_layer(logits)[0]
         ours, theirs = logits[:, :-4], taught[:, :-4]

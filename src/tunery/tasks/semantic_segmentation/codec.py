@@ -25,6 +25,7 @@ _SHOWN = 4
 
 class TaskCodec(ImageCodec):
     prediction_fields = {"mask": str, "classes": dict, "shares": dict, "score": float}
+    most_pixels = 4096 * 4096
 
     @property
     def rows(self) -> int:

@@ -13,6 +13,8 @@ from tunery.data.images.masks import IGNORED
 from tunery.engine.examples import Example
 from tunery.engine.images.objective import SeeingObjective
 from tunery.engine.objective import targets_of
+from tunery.engine.source import ModelSource
+from tunery.specs.errors import InputError
 from tunery.tasks.model import ClassObjective
 from tunery.tasks.semantic_segmentation.codec import SQUARE
 
@@ -21,6 +23,15 @@ _MASKS_COUNTED = 200
 
 class Objective(SeeingObjective, ClassObjective):
     kind = "SemanticSegmentation"
+
+    @classmethod
+    def require_teacher(cls, teacher: ModelSource, student: Any) -> None:
+        theirs, ours = teacher.preprocessing, student.preprocessing
+        if theirs and (theirs.width, theirs.height) != (ours.width, ours.height):
+            raise InputError(
+                f"The teacher {teacher.name} sees another size. "
+                f"Set image.width={theirs.width} and image.height={theirs.height}."
+            )
 
     def named_outputs(self, pixels: Tensor) -> dict[str, Tensor]:
         """SegFormer gives a logit for each square, and UPerNet one for each pixel."""
