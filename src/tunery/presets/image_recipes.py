@@ -46,7 +46,7 @@ def frozen_layers(task: str, model: ImageArchitecture, recovers: bool) -> int:
         return 0
     if task != IMAGE_CLASSIFICATION:
         return model.layers
-    return model.layers // 2 if model.family == "resnet" else model.layers * 5 // 6
+    return model.layers // 2 if model.family == "resnet" else model.layers * 3 // 4
 
 
 def learning_rate(task: str, model: ImageArchitecture, frozen: int, recovers: bool) -> float:

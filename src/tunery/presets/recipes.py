@@ -49,7 +49,7 @@ _RECIPES = {
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
     "language-modeling": _Recipe(8, 1, 60, 3, "loss", 2),
     "masked-language-modeling": _Recipe(16, 3, 100, 10, "loss", 3),
-    "image-classification": _Recipe(16, 1, 40, 10, "loss", 8),
+    "image-classification": _Recipe(16, 2, 80, 10, "loss", 8),
     "object-detection": _Recipe(4, 10, 600, 100, "map", 4),
     "semantic-segmentation": _Recipe(4, 8, 400, 100, "mean_iou", 4),
 }
