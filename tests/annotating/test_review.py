@@ -227,3 +227,17 @@ def test_answers_and_replies_come_back_from_label_studio(annotate, chat):
         assert written(annotate(first.out, reviewed=exported(first.review_file))) == [
             written(first)[0] | BY_A_PERSON
         ]
+
+
+@pytest.mark.parametrize(("shown", "typed"), [("3", "4"), ("marketing", "declined")])
+def test_a_new_label_does_not_pass_for_a_spreadsheets_doing(annotate, chat, shown, typed):
+    first = annotate(["some text"], at=chat(lambda body: shown), labels=[shown, "other"])
+    review = saved(first.review_file, [table(first.review_file)[0] | {"label": typed, "confirmed": "x"}])
+    with pytest.raises(tunery.InputError, match=f"there is no label '{typed}'"):
+        annotate(first.out, reviewed=review)
+
+
+def test_an_answer_that_lost_its_zeros_is_no_correction(annotate, chat):
+    first = annotate([{"question": "q", "context": "2.50 for 2.5 kg"}], at=chat(lambda body: "2.50"))
+    review = saved(first.review_file, [table(first.review_file)[0] | {"label": "2.5"}])
+    assert not touched(first, annotate(first.out, reviewed=review))

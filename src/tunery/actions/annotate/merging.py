@@ -21,7 +21,11 @@ from tunery.specs.errors import InputError
 from tunery.specs.records import Record
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_OR_NUMBER = re.compile(rf"(?i)[-+$€£(]?(?:\d|{_MONTH})(?:[-+\d\s.,:/%)et]|[ap]m|{_MONTH}){{0,40}}")
+_DATE_OR_NUMBER = re.compile(
+    rf"(?i)(?=\D*\d)[-+$€£(]?(?:\d|{_MONTH})(?:[-+\d\s.,:/%)et]|[ap]m|{_MONTH}){{0,40}}"
+)
+_WHOLE_NUMBER = re.compile(r"[-+]?\d{1,11}")
+"""A spreadsheet keeps its value. A longer one becomes 1.2E+11."""
 
 
 def reviewed_records(source: Any, rows: Rows, more_names: list[str], context: Context) -> dict[int, Record]:
@@ -146,9 +150,13 @@ def _is_only_resaved(cell: str, shown: str, kind: Kind, bare: Record, names: Lab
         return True
     if kind.field == "label" and cell not in names.names and names.is_like(cell, shown):
         return True
-    if _DATE_OR_NUMBER.fullmatch(shown.strip()) and _DATE_OR_NUMBER.fullmatch(cell.strip()):
-        with suppress(BadRow):
-            kind.from_cell(bare, cell, names)
-            return kind.field == "messages" and names.is_like(cell, shown)
-        return True
-    return False
+    if not (_DATE_OR_NUMBER.fullmatch(shown.strip()) and _DATE_OR_NUMBER.fullmatch(cell.strip())):
+        return False
+    if names.is_like(cell, shown):
+        return kind.field != "label"
+    if _WHOLE_NUMBER.fullmatch(shown.strip()):
+        return False
+    with suppress(BadRow):
+        kind.from_cell(bare, cell, names)
+        return False
+    return True
