@@ -14,6 +14,7 @@ from tests.annotating.chat_server import asked
 from tests.annotating.samples import NAMES, bare, class_in, exported, saved, table, texts, written
 from tests.toy_data import TOKENS, conversation
 from tunery.actions.annotate.kinds import KINDS
+from tunery.actions.annotate.kinds.spans import places_of
 from tunery.actions.annotate.label_names import LabelNames
 
 BY_A_PERSON = {"confidence": 1.0, "label_source": "review", "model_labelled": False}
@@ -241,3 +242,8 @@ def test_an_answer_that_lost_its_zeros_is_no_correction(annotate, chat):
     first = annotate([{"question": "q", "context": "2.50 for 2.5 kg"}], at=chat(lambda body: "2.50"))
     review = saved(first.review_file, [table(first.review_file)[0] | {"label": "2.5"}])
     assert not touched(first, annotate(first.out, reviewed=review))
+
+
+def test_a_piece_of_a_word_is_found_only_in_a_script_without_spaces():
+    assert places_of("Al", "Also a café") == places_of("мир", "мирный") == []
+    assert places_of("東京", "在東京") == places_of("AI", "用AI写") == [(1, 3)]

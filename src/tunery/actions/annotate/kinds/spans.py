@@ -8,6 +8,9 @@ from typing import Any
 from tunery.actions.annotate.kinds.kind import Region
 from tunery.data.rows import BadRow, quoted
 
+_SPACED = "[0-9A-Za-z\u00c0-\u052f\u1e00-\u1fff]"  # Latin, Greek and Cyrillic
+_NOT_IN_A_WORD = f"(?!(?<={_SPACED}){_SPACED})"
+
 
 def places_of(piece: str, text: str) -> list[tuple[int, int]]:
     """Its own spelling counts before another case, and whole words before parts of them."""
@@ -16,10 +19,8 @@ def places_of(piece: str, text: str) -> list[tuple[int, int]]:
     for form in (rf"(?<!\w){pattern}(?!\w)", rf"(?i)(?<!\w){pattern}(?!\w)"):
         if found := [match.span() for match in re.finditer(form, text)]:
             return found
-    # Chinese, Japanese and Thai have no spaces between their words.
-    return (
-        [] if piece.isascii() and text.isascii() else [match.span() for match in re.finditer(pattern, text)]
-    )
+    # Chinese, Japanese and Thai have no spaces between their words, and Korean and Arabic join some.
+    return [match.span() for match in re.finditer(f"{_NOT_IN_A_WORD}{pattern}{_NOT_IN_A_WORD}", text)]
 
 
 def span_of(region: Region, text: str) -> tuple[int, int]:
