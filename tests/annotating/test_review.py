@@ -247,3 +247,10 @@ def test_an_answer_that_lost_its_zeros_is_no_correction(annotate, chat):
 def test_a_piece_of_a_word_is_found_only_in_a_script_without_spaces():
     assert places_of("Al", "Also a café") == places_of("мир", "мирный") == []
     assert places_of("東京", "在東京") == places_of("AI", "用AI写") == [(1, 3)]
+
+
+def test_a_merge_with_the_settings_of_the_first_run_removes_no_label(annotate, first):
+    review = saved(first.review_file, [table(first.review_file)[0] | {"confirmed": "x"}])
+    result = annotate(first.out, spec={"relabel": "all", "min_confidence": 0.5}, reviewed=review)
+    assert (result.reviewed, result.kept, result.unlabelled) == (1, 8, 0)
+    assert sorted(warning.split()[0] for warning in result.warnings) == ["min_confidence", "relabel"]

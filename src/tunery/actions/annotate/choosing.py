@@ -20,7 +20,10 @@ _USED_BY = {
     "endpoint": ("endpoint",),
     "generate": ("tuned",),
     "epochs": ("few-shot",),
+    "detect": ("tuned", "few-shot"),
+    "review": tuple(_HOW),
 }
+_FOR_NEW_LABELS = ("relabel", "min_confidence")
 
 
 def require_labels_to_make(task: str) -> None:
@@ -62,6 +65,7 @@ def way_of(
 
 def idle_settings(spec: AnnotateSpec, way: Mode, has_examples: bool, checks: bool) -> list[str]:
     idle = [key for key in parsing.given(spec) if way not in _USED_BY.get(key.partition(".")[0], (way,))]
+    idle += [key for key in parsing.given(spec) if key in _FOR_NEW_LABELS and (checks or way == "merge")]
     idle += ["model"] * bool(spec.model and way in ("endpoint", "merge"))
     idle += ["--examples"] * (
         has_examples and (way in ("tuned", "zero-shot") or (checks and way != "endpoint"))

@@ -62,6 +62,8 @@ def guesses_for(
         with ChatEndpoint(spec.endpoint, context) as endpoint:
             afterwards.push(lambda failure, *_: None if failure else endpoint.forget())
             return asking.from_a_chat_model(endpoint, data, examples, names, spec, context)
+    if spec.epochs and frozen.can_tell(data):
+        context.warn("epochs has no effect here, as classes are told from frozen features.")
     if examples is None:
         judge = frozen.from_the_other_rows if frozen.can_tell(data) else trained.from_the_other_rows
         return judge(data, spec, context)

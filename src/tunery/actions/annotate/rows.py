@@ -47,11 +47,12 @@ class Rows:
 
 def read_rows_to_annotate(source: Source, task: str, spec: AnnotateSpec, known: Sequence[str]) -> Rows:
     """`known` are the labels of the model, the examples or the settings, if those have any."""
-    kind, (data, entries) = KINDS[task], _read(source, task, spec, known)
+    relabel = "none" if spec.mode in ("check", "merge") else spec.relabel
+    kind, (data, entries) = KINDS[task], _read(source, task, relabel == "all", known)
     is_empty = not any(kind.says_something(record) for _, record in entries())
 
     def is_kept(record: Record) -> bool:
-        is_redone = spec.relabel == "all" or (spec.relabel == "model" and record.get(MODEL_LABELLED))
+        is_redone = relabel == "all" or (relabel == "model" and record.get(MODEL_LABELLED))
         is_placeholder = is_empty and MODEL_LABELLED not in record
         return kind.has_label(record) and not is_redone and not is_placeholder
 
@@ -84,7 +85,7 @@ def with_records(data: Dataset, records: Iterable[Record]) -> Dataset:
 
 
 def _read(
-    source: Source, task: str, spec: AnnotateSpec, known: Sequence[str]
+    source: Source, task: str, relabels: bool, known: Sequence[str]
 ) -> tuple[Dataset, Callable[[], Iterator[tuple[str, Record]]]]:
     """As it would be trained on, and as inputs. The first has the labels right, and the second every row."""
     only = None if source.tried(task, labelled=False) else source.tried(task, labelled=True)
@@ -93,7 +94,7 @@ def _read(
     whole, kind = source.read(task, labelled=False), KINDS[task]
     filled = _places_with_a_label(whole)
     if filled or any(map(kind.says_something, whole.records)):
-        taught = (source.tried if spec.relabel == "all" else source.read)(task, labelled=True)
+        taught = (source.tried if relabels else source.read)(task, labelled=True)
     else:
         taught = _with_guessed_labels(source, task, known)
     data = taught if taught and len(taught) == taught.examples else whole
@@ -109,7 +110,7 @@ def _read(
             yield place, {"id": ids[place]} | record if place in ids else record
 
     notes = [warning for warning in (taught or whole).warnings if ": set aside " not in warning]
-    if unusable := [place for place in filled if place not in places and spec.relabel != "all"]:
+    if unusable := [place for place in filled if place not in places and not relabels]:
         notes.append(
             f"{whole.name}: the label of {count(len(unusable), 'row')} cannot be used ({some(unusable, 3)}), "
             "so it counts as missing. `tunery data inspect` says why."
