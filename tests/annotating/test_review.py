@@ -126,7 +126,8 @@ def test_a_new_label_has_to_be_named(annotate, first):
     assert annotate(first.out, reviewed=saved(first.review_file, rows), labels=["tool"]).labels["tool"] == 2
 
 
-def test_a_review_that_was_worked_on_outlives_overwrite(annotate, chat, first, tmp_path):
+@pytest.mark.parametrize("output_saved", [1000, 4e9])
+def test_a_review_that_was_worked_on_outlives_overwrite(annotate, chat, first, tmp_path, output_saved):
     def again(spec):
         return annotate(
             bare(texts(9)), spec=spec, at=chat(class_in), labels=NAMES, out=first.out, overwrite=True
@@ -134,7 +135,7 @@ def test_a_review_that_was_worked_on_outlives_overwrite(annotate, chat, first, t
 
     assert again({}).warnings == []
     Path(first.review_file).write_text("hours of work")
-    os.utime(first.out, (0, 1000))
+    os.utime(first.out, (0, output_saved))
     assert again({"review.rows": 0}).review_file is None
     assert [path.read_text() for path in tmp_path.glob("*review*")] == ["hours of work"]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from tunery.client import Client, annotated, folders, packing
+from tunery.data import review_files
 from tunery.presets.models import usual_teacher
 from tunery.specs import parsing
 from tunery.specs.annotating import AnnotateSpec
@@ -89,6 +90,7 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
             result = annotated.download_review(client, job.id, result, out)
         if facts.file:
             client.jobs.download(job.id, out, file=str(request["output"]), overwrite=context.overwrite)
+            review_files.date_like(out, result.get("review_file"))
         else:
             out.mkdir(parents=True, exist_ok=True)
             if facts.gives == "model":

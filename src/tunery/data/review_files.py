@@ -1,6 +1,9 @@
 """The files that `data annotate` writes beside its output, for a person to work in."""
 
+import math
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +14,8 @@ INFIX = ".to-review"
 ENDINGS = {"csv": ".csv", "xlsx": ".xlsx", "label-studio": ".json"}
 CONFIG_ENDING = ".xml"
 RESULT_FIELDS = ("review_file", "review_config")
-_SECONDS_TO_ARRIVE = 2
+_SAME_SECONDS = 2
+"""Some file systems keep no finer dates."""
 
 
 def beside(out: Path, ending: str) -> Path:
@@ -31,13 +35,20 @@ def require_room(out: Path, sources: Iterable[object], overwrite: bool) -> None:
 
 
 def clear_away(out: Path) -> list[str]:
-    """Call it before `out` is replaced. A file that was saved after it may hold hours of work, and stays."""
-    written, warnings = out.stat().st_mtime + _SECONDS_TO_ARRIVE if out.is_file() else 0, []
+    """Call it before `out` is replaced. A file with another date may hold hours of work, and stays."""
+    written, warnings = out.stat().st_mtime if out.is_file() else -math.inf, []
     for ending in ENDINGS.values():
-        if (path := beside(out, ending)).is_file() and path.stat().st_mtime > written:
+        if (path := beside(out, ending)).is_file() and abs(path.stat().st_mtime - written) > _SAME_SECONDS:
             names = (beside(out, f".earlier-{number}{ending}") for number in count(1))
             kept = path.rename(next(name for name in names if not name.exists()))
             warnings.append(f"{path.name} may hold someone's work, so it was kept as {kept.name}.")
         path.unlink(missing_ok=True)
     beside(out, CONFIG_ENDING).unlink(missing_ok=True)
     return warnings
+
+
+def date_like(out: Path, review: str | None) -> None:
+    """Call it once `out` is written. The shared date tells `clear_away` that nobody has saved either."""
+    if review:
+        with suppress(OSError):
+            os.utime(review, (out.stat().st_mtime,) * 2)

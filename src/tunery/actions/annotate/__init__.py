@@ -95,6 +95,7 @@ def _label(
         review = output.write_review(out, rows, outcome.doubtful, offered, guesses.source, spec, context)
         records = (record | outcome.changes.get(index, {}) for index, record in enumerate(rows.data.records))
         written = output.write_data(out, rows, records, context)
+        review_files.date_like(out, review.get("review_file"))
     invalid = sum(not guess.target for guess in guesses.made)
     counts = {
         "mode": "check" if checks else way,
