@@ -174,3 +174,16 @@ def test_time_outs_absent_servers_and_unnamed_models(annotate, chat, monkeypatch
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")
     assert annotate(ROWS, spec={"endpoint.model": "two"}, at=server, labels=NAMES).source == "endpoint:two"
     assert "Authorization" not in server.calls[0].headers
+
+
+def test_a_refused_first_row_does_not_make_a_second_run_pay_again(annotate, chat):
+    def answer(body):
+        return (400, b"no") if asked(body) == "x" else class_in(body)
+
+    rows = [{"text": "x"}, *bare(texts(6))]
+    model = chat(lambda body: answer(body) if len(model.calls) < 6 else (401, b"spent"))
+    options = {"spec": {"endpoint.concurrency": 1}, "at": model, "labels": NAMES, "out": "same.jsonl"}
+    with pytest.raises(tunery.InputError, match="401"):
+        annotate(rows, **options)
+    model.answer = answer
+    assert annotate(rows, **options).reused_replies == 3

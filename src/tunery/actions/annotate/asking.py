@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from tunery.actions.annotate.guesses import Guess, Guesses
@@ -51,9 +52,10 @@ def from_a_chat_model(
 
     context.stage(f"Asking {endpoint.model}")
     # One short row shows whether the server gives probabilities. If not, the model is asked how sure it is.
-    try:
+    first = None
+    with suppress(AllRefused):
         [first] = ask(data.select([data.digest.characters.argmin()]), False)
-    except AllRefused:  # It may have been that row's fault.
+    if first is None or first.refusal:  # It may have been that row's fault.
         first = min(ask(data.evenly_spaced(_TRIAL_ROWS), False), key=lambda reply: bool(reply.refusal))
     states = first.logprob is None and data.task != CHAT
     if states:
