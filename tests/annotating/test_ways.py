@@ -213,3 +213,8 @@ def test_a_way_that_cannot_work_says_so_before_it_starts(annotate, tmp_path, dat
     with pytest.raises(tunery.InputError, match=words):
         annotate(data, **arguments)
     assert not list(tmp_path.iterdir())
+
+
+def test_conll_says_that_it_loses_the_marks(tmp_path):
+    rows = [row | {"model_labelled": True} for row in records(TOKENS, 3)]
+    assert "which rows are model-labelled" in tunery.convert(rows, out=tmp_path / "a.conll").warnings[0]

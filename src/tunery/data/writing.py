@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from tunery.data import formulas
 from tunery.data.origins import ORIGIN
+from tunery.data.provenance import MODEL_LABELLED
 from tunery.specs.errors import InputError, count, suggest
 from tunery.specs.records import Record
 from tunery.storage.files import new_file
@@ -23,6 +24,10 @@ FORMATS = (".jsonl", ".jsonl.gz", ".json", *TABLES, ".parquet", ".conll")
 
 _EXCEL_ROWS, _EXCEL_CELL_CHARACTERS = 1_048_576, 32_767
 _ROWS_IN_A_BATCH = 4096
+_LOST_IN_CONLL = {
+    ORIGIN: "augmented copies, so a split of it would leak",
+    MODEL_LABELLED: "model-labelled, so nothing will warn of a score on them",
+}
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -58,9 +63,12 @@ def write_records(path: Path, records: Sequence[Record]) -> list[str]:
         else:
             lines = {".jsonl": _json_lines, ".json": _json_list, ".conll": _conll}[format](records)
             file.writelines(line.encode() for line in lines)
-    if format == ".conll" and any(ORIGIN in record for record in records):
-        return [f"{path.name} cannot say which rows are augmented copies, so a split of it would leak."]
-    return []
+    lost = _LOST_IN_CONLL if format == ".conll" else {}
+    return [
+        f"{path.name} cannot say which rows are {what}."
+        for mark, what in lost.items()
+        if any(record.get(mark) for record in records)
+    ]
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
