@@ -15,10 +15,11 @@ from tests.vision import shapes
 from tunery.actions.annotate.kinds import KINDS, brush
 from tunery.actions.annotate.label_names import LabelNames
 from tunery.data.images.masks import IGNORED, classes_of
-from tunery.data.images.pictures import bytes_of
+from tunery.data.images.pictures import as_url, bytes_of
 from tunery.data.reading import read_dataset
 from tunery.data.rows import BadRow
 from tunery.data.writing import write_records
+from tunery.specs.annotating import AnnotateSpec
 
 NAMES = list(shapes.COLOURS)
 
@@ -112,3 +113,18 @@ def test_brush_strokes_survive_packing(size):
     for content, width in ((packed[:-2], size[1]), (packed, size[1] + 1)):
         with pytest.raises(BadRow):
             brush.unpacked(content, width, size[0])
+
+
+def test_a_box_gets_only_its_likeliest_label():
+    found = [("red", [0, 0, 5, 5], 0.7), ("blue", [0, 0, 5, 5], 0.8), ("red", [9, 0, 9, 5], 0.9)]
+    objects = [{"label": label, "box": box, "score": score} for label, box, score in found]
+    guess = KINDS[shapes.BOXES].predicted({}, {"objects": objects}, AnnotateSpec())
+    assert guess.target == {"objects": [{"label": "blue", "box": [0, 0, 5, 5]}]}
+    assert guess.confidence == pytest.approx(0.3)
+
+
+def test_a_mask_has_only_the_labels_that_were_asked_for():
+    (record,) = shapes.records(shapes.MASKS, 1)
+    found = {"mask": as_url(record["mask"]), "classes": record["mask"]["classes"], "score": 1}
+    guess = KINDS[shapes.MASKS].predicted(record, found, AnnotateSpec(labels=["blue"]))
+    assert guess.target["mask"]["classes"] == {"1": "blue"}

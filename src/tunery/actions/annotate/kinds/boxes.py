@@ -26,11 +26,16 @@ class Boxes(Kind):
 
     def predicted(self, record: Record, prediction: Prediction, spec: AnnotateSpec) -> Guess:
         """The confidence is that of the closest call: to keep a box, or to leave it out."""
-        found = [one for one in prediction["objects"] if one["label"] in (spec.labels or [one["label"]])]
-        kept = [one for one in found if one["score"] >= spec.detect.min_score]
-        calls = (one["score"] if one["score"] >= spec.detect.min_score else 1 - one["score"] for one in found)
-        distinct = dict.fromkeys((one["label"], *one["box"]) for one in kept)
-        objects = [{"label": label, "box": box} for label, *box in distinct]
+        labels: dict[tuple[float, ...], str] = {}
+        calls = []
+        for one in sorted(prediction["objects"], key=lambda one: -one["score"]):
+            x0, y0, x1, y1 = box = tuple(one["box"])
+            if x0 < x1 and y0 < y1 and one["label"] in (spec.labels or [one["label"]]):
+                # A detector may give a box several labels, and only the likeliest is kept.
+                is_kept = one["score"] >= spec.detect.min_score
+                is_kept = is_kept and labels.setdefault(box, one["label"]) == one["label"]
+                calls.append(one["score"] if is_kept else 1 - one["score"])
+        objects = [{"label": label, "box": list(box)} for box, label in labels.items()]
         return Guess({"objects": objects}, min(calls, default=1.0))
 
     def difference(self, one: Record, other: Record) -> float:

@@ -24,7 +24,9 @@ class Masks(Kind):
 
     def predicted(self, record: Record, prediction: Prediction, spec: AnnotateSpec) -> Guess:
         picture = picture_of(base64.b64decode(prediction["mask"].partition(",")[2]), _name(record))
-        return Guess({"mask": Mask(**picture, classes=prediction["classes"])}, prediction["score"])
+        named = prediction["classes"].items()
+        classes = {value: label for value, label in named if label in (spec.labels or [label])}
+        return Guess({"mask": Mask(**picture, classes=classes)}, prediction["score"])
 
     def difference(self, one: Record, other: Record) -> float:
         names = list(dict.fromkeys(self.names_in(one) + self.names_in(other)))
