@@ -22,6 +22,7 @@ from tunery.data.writing import write_records
 from tunery.specs.annotating import AnnotateSpec
 
 NAMES = list(shapes.COLOURS)
+BRIEF = {"image.width": 32, "image.height": 32, "device": "cpu", "train.max_steps": 1, "eval.holdout": 0}
 
 
 def folder_of(records, folder):
@@ -41,9 +42,8 @@ def unlabelled(tmp_path):
 def test_a_tuned_model_labels_a_folder_and_label_studio_confirms_it(
     annotate, base, unlabelled, tmp_path, task
 ):
-    spec = {"image.width": 32, "image.height": 32, "device": "cpu", "train.max_steps": 1, "eval.holdout": 0}
     model = tunery.train(
-        shapes.saved(tmp_path, task, 6), base(shapes.USUAL_FAMILY[task]), out=tmp_path / "m", spec=spec
+        shapes.saved(tmp_path, task, 6), base(shapes.USUAL_FAMILY[task]), out=tmp_path / "m", spec=BRIEF
     ).model
     low = {"detect.min_score": 0.05} if task == shapes.BOXES else {}
     first = annotate(unlabelled, model, low | {"review.below": 1, "review.rows": 2})
@@ -128,3 +128,17 @@ def test_a_mask_has_only_the_labels_that_were_asked_for():
     found = {"mask": as_url(record["mask"]), "classes": record["mask"]["classes"], "score": 1}
     guess = KINDS[shapes.MASKS].predicted(record, found, AnnotateSpec(labels=["blue"]))
     assert guess.target["mask"]["classes"] == {"1": "blue"}
+
+
+@pytest.mark.parametrize("task", shapes.TASKS)
+@pytest.mark.usefixtures("undrawn")
+def test_the_classes_of_a_models_training_apply(annotate, base, tmp_path, task):
+    spec = BRIEF | {"data.classes": {"red": "rot"}, "data.ignore": ["green"]}
+    rows = shapes.saved(tmp_path, task, 6)
+    model = tunery.train(rows, base(shapes.USUAL_FAMILY[task]), out=tmp_path / "m", spec=spec).model
+    result = annotate(shapes.saved(tmp_path, task, 3, seed=1), model)
+    assert (result.mode, result.kept, result.labels["rot"]) == ("check", 3, 1)
+    if task == shapes.CLASSES:
+        assert written(result)[1]["label"] == "green" and "check_confidence" not in written(result)[1]
+    else:
+        assert "(green) are not in the output" in result.warnings[0]

@@ -145,9 +145,9 @@ def _likeliest_task(source: Source, spec: AnnotateSpec, helper: Helper | None) -
 
 
 def _reading(source: Source, task: str, helper: Helper | None) -> DataOptions:
-    """Columns that were named for the model's training still count."""
+    """The columns and classes that were named for the model's training still count."""
     info = read_info(locate(helper.name)) if helper and helper.is_own else None
-    if not (info and info.spec.get("data", {}).get("columns")):
+    if not (info and any(map(info.spec.get("data", {}).get, ("columns", "classes", "ignore")))):
         return source.options
     return read_for(info, source.given, task, source.options, splits=TO_TRAIN, labelled=False)[1]
 

@@ -29,7 +29,8 @@ class Rows:
     """Every row, in order."""
     labelled: Indices
     wanting: Indices
-    """Those to be labelled. A row with no input is in neither."""
+    """Those to be labelled. A row with no input is in neither, nor is an image of an ignored class."""
+    ignored: frozenset[str]
 
     @property
     def kind(self) -> Kind:
@@ -37,7 +38,7 @@ class Rows:
 
     @cached_property
     def names(self) -> list[str]:
-        return sorted(filter(None, self.data.labels))
+        return sorted(filter(None, self.data.labels.keys() - self.ignored))
 
     def by_people(self) -> Indices:
         """Model-labelled rows would only teach a model's mistakes, unless there are no others."""
@@ -47,6 +48,10 @@ class Rows:
 
 def read_rows_to_annotate(source: Source, task: str, spec: AnnotateSpec, known: Sequence[str]) -> Rows:
     """`known` are the labels of the model, the examples or the settings, if those have any."""
+    ignored = frozenset(source.options.ignore if task == registry.IMAGE_CLASSIFICATION else ())
+    if ignored:  # The reader would take their labels away, and a model would give them others.
+        classes = {old: new for old, new in source.options.classes.items() if old not in ignored}
+        source.options = source.options.model_copy(update={"classes": classes, "ignore": []})
     relabel = "none" if spec.mode in ("check", "merge") else spec.relabel
     kind, (data, entries) = KINDS[task], _read(source, task, relabel == "all", known)
     is_empty = not any(kind.says_something(record) for _, record in entries())
@@ -62,7 +67,10 @@ def read_rows_to_annotate(source: Source, task: str, spec: AnnotateSpec, known: 
         first = data.places[int(blank[0])]
         note = f"{data.name}: passed over {count(len(blank), 'row')} with no text (first at {first})."
         data = replace(data, warnings=[*data.warnings, note])
-    rows = Rows(data, *(np.flatnonzero((states[:, 0] == has) & ~states[:, 1]) for has in (True, False)))
+    if ignored:
+        states[:, 1] |= [record.get("label") in ignored for record in data.records]
+    labelled, wanting = (np.flatnonzero((states[:, 0] == has) & ~states[:, 1]) for has in (True, False))
+    rows = Rows(data, labelled, wanting, ignored)
     if known and rows.names and set(known).isdisjoint(rows.names) and spec.mode != "merge":
         raise InputError(
             f"The labels in {data.name} ({some(rows.names)}) are none of {some(known)}. Spell them alike, "
@@ -115,6 +123,8 @@ def _read(
             f"{whole.name}: the label of {count(len(unusable), 'row')} cannot be used ({some(unusable, 3)}), "
             "so it counts as missing. `tunery data inspect` says why."
         )
+    if taught and task in registry.IMAGE_TASKS and (ignored := source.options.ignore):
+        notes.append(f"{whole.name}: the classes in data.ignore ({some(ignored)}) are not in the output.")
     return replace(data, warnings=notes), entries
 
 
