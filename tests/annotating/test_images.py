@@ -142,3 +142,13 @@ def test_the_classes_of_a_models_training_apply(annotate, base, tmp_path, task):
         assert written(result)[1]["label"] == "green" and "check_confidence" not in written(result)[1]
     else:
         assert "(green) are not in the output" in result.warnings[0]
+
+
+@pytest.mark.parametrize("format", ["voc", "yolo", "kitti"])
+@pytest.mark.usefixtures("undrawn")
+def test_an_image_with_no_label_file_is_labelled_from_the_others(annotate, base, tmp_path, format):
+    tunery.convert(shapes.saved(tmp_path, shapes.BOXES, 6), out=tmp_path / "set", spec={"format": format})
+    next((tmp_path / "set").rglob("0-5.[tx]??")).unlink()
+    result = annotate(tmp_path / "set", base("detr"), {"epochs": 1, "mode": "few-shot"})
+    assert [row.get("model_labelled") for row in written(result)] == [None] * 5 + [True]
+    assert not any("no label file" in warning for warning in result.warnings)

@@ -1,5 +1,6 @@
 """Reads data in which any number of the rows have a label."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,7 @@ from tunery.specs.errors import InputError, count, some
 from tunery.specs.records import Record
 
 _LABEL_COLUMNS = ("label", "tags", "answers", "response")
+_OF_TRAINING = re.compile(": set aside |with no label file as having")
 
 
 @dataclass(frozen=True)
@@ -107,17 +109,19 @@ def _read(
         taught = _with_guessed_labels(source, task, known)
     data = taught if taught and len(taught) == taught.examples else whole
     places = {place: index for index, place in enumerate(taught.places)} if taught else {}
-    ids = _ids(whole)
+    ids, unfiled = _ids(whole), set[str]()
+    if task == registry.OBJECT_DETECTION:  # To training, an image with no label file has no object.
+        unfiled = {place for place, record in whole.entries if not kind.has_label(record)}
 
     def entries() -> Iterator[tuple[str, Record]]:
         for place, record in data.entries:
             if taught and place in places:
                 record = taught.records[places[place]]
-            if task == registry.QUESTION_ANSWERING and _is_left_open(record, place, whole, filled):
+            if place in unfiled or _is_left_open(record, place, whole, filled):
                 record = kind.without_label(record)
             yield place, {"id": ids[place]} | record if place in ids else record
 
-    notes = [warning for warning in (taught or whole).warnings if ": set aside " not in warning]
+    notes = [warning for warning in (taught or whole).warnings if not _OF_TRAINING.search(warning)]
     if unusable := [place for place in filled if place not in places and not relabels]:
         notes.append(
             f"{whole.name}: the label of {count(len(unusable), 'row')} cannot be used ({some(unusable, 3)}), "
