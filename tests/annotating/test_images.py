@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import tunery
-from tests.annotating.samples import exported, written
+from tests.annotating.samples import exported, saved, written
 from tests.vision import shapes
 from tunery.actions.annotate.kinds import KINDS, brush
 from tunery.actions.annotate.label_names import LabelNames
@@ -152,3 +152,10 @@ def test_an_image_with_no_label_file_is_labelled_from_the_others(annotate, base,
     result = annotate(tmp_path / "set", base("detr"), {"epochs": 1, "mode": "few-shot"})
     assert [row.get("model_labelled") for row in written(result)] == [None] * 5 + [True]
     assert not any("no label file" in warning for warning in result.warnings)
+
+
+def test_a_table_of_images_keeps_its_ids_and_its_labels(annotate, base, unlabelled):
+    rows = [{"id": f"p{n}", "image": f"photos/1-{n}.png", "label": NAMES[n % 3] * (n < 5)} for n in range(6)]
+    result = annotate(saved(unlabelled.parent / "list.csv", rows), base("dinov2"))
+    assert [row["id"] for row in written(result)] == [row["id"] for row in rows]
+    assert (result.kept, result.labelled, result.warnings) == (5, 1, [])

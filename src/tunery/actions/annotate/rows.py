@@ -15,6 +15,7 @@ from tunery.actions.annotate.source import Source, is_misread
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.names import plain_name
 from tunery.data.provenance import MODEL_LABELLED
+from tunery.data.rows import Row
 from tunery.data.values import is_blank
 from tunery.specs import registry
 from tunery.specs.annotating import AnnotateSpec
@@ -142,8 +143,13 @@ def _with_guessed_labels(source: Source, task: str, known: Sequence[str]) -> Dat
 
 def _places_with_a_label(whole: Dataset) -> dict[str, None]:
     column = next((whole.columns[field] for field in _LABEL_COLUMNS if field in whole.columns), "tags")
-    items = whole.rows.items if whole.rows else ()
-    return dict.fromkeys(place for place, row in items if not is_blank(row.get(column)))
+    return dict.fromkeys(place for place, row in _rows_of(whole) if not is_blank(row.get(column)))
+
+
+def _rows_of(whole: Dataset) -> Iterator[tuple[str, Row]]:
+    """Each under its record's place, which for an image has its name too."""
+    if whole.rows:
+        yield from zip(whole.places, (row for _, row in whole.rows.items), strict=True)
 
 
 def _is_left_open(record: Record, place: str, whole: Dataset, filled: dict[str, None]) -> bool:
@@ -156,4 +162,4 @@ def _ids(whole: Dataset) -> dict[str, Any]:
     names = whole.rows.names if whole.rows else ()
     if not (whole.rows and (column := next((name for name in names if plain_name(name) == "id"), None))):
         return {}
-    return {place: row[column] for place, row in whole.rows.items if isinstance(row.get(column), str | int)}
+    return {place: row[column] for place, row in _rows_of(whole) if isinstance(row.get(column), str | int)}
