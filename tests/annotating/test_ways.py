@@ -218,3 +218,17 @@ def test_a_way_that_cannot_work_says_so_before_it_starts(annotate, tmp_path, dat
 def test_conll_says_that_it_loses_the_marks(tmp_path):
     rows = [row | {"model_labelled": True} for row in records(TOKENS, 3)]
     assert "which rows are model-labelled" in tunery.convert(rows, out=tmp_path / "a.conll").warnings[0]
+
+
+def test_pairs_are_checked_class_by_class(annotate, tiny_model):
+    rows = [row | {"text_pair": "the one"} for row in [*records(TEXT, 9), {"text": "saw", "label": "tool"}]]
+    result = annotate(rows, tiny_model("bert"), {"epochs": 1})
+    assert ["check_confidence" in row for row in written(result)] == [True] * 9 + [False]
+    assert "no other example" in result.warnings[0]
+    with pytest.raises(tunery.InputError, match="needs two classes with two distinct rows"):
+        annotate(rows[::3], tiny_model("bert"))
+
+
+def test_a_model_that_has_learnt_nothing_does_not_vouch_for_the_answers(annotate, tiny_model):
+    result = annotate(records(ANSWERS, 9), tiny_model("bert"), {"epochs": 1})
+    assert not result.suspects and "is a poor judge" in result.warnings[0]

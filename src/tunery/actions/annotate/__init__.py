@@ -89,6 +89,11 @@ def _label(
         )
         context.warn(*labelling.problems(rows, asked, guesses, checks))
         outcome = (labelling.checked if checks else labelling.labelled)(rows, asked, guesses, spec)
+        if 2 * outcome.differing > len(outcome.changes):
+            context.warn(
+                f"The model disagrees with {outcome.differing:,} of the {len(outcome.changes):,} labels, "
+                "so it is a poor judge, and the suspects say little. Try another --model, or more rows."
+            )
         context.stage("Writing")
         out.parent.mkdir(parents=True, exist_ok=True)
         offered = list(dict.fromkeys([*names, *rows.names]))

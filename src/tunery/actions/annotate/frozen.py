@@ -3,7 +3,7 @@
 import numpy as np
 
 from tunery.actions.annotate import probe
-from tunery.actions.annotate.guesses import Guess, Guesses, Indices, Matrix, guess_among, softmax
+from tunery.actions.annotate.guesses import ALONE, Guess, Guesses, Indices, Matrix, guess_among, softmax
 from tunery.actions.annotate.label_names import spoken
 from tunery.actions.annotate.models import Helper, source_name
 from tunery.actions.model_data import has_pairs
@@ -68,9 +68,8 @@ def from_the_other_rows(data: Dataset, spec: AnnotateSpec, context: Context) -> 
 
 
 def _guesses(names: list[str], chances: Matrix, data: Dataset) -> list[Guess]:
-    alone = Guess(None, problem="whose class has no other example")
     pairs = zip(chances, data.records, strict=True)
-    return [alone if np.isnan(row[0]) else guess_among(names, row, record) for row, record in pairs]
+    return [ALONE if np.isnan(row[0]) else guess_among(names, row, record) for row, record in pairs]
 
 
 def _classes(data: Dataset) -> tuple[list[str], Indices]:

@@ -22,6 +22,9 @@ class Guess:
     """The probability of the label that the row already has, where the model gives one."""
 
 
+ALONE = Guess(None, problem="whose class has no other example")
+
+
 @dataclass(frozen=True)
 class Guesses:
     source: str

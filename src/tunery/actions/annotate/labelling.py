@@ -28,6 +28,8 @@ class Outcome:
     doubtful: list[Item] = field(default_factory=list)
     """In the order for review."""
     uncertain: int = 0
+    differing: int = 0
+    """In a check, the labels that are mostly not the model's."""
 
 
 def labelled(rows: Rows, asked: Indices, guesses: Guesses, spec: AnnotateSpec) -> Outcome:
@@ -64,6 +66,7 @@ def checked(rows: Rows, asked: Indices, guesses: Guesses, spec: AnnotateSpec) ->
             continue
         record, sure = rows.data.records[index], 1 if guess.confidence is None else guess.confidence
         difference = rows.kind.difference(record, record | guess.target)
+        outcome.differing += difference > _SUSPECT
         support = 1 - sure * difference if guess.support is None else guess.support
         outcome.changes[index] = {"check_confidence": _rounded(support)}
         if difference and support < (spec.review.below or (_SUSPECT_CLASS if is_class else _SUSPECT)):

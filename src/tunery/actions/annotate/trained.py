@@ -7,7 +7,7 @@ import numpy as np
 
 from tunery.actions import train
 from tunery.actions.annotate import tuned
-from tunery.actions.annotate.guesses import Guess, Guesses
+from tunery.actions.annotate.guesses import ALONE, Guess, Guesses
 from tunery.actions.annotate.models import source_name
 from tunery.actions.annotate.probe import folds_of
 from tunery.actions.planning.data import TrainingData
@@ -17,6 +17,7 @@ from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
+from tunery.specs.registry import CLASSIFIERS
 from tunery.specs.train import TrainSpec
 
 _FOLDS = 3
@@ -28,16 +29,23 @@ def from_examples(data: Dataset, examples: Dataset, spec: AnnotateSpec, context:
 
 
 def from_the_other_rows(data: Dataset, spec: AnnotateSpec, context: Context) -> Guesses:
-    folds = folds_of(np.zeros(len(data), np.int64), data.digest.groups, _FOLDS, spec.seed)
+    has_classes = data.task in CLASSIFIERS
+    targets = data.digest.targets.astype(np.int64) if has_classes else np.zeros(len(data), np.int64)
+    folds = folds_of(targets, data.digest.groups, _FOLDS, spec.seed)
     if len(np.unique(folds)) < _FOLDS:
         raise InputError(
             f"{data.name} has too few distinct rows to judge each by the others. Give a tuned --model."
+        )
+    if has_classes and any(len(np.unique(targets[folds != fold])) < 2 for fold in range(_FOLDS)):
+        raise InputError(
+            f"{data.name} needs two classes with two distinct rows each, to judge each by the others."
         )
     made: dict[int, Guess] = {}
     for fold in range(_FOLDS):
         inside, others = np.flatnonzero(folds == fold), data.select(np.flatnonzero(folds != fold))
         model, guesses = _learnt(others, data.select(inside), spec, context, f"Fold {fold + 1} of {_FOLDS}")
         made.update(zip(inside.tolist(), guesses, strict=True))
+        made |= dict.fromkeys(inside[~np.isin(targets[inside], targets[folds != fold])].tolist(), ALONE)
     return Guesses(source_name("out-of-fold", model), [made[index] for index in range(len(data))])
 
 
