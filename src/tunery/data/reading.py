@@ -10,7 +10,7 @@ from typing import Any
 from tunery.data.columns import Columns
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.formats.memory import read_memory
-from tunery.data.images.recognition import may_hold_images
+from tunery.data.images.recognition import has_only_images, may_hold_images, task_of
 from tunery.data.origins import origin_field
 from tunery.data.passages import passages
 from tunery.data.provenance import marks_in
@@ -155,6 +155,11 @@ def _build(request: Request, columns: Columns, joins_lines: bool) -> Dataset:
     task = request.task or recognise_task(columns)
     if task is None:
         raise unrecognised(columns)
+    if request.task and has_only_images(columns):
+        raise columns.report.error(
+            f"it looks like data for {task_of(columns)}, and does not fit {task}. "
+            "If a column is text, name it with data.columns."
+        )
     try:
         return _collect(request, task, columns, joins_lines)
     except InputError as error:

@@ -220,3 +220,18 @@ def test_hugging_face_data_sets(tmp_path):
     for source in (rows, tmp_path):
         found = [(bytes_of(record["image"]), record["label"]) for record in samples.read(source).records]
         assert found == [(photo(1), "dog"), (photo(2), "cat")]
+
+
+@pytest.mark.parametrize(
+    ("row", "task", "likely"),
+    [
+        ({"image": "a.png", "label": "cat"}, DETECT, CLASSIFY),
+        ({"image": "a.png", "label": "cat"}, "semantic-segmentation", CLASSIFY),
+        ({"image": "a.png", "label": "cat"}, "text-classification", CLASSIFY),
+        ({"image": "a.png", "objects": [{"label": "cat", "box": [0, 0, 1, 1]}]}, "chat", DETECT),
+        ({"text": "a cat", "label": "cat"}, DETECT, "text-classification"),
+    ],
+)
+def test_rows_of_another_task_say_what_they_look_like(row, task, likely):
+    with pytest.raises(InputError, match=f"looks like data for {likely}, and does not fit {task}"):
+        read_dataset([row], task=task)

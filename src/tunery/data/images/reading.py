@@ -12,18 +12,25 @@ from tunery.data.images.class_names import mask_names
 from tunery.data.images.collecting import collect
 from tunery.data.images.entries import Entry, Found
 from tunery.data.images.marks import read_marks
-from tunery.data.images.recognition import image_column, is_about_text
+from tunery.data.images.recognition import has_text, image_column, is_about_text
 from tunery.data.images.references import References
 from tunery.data.images.shelf import Shelf
 from tunery.data.images.tables import Table
 from tunery.data.names import NAMES
+from tunery.data.recognition import recognise_task
 from tunery.data.request import Request
 from tunery.data.rows import Report
 from tunery.data.sources.files import DataFile
 from tunery.data.sources.layout import JSON, TABLE, leaving_out
 from tunery.data.sources.listing import folder_files
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import IMAGE_CLASSIFICATION, IMAGE_TASKS, OBJECT_DETECTION, SEMANTIC_SEGMENTATION
+from tunery.specs.registry import (
+    CORPUS_TASKS,
+    IMAGE_CLASSIFICATION,
+    IMAGE_TASKS,
+    OBJECT_DETECTION,
+    SEMANTIC_SEGMENTATION,
+)
 from tunery.storage.confinement import is_confined
 
 _LAYOUTS = {
@@ -76,6 +83,10 @@ def read_table(request: Request) -> Dataset | None:
     # A cell that is no image is then reported with its row.
     image = image or columns.find("image") or (columns.names[0] if len(columns.names) == 1 else None)
     if image is None:
+        if has_text(columns):
+            likely = recognise_task(columns) if request.labelled else None
+            kind = f"data for {likely}" if likely not in (None, *CORPUS_TASKS) else "text"
+            raise request.report.error(f"it looks like {kind}, and does not fit {request.task}.")
         raise columns.missing("image", request.task or "")
     require_wanted(request)
     found = Table(columns, image, References([], request.table), request).found()

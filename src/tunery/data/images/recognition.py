@@ -68,6 +68,18 @@ def is_about_text(columns: Columns, image: str) -> bool:
     return bool(texts - {image}) or (image in texts and is_prose)
 
 
+def has_text(columns: Columns) -> bool:
+    return any(map(columns.find, (*_TEXT_FIELDS, "question")))
+
+
+def has_only_images(columns: Columns) -> bool:
+    """A task for text would read their paths or their bytes as words."""
+    if columns.given.keys() - {"label"} or has_text(columns):
+        return False
+    image = image_column(columns)
+    return image in columns.called(*NAMES["image"]) and set(columns.texts) <= {image}
+
+
 def task_of(columns: Columns) -> str:
     if "label" not in columns.given or columns.given.keys() & {"objects", "mask"} or edges_of(columns):
         if columns.find("objects") or edges_of(columns):

@@ -33,7 +33,9 @@ class Table:
     def found(self) -> Found:
         request, columns = self._request, self._columns
         if not self.answers and request.labelled:
-            if (likely := recognition.task_of(columns)) not in (self.task, IMAGE_CLASSIFICATION):
+            likely = recognition.task_of(columns)
+            # Images with no answer at all count as that task's too.
+            if likely != self.task and (likely != IMAGE_CLASSIFICATION or columns.find("label")):
                 raise request.report.error(f"it looks like data for {likely}, and does not fit {self.task}.")
             raise columns.missing(self._field, self.task)
         columns.use(image=self._image, **{self._field: self.answers})
