@@ -255,3 +255,9 @@ def test_a_merge_with_the_settings_of_the_first_run_removes_no_label(annotate, f
     result = annotate(first.out, spec={"relabel": "all", "min_confidence": 0.5}, reviewed=review)
     assert (result.reviewed, result.kept, result.unlabelled) == (1, 8, 0)
     assert sorted(warning.split()[0] for warning in result.warnings) == ["min_confidence", "relabel"]
+
+
+def test_copies_that_keep_a_corrected_label_are_counted(annotate, first, tmp_path):
+    more = tunery.augment(first.out, out=tmp_path / "more.jsonl", spec={"copies": 2}).out
+    review = saved(first.review_file, [table(first.review_file)[0] | {"label": "tool"}])
+    assert "stays on 2 augmented rows" in annotate(more, reviewed=review, labels=["tool"]).warnings[0]

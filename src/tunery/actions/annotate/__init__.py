@@ -121,13 +121,14 @@ def _merge(out: Path, rows: Rows, review: Any, spec: AnnotateSpec, context: Cont
     out.parent.mkdir(parents=True, exist_ok=True)
     records = (marked.get(index, record) for index, record in enumerate(rows.data.records))
     labelled = {index: record for index, record in reviewed.items() if kind.has_label(record)}
-    return output.write_data(out, rows, records, context) | {
-        "mode": "merge",
-        "reviewed": len(labelled),
-        "changed": sum(
-            one[kind.field] != rows.data.records[index].get(kind.field) for index, one in labelled.items()
-        ),
-    }
+    changed = [
+        index
+        for index, one in labelled.items()
+        if one[kind.field] != rows.data.records[index].get(kind.field)
+    ]
+    context.warn(*merging.stale_copies(rows.data, changed, reviewed))
+    counts = {"mode": "merge", "reviewed": len(labelled), "changed": len(changed)}
+    return output.write_data(out, rows, records, context) | counts
 
 
 def _examples(given: Any, task: str | None, spec: AnnotateSpec, context: Context) -> Dataset:

@@ -2,22 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from tunery.actions.annotate import label_studio, review_table
 from tunery.actions.annotate.kinds.kind import Kind
 from tunery.actions.annotate.label_names import LabelNames
 from tunery.actions.annotate.review import ID_COLUMN, Verdict, input_hash, label_hash
 from tunery.actions.annotate.rows import Rows
+from tunery.data.dataset import Dataset
 from tunery.data.names import plain_name
 from tunery.data.reading import read_rows
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Report
 from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, count
 from tunery.specs.records import Record
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -71,6 +74,19 @@ def reviewed_records(source: Any, rows: Rows, more_names: list[str], context: Co
         )
     context.warn(*report.warnings())
     return reviewed
+
+
+def stale_copies(data: Dataset, changed: list[int], reviewed: Iterable[int]) -> list[str]:
+    """A warning. A copy's tags, answers and boxes lie elsewhere, so a correction cannot be passed on."""
+    origins = data.digest.origins
+    is_stale = data.digest.is_copy & np.isin(origins, origins[changed])
+    is_stale[list(reviewed)] = False
+    if not is_stale.any():
+        return []
+    return [
+        f"{data.name}: the old label stays on {count(int(is_stale.sum()), 'augmented row')} whose "
+        "original, or another copy, was corrected. Review the data before you augment it."
+    ]
 
 
 def _verdicts(request: Request, kind: Kind) -> Iterator[Verdict]:
