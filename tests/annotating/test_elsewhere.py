@@ -156,4 +156,8 @@ def test_a_bucket_gets_the_review_file_too(tmp_path, chat, monkeypatch):
         spec = {"endpoint.url": chat(class_in).url, "review.format": "label-studio"}
         result = tunery.annotate(bare(texts(3)), out=f"{url}/a.jsonl", labels=NAMES, spec=spec)
         names = {f"{url}/{entry['path']}" for entry in obstore.list(store).collect()}
+        obstore.put(store, result.review_file.removeprefix(f"{url}/"), b"worked on")
+        again = tunery.annotate(bare(texts(3)), out=result.out, labels=NAMES, spec=spec, overwrite=True)
+        assert obstore.get(store, "a.jsonl.to-review.earlier-1.json").bytes() == b"worked on"
+    assert "earlier-1" in again.warnings[-1]
     assert names == {result.out, result.review_file, result.review_config} and len(names) == 3

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,20 @@ def with_local_inputs(run: Run) -> Run:
             return run(spec, replace(inputs, data=data, eval=held), context)
 
     return staged
+
+
+def _set_aside(url: str, scratch: Path) -> str:
+    """A review file in a bucket has no date that would tell whether someone has worked on it."""
+    from tunery.storage.remote.buckets import Bucket
+
+    with (copy := scratch / ".earlier").open("wb") as file:
+        file.writelines(Bucket(url, Access()).read(""))
+    start, _, ending = url.rpartition(".")
+    names = (f"{start}.earlier-{number}.{ending}" for number in count(1))
+    Bucket(free := next(name for name in names if not Bucket(name, Access()).holds("")), Access()).write(
+        "", copy
+    )
+    return f"The earlier review file may hold someone's work, so it was kept as {without_secrets(free)}."
 
 
 def into_bucket(run: Run, action: str, url: str) -> Run:
@@ -91,7 +106,10 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
             beside = {key: Path(path) for key in _BESIDE_A_FILE if (path := getattr(result, key, None))}
             addresses = {key: f"{url.rpartition('/')[0]}/{path.name}" for key, path in beside.items()}
             for key, path in beside.items():
-                Bucket(addresses[key], Access()).write("", path)
+                target = Bucket(addresses[key], Access())
+                if key == "review_file" and target.holds(""):
+                    result.warnings.append(_set_aside(addresses[key], kept))
+                target.write("", path)
             result = result.model_copy(update=addresses)
         elif isinstance(result, CurateResult):
             for name in sorted(earlier, key=lambda name: name != MANIFEST):

@@ -9,7 +9,8 @@ from tunery.actions.eval_data import read_eval_data
 from tunery.actions.planning.data import TrainingData, read_training_data, usual_holdout
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
-from tunery.data.splitting import Keys, halves, hold_out
+from tunery.data.provenance import score_warnings
+from tunery.data.splitting import Keys, halves, hold_out, left_out_warning
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.automl import RowOptions
@@ -36,7 +37,11 @@ def for_trials(spec: TrainSpec, options: RowOptions, source: Any) -> tuple[Train
         share = min(share * len(data.whole.originals()) / len(data.train.originals()), 0.5)
         train, spared = hold_out(data.train, share, spec.seed, trained=data.seen_before)
         held, spared = (data.held, spared) if spared else halves(data.held, spec.seed)
-        data = replace(data, train=train, held=held)
+        outdated = left_out_warning(data.whole, data.train, data.held) if data.holdout else []
+        now = left_out_warning(data.whole, train, held, spared) if data.holdout else []
+        data = replace(
+            data, train=train, held=held, warnings=[one for one in data.warnings if one not in outdated] + now
+        )
     if not data.held or (options.spares_report and not spared):
         raise InputError(
             f"{data.whole.name} has too few distinct examples that the model has not learnt: a search needs "
@@ -69,6 +74,7 @@ def for_report(
             f"{spec.model} was trained on all the rows for the final score. Give other examples with --eval."
         )
     unseen = unseen_part(unseen, data.seen_before)
+    warnings = [*warnings, *score_warnings(unseen.records)]
     if left_out := len(report) - len(unseen):
         warnings = [
             *warnings,

@@ -8,7 +8,8 @@ from tunery.actions.planning.data import TrainingData, read_training_data
 from tunery.data.checks import warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
-from tunery.data.splitting import Keys, halves, hold_out, parted
+from tunery.data.provenance import score_warnings
+from tunery.data.splitting import Keys, halves, hold_out, left_out_warning, parted
 from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs import parsing
@@ -64,6 +65,7 @@ def divide(spec: OptimizeSpec, inputs: Inputs) -> Rows:
             f"optimize needs rows that {spec.model} was never trained on, to choose and to report on, and "
             f"there are {len(given or spare)}. Give other labelled examples with --eval."
         )
+    warnings += [*left_out_warning(whole, train, spare), *score_warnings(report.records)]
     learning = replace(data, train=train, held=choice, holdout=0.0, warnings=[])
     return Rows(learning, choice, report, warnings)
 
