@@ -148,6 +148,7 @@ TESTED_WITH_THEIR_AREA = {
         "image.width",
         "image.height",
         "image.mirror",
+        "image.layers",
         "detect.min_score",
         "data.bbox",
         "data.classes",

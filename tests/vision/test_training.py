@@ -15,6 +15,7 @@ from tests.runs import largest_difference, prepared
 from tests.vision.conftest import SIZE
 from tests.vision.shapes import BOXES, CLASSES, COLOURS, EVERY_FAMILY, MASKS, TASKS, USUAL_FAMILY, records
 from tunery.actions.inference import get_ready, read_for_model
+from tunery.actions.train.depth import best_depth
 from tunery.data.images.pictures import bytes_of, pixels_of
 from tunery.data.writing import write_records
 from tunery.engine.images import examples as image_examples
@@ -205,6 +206,7 @@ def test_the_size_follows_the_images_shape(base, data):
     [
         (CLASSES, "resnet", {"image.width": 100}, "takes a multiple of 32. Set it to 96"),
         (CLASSES, "vit", {"image.width": 128}, "takes only 64"),
+        (CLASSES, "resnet", {"image.layers": 2}, "for a classifying transformer"),
         (CLASSES, "resnet", {"method": "lora"}, "has no lora"),
         (CLASSES, "resnet", {"train.freeze_layers": 5}, "has 4 layers"),
         (CLASSES, "resnet", {"train.processes": 2, "parallel.shards": 2}, "an image model stays whole"),
@@ -343,3 +345,38 @@ def test_a_models_names_for_numbers_leave_named_masks_alone(train, base, data, t
     unnamed, named = (tunery.evaluate(model, tmp_path / name) for name in ("unnamed", "named"))
     assert named.classes == unnamed.classes
     assert not [warning for warning in named.warnings if "data.classes" in warning]
+
+
+@pytest.mark.parametrize(
+    ("noise", "depth"), [({6: 3, 8: 1, 12: 3}, 8), ({6: 3, 8: 3, 12: 1}, 12), ({6: 0.99, 12: 1}, 12)]
+)
+def test_a_model_ends_early_only_where_that_is_clearly_better(noise, depth):
+    draws, classes = np.random.default_rng(0), np.arange(120) % 4
+    centres, scatter = draws.normal(size=(4, 200))[classes], 4 * draws.normal(size=(120, 200))
+    assert best_depth({layers: centres + size * scatter for layers, size in noise.items()}, classes) == depth
+
+
+@pytest.mark.parametrize("family", ["vit", "dinov2"])
+def test_a_model_that_ends_early_is_saved_so_and_gives_the_features_that_chose_it(
+    family, train, base, data, monkeypatch
+):
+    tried = {}
+    monkeypatch.setattr(
+        "tunery.actions.train.depth.best_depth", lambda features, _: tried.update(features) or 2
+    )
+    still = SIZE | {"eval.holdout": 0, "train.max_steps": 1, "train.learning_rate": 1e-12}
+    run = train(CLASSES, still, data(CLASSES, 102), base(family))
+    assert (list(tried), run.result.spec["image"]["layers"], run.result.spec["train"]["freeze_layers"]) == (
+        [2, 3, 4],
+        2,
+        1,
+    )
+    pictures = [row["image"] for row in records(CLASSES, 102)[:5]]
+    np.testing.assert_allclose(features_of(str(run.folder), pictures), tried[2][:5], atol=1e-4)
+    assert len(stages_of(transformers.AutoModelForImageClassification.from_pretrained(run.folder))) == 3
+    assert (
+        largest_difference(
+            train(CLASSES, run.result.spec, data(CLASSES, 102), base(family)).weights, run.weights
+        )
+        == 0
+    )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import Any
 
+from tunery.presets.architecture import Architecture
 from tunery.presets.image_models import ImageArchitecture
 from tunery.specs.errors import InputError
 from tunery.specs.images import ImageOptions
@@ -46,7 +47,16 @@ def frozen_layers(task: str, model: ImageArchitecture, recovers: bool) -> int:
         return 0
     if task != IMAGE_CLASSIFICATION:
         return model.layers
-    return model.layers // 2 if model.family == "resnet" else model.layers * 3 // 4
+    return model.layers // 2 if model.family == "resnet" else frozen_of(model.layers)
+
+
+def frozen_of(layers: int) -> int:
+    """Of a classifying transformer."""
+    return layers * 3 // 4
+
+
+def can_end_early(task: str, model: Architecture) -> bool:
+    return task == IMAGE_CLASSIFICATION and model.family in ("vit", "dinov2")
 
 
 def learning_rate(task: str, model: ImageArchitecture, frozen: int, recovers: bool) -> float:

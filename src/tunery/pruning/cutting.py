@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tunery.engine.images.stages import set_depth
 from tunery.pruning.importance import Importance, Units
 from tunery.pruning.structure import Shape, Structure, body_config, body_of
 
@@ -96,12 +97,9 @@ def _describe(config: Any, structure: Structure, layers: Sequence[int], shape: S
     for name in _SETTINGS_BY_LAYER:
         if values := getattr(config, name, None):
             setattr(config, name, [values[index] for index in layers])
-    config.num_hidden_layers = len(layers)
+    set_depth(config, len(layers))
     if config.model_type == "dinov2":
         config.mlp_ratio = shape.channels // config.hidden_size
-        if len(layers) < structure.shape.layers:
-            config.stage_names = config.stage_names[: len(layers) + 1]
-            config.out_indices = [len(layers)]
     else:
         name = "hidden_dim" if config.model_type == "distilbert" else "intermediate_size"
         setattr(config, name, shape.channels)

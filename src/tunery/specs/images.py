@@ -19,6 +19,13 @@ class ImageOptions(Section):
     height: int | None = Field(
         None, ge=SMALLEST_SIDE, le=LARGEST_SIDE, description="In pixels. Unset: in the images' usual shape."
     )
+    layers: int | None = Field(
+        None,
+        ge=1,
+        le=1000,
+        description="Keep only the lowest layers of a classifying transformer. Unset: as many as tell the "
+        "classes apart best.",
+    )
     mirror: bool | None = Field(
         None,
         description="Also learn from each image flipped left to right. Unset: for boxes and masks.",

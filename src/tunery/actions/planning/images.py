@@ -50,6 +50,13 @@ def settle(
         task not in CLASSIFIERS and not is_taught_by_place and inherited.get("image.mirror") is not False
     )
     frozen = image_recipes.frozen_layers(task, model, isinstance(spec, RetrainSpec))
+    if layers := spec.image.layers:
+        if not image_recipes.can_end_early(task, model) or layers > model.layers:
+            raise InputError(
+                f"image.layers is {layers}, but it is for a classifying transformer with at least so many "
+                f"layers, and {subject.name} is a {model.family} with {model.layers}. Leave it unset."
+            )
+        frozen = min(frozen, image_recipes.frozen_of(layers))
     choices = {
         "image.width": (width, sized),
         "image.height": (height, sized),

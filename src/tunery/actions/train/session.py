@@ -10,6 +10,7 @@ from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
 from tunery.actions.train.assignment import Assignment
+from tunery.actions.train.depth import with_depth
 from tunery.actions.train.drawing import draw
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
@@ -117,6 +118,7 @@ class Session:
         self.spec = plan.spec
         if self.metric is None:
             require_metric(self.spec.train.best_metric, task.facts.metrics)
+        plan.spec = self.spec = with_depth(plan.spec, asked, source, self.data.train, context, self.team)
         context.stage("Loading the model")
         with mappable(source, task.kind, self.spec, self.team) as source:
             self.start = new_start(task, source, self.spec, self.data, context)

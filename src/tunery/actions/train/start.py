@@ -38,6 +38,8 @@ def new_start(
     labels = task.labels_after(source, data.train)
     if task.facts.sees:
         model = weights.load(source, task.kind, labels, torch.float32, new_head=True)
+        if spec.image.layers:
+            stages.keep_lowest(model.network, spec.image.layers)
         context.warn(*(_label_changes(known, found) if task.keeps_head(source, data.train) else ()))
     elif task.keeps_head(source, data.train):
         model = task.load(source, _loading_format(spec, source), trainable=True)

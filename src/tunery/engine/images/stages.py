@@ -22,9 +22,20 @@ def stages_of(network: Any) -> list[nn.Module]:
     family = backbone.config.model_type
     if family == "resnet":
         return [backbone.embedder, *backbone.encoder.stages]
-    holder = getattr(backbone, "encoder", backbone)
-    layers = next(getattr(holder, name) for name in ("layer", "layers", "stages") if hasattr(holder, name))
-    return [getattr(backbone, "embeddings", nn.Identity()), *layers]
+    return [getattr(backbone, "embeddings", nn.Identity()), *_layers_of(backbone)]
+
+
+def keep_lowest(network: Any, count: int) -> None:
+    """Of a transformer's layers."""
+    del _layers_of(backbone_of(network))[count:]
+    set_depth(network.config, count)
+
+
+def set_depth(config: Any, count: int) -> None:
+    if config.model_type == "dinov2" and count < config.num_hidden_layers:
+        config.stage_names = config.stage_names[: count + 1]
+        config.out_indices = [count]
+    config.num_hidden_layers = count
 
 
 def frozen_stages(network: Any) -> list[nn.Module]:
@@ -51,3 +62,8 @@ def hold_still(network: Any) -> None:
     norms = (module for module in network.modules() if isinstance(module, nn.BatchNorm2d))
     for module in (*norms, *frozen_stages(network)):
         module.eval()
+
+
+def _layers_of(backbone: Any) -> Any:
+    holder = getattr(backbone, "encoder", backbone)
+    return next(getattr(holder, name) for name in ("layer", "layers", "stages") if hasattr(holder, name))
