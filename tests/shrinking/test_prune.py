@@ -19,6 +19,8 @@ DEEP = {"num_hidden_layers": 4}
 CONFIGS = tiny.ENCODERS | tiny.DECODERS | tiny.OUTSIDE_THE_FAST_PATH
 CONFIGS["phi"] = CONFIGS["phi"] | {"qk_layernorm": False}
 CONFIGS["modernbert"] = CONFIGS["bert"] | {"local_attention": 4, "global_attn_every_n_layers": 2}
+SEEING = dict.fromkeys(("vit", "dinov2"), CONFIGS["bert"] | {"image_size": 16, "patch_size": 4})
+CONFIGS |= SEEING
 
 
 def three_layers(family):
@@ -29,6 +31,8 @@ def three_layers(family):
     auto = (
         transformers.AutoModelForCausalLM
         if family in tiny.DECODERS
+        else transformers.AutoModelForImageClassification
+        if family in SEEING
         else transformers.AutoModelForTokenClassification
     )
     torch.manual_seed(0)
@@ -40,15 +44,16 @@ def three_layers(family):
     return auto, network
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [one for one in FAMILIES if one != "upernet"])  # Its body is a DINOv2.
 @pytest.mark.parametrize("layout", [(2, 1), (1, 2)])
 def test_a_cut_model_loads_plainly_and_equals_the_whole_one_with_those_parts_silenced(
     family, layout, tmp_path
 ):
     auto, network = three_layers(family)
     structure, ids = Structure(network, family), torch.randint(1, 50, (2, 15))
+    ids, channels = (torch.randn(2, 3, 16, 16), 32) if family in SEEING else (ids, 20)
     whole, names = structure.shape, structure.family
-    shape = Shape(2, 20, *(layout if names.mixing else (whole.groups, whole.heads_per_group)))
+    shape = Shape(2, channels, *(layout if names.mixing else (whole.groups, whole.heads_per_group)))
     ranks = Importance(
         [Units(torch.rand(whole.channels), None) for _ in range(3)],
         [Units(torch.tensor([1.0, 4, 5, 2]), None)] * 3,
@@ -62,7 +67,7 @@ def test_a_cut_model_loads_plainly_and_equals_the_whole_one_with_those_parts_sil
     assert parameters_of(loaded) == structure.parameters(shape) < parameters_of(network)
 
     for layer, units in zip(structure.layers, ranks.channels, strict=True):
-        layer.get_submodule(names.narrowing).weight[:, units.scores.argsort()[:-20]] = 0
+        layer.get_submodule(names.narrowing).weight[:, units.scores.argsort()[:-channels]] = 0
         if names.mixing:
             silent = {(2, 1): [0, 3], (1, 2): [0, 1]}[layout]
             layer.get_submodule(names.mixing).weight.unflatten(1, (4, -1))[:, silent] = 0
