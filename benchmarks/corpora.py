@@ -72,3 +72,17 @@ def wnut17(split: str) -> list[Record]:
         else:
             sentences.append({"tokens": [], "tags": []})
     return [sentence for sentence in sentences if sentence["tokens"]]
+
+
+def preference_pairs() -> list[Record]:
+    roles = {"system": "system", "human": "user", "gpt": "assistant"}
+
+    def messages(turns: list[Record]) -> list[Record]:
+        return [{"role": roles[turn["from"]], "content": turn["value"]} for turn in turns]
+
+    rows = json.loads(data_file("preference/dpo_en_demo.json").read_text(encoding="utf-8"))
+    return [
+        {"prompt": messages(row["conversations"])}
+        | {side: messages([row[side]]) for side in ("chosen", "rejected")}
+        for row in rows
+    ]

@@ -113,7 +113,9 @@ def qlora(runner: Runner, runs: Json) -> Iterator[Verdict]:
     merged = tunery.export(
         found["result"]["model"], format="hf", out=OUT / "parallel" / "merged", overwrite=True
     )
-    scored = tunery.evaluate(merged.model, corpora.e2e("devset")[:400]).metrics["loss"]
+    scored = tunery.evaluate(merged.model, corpora.e2e("devset")[:400], spec={"compare.replies": 0}).metrics[
+        "loss"
+    ]
     yield Verdict("qlora: exported", f"loss {scored:.4f}", "as trained", abs(scored - after) < 10 * TOLERANCE)
 
 

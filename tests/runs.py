@@ -49,7 +49,7 @@ class Trainer:
         events = []
         result = tunery.train(
             toy_data.records(task) if data is None else data,
-            model or self._tiny_model("llama" if task == toy_data.CHAT else "bert"),
+            model or self._tiny_model("llama" if task in (toy_data.CHAT, toy_data.PAIRS) else "bert"),
             out=out,
             spec=QUICK | (spec or {}),
             callbacks=[events.append, *callbacks],
@@ -68,6 +68,7 @@ def prepared(model, records, spec=None):
     codec = task.make_codec(model, start.model, start.labels, spec.train.max_length, spec)
     encoded = codec.encode(data.train, labelled=True)
     objective = task.objective(start.model.network)
+    objective.take_settings(spec)
     objective.set_loss(spec.train.loss, start.labels, encoded.examples)
     return objective, codec, encoded
 

@@ -3,6 +3,7 @@
 import random
 
 TEXT, TOKENS, ANSWERS, CHAT = "text-classification", "token-classification", "question-answering", "chat"
+PAIRS = "preference"
 TASKS = (TEXT, TOKENS, ANSWERS, CHAT)
 
 FILLER = ["the", "one", "was", "near", "over", "with", "some", "very", "old", "new", "here", "today"]
@@ -39,7 +40,11 @@ def _record(task, name, words, place, kind):
     if task == ANSWERS:
         answer = {"text": words[place], "start": sum(len(word) + 1 for word in words[:place])}
         return {"id": name, "question": f"which {kind}", "context": text, "answers": [answer]}
-    return conversation(("system", SYSTEM), ("user", text), ("assistant", kind))
+    chat = conversation(("system", SYSTEM), ("user", text), ("assistant", kind))
+    if task == PAIRS:
+        worse = {"role": "assistant", "content": " ".join(words[:3])}
+        return {"prompt": chat["messages"][:-1], "chosen": chat["messages"][-1:], "rejected": [worse]}
+    return chat
 
 
 def conversation(*turns):

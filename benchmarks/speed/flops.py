@@ -10,7 +10,8 @@ from benchmarks.speed.workloads import Workload
 FORMULA = (
     "FLOPs = computed tokens x (6 x trained + 4 x frozen weights of the body's linear layers) + supervised "
     "tokens x 4 x weights of the vocabulary head. Padding, recomputation and attention scores count for "
-    "nothing, a prefix that is shared counts once, and the last layer counts in full."
+    "nothing, a prefix that is shared counts once, and the last layer counts in full. "
+    "DPO adds one forward pass."
 )
 
 
@@ -30,4 +31,5 @@ def cost_of(workload: Workload) -> FlopCost:
     if workload.lora_rank is None:
         return FlopCost(6 * weights, head)
     adapters = sum(workload.lora_rank * (layer.in_features + layer.out_features) for layer in layers)
-    return FlopCost(4 * weights + 6 * adapters, head)
+    reference = workload.task == "preference"
+    return FlopCost((4 + 2 * reference) * weights + 6 * adapters, head + reference * head // 2)

@@ -17,6 +17,8 @@ from transformers import (
     set_seed,
 )
 
+REFERENCE_SECONDS: list[float] = []
+
 
 class StepClock(TrainerCallback):
     def __init__(self) -> None:
@@ -51,21 +53,40 @@ def classifier_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Traine
 
 def chat_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
     # Imported here so that Trainer's time and memory do not include them.
-    from peft import LoraConfig
     from trl import SFTConfig, SFTTrainer
 
     # With a prompt and a completion, TRL puts the loss on the assistant's tokens only.
     rows = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in job["records"]]
-    rank = job["lora_rank"]
-    frozen = torch.bfloat16 if job["precision"] == "bf16" else torch.float32
-    return SFTTrainer(
-        AutoModelForCausalLM.from_pretrained(job["model"], dtype=frozen),
-        SFTConfig(**{"max_length": job["max_length"], **arguments}),
-        train_dataset=Dataset.from_list(rows),
-        peft_config=LoraConfig(
+    config = SFTConfig(**{"max_length": job["max_length"], **arguments})
+    return SFTTrainer(args=config, train_dataset=Dataset.from_list(rows), **with_lora(job))
+
+
+def preference_trainer(job: dict[str, Any], arguments: dict[str, Any]) -> Trainer:
+    from trl import DPOConfig, DPOTrainer
+
+    class Timed(DPOTrainer):
+        """Scores that are computed beforehand are a part of the work."""
+
+        def compute_ref_log_probs(self, *args: Any, **kwargs: Any) -> Any:
+            began, found = time.perf_counter(), super().compute_ref_log_probs(*args, **kwargs)
+            found[0].tolist()  # Waits for a GPU.
+            REFERENCE_SECONDS.append(time.perf_counter() - began)
+            return found
+
+    config = DPOConfig(**{"max_length": job["max_length"], **arguments})
+    return Timed(args=config, train_dataset=Dataset.from_list(job["records"]), **with_lora(job))
+
+
+def with_lora(job: dict[str, Any]) -> dict[str, Any]:
+    from peft import LoraConfig
+
+    rank, frozen = job["lora_rank"], torch.bfloat16 if job["precision"] == "bf16" else torch.float32
+    return {
+        "model": AutoModelForCausalLM.from_pretrained(job["model"], dtype=frozen),
+        "peft_config": LoraConfig(
             r=rank, lora_alpha=2 * rank, lora_dropout=0.0, target_modules="all-linear", task_type="CAUSAL_LM"
         ),
-    )
+    }
 
 
 def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
@@ -88,19 +109,27 @@ def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
         "disable_tqdm": True,
         **job["arguments"],
     }
-    trainer = (chat_trainer if job["task"] == "chat" else classifier_trainer)(job, arguments)
+    trainers = {"chat": chat_trainer, "preference": preference_trainer}
+    trainer = trainers.get(job["task"], classifier_trainer)(job, arguments)
     clock = StepClock()
     trainer.add_callback(clock)
     trainer.train()
     trainer.save_model()
 
     warm_up = job["warm_up_steps"]
-    timed_rows = list(trainer.train_dataset["input_ids"])[warm_up * job["batch_size"] :]
-    tokens = sum(map(len, timed_rows))
+    timed_rows = list(trainer.train_dataset)[warm_up * job["batch_size"] :]
+    tokens = sum(
+        len(row[name])
+        for row in timed_rows
+        for name in row
+        if name.endswith("_ids") and name != "token_type_ids"
+    )
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     return {
         "steps": len(clock.step_ends),
-        "timed_seconds": clock.step_ends[-1] - clock.step_ends[warm_up - 1],
+        "timed_seconds": clock.step_ends[-1]
+        - clock.step_ends[warm_up - 1]
+        + sum(REFERENCE_SECONDS[warm_up * job["accumulation"] :]),
         "extra_warm_up_seconds": 0.0,
         "examples": len(timed_rows),
         "tokens": tokens,

@@ -18,6 +18,8 @@ class Row:
     record: Record
     tokens: int
     supervised_tokens: int
+    longest: int = 0
+    """Of a pair's two conversations. `tokens` counts its prompt once."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ def draw(workload: Workload) -> Sample:
     """
     rows = shuffled_rows(workload)
     size, steps = workload.batch_size, workload.timed_steps
-    pool_batches = max(GROUPING_POOL_BATCHES, steps)
     warm_up_rows = workload.warm_up_steps * size
+    pool_batches = max(min(GROUPING_POOL_BATCHES, (len(rows) - warm_up_rows) // size), steps)
     if len(rows) < warm_up_rows + pool_batches * size:
         raise SystemExit(f"{workload.title}: {len(rows)} rows are too few for {steps} steps.")
     pool = sorted(rows[warm_up_rows:][: pool_batches * size], key=lambda row: row.tokens)
@@ -60,12 +62,22 @@ def shuffled_rows(workload: Workload) -> list[Row]:
     records = workload.records()
     random.Random(0).shuffle(records)
     rows = (_count_tokens(record, tokenizer) for record in records)
-    return [row for row in rows if workload.min_length <= row.tokens <= workload.max_length]
+    return [row for row in rows if workload.min_length <= (row.longest or row.tokens) <= workload.max_length]
 
 
 def _count_tokens(record: Record, tokenizer: Any) -> Row:
     if "text" in record:
         return Row(record, len(tokenizer(record["text"])["input_ids"]), supervised_tokens=0)
+    if "chosen" in record:
+        sides = [
+            _count_tokens({"messages": record["prompt"] + record[side]}, tokenizer)
+            for side in ("chosen", "rejected")
+        ]
+        prompt, replies = (
+            sides[0].tokens - sides[0].supervised_tokens,
+            sum(one.supervised_tokens for one in sides),
+        )
+        return Row(record, prompt + replies, replies, max(one.tokens for one in sides))
     whole = tokenizer.apply_chat_template(record["messages"], return_dict=False)
     prompt = tokenizer.apply_chat_template(
         record["messages"][:-1], add_generation_prompt=True, return_dict=False

@@ -7,8 +7,6 @@ from benchmarks.reporting import Verdict, print_table
 from benchmarks.speed.contest import Contest, Outcome
 from benchmarks.speed.flops import cost_of
 
-TARGET_MEMORY_SHARE = 0.75
-
 LEGEND = (
     "Figures are medians over the runs. Every contender is timed on one pass over the same rows, and the "
     'loss is the mean of its first pass over them. tunery warms up for a whole pass, so "at equal steps" '
@@ -73,8 +71,8 @@ def judge(contest: Contest, outcome: Outcome) -> list[Verdict]:
         Verdict(
             f"{workload.title}: memory against {workload.peer}'s best",
             f"{share:.0%}",
-            f"at most {TARGET_MEMORY_SHARE:.0%}",
-            share <= TARGET_MEMORY_SHARE,
+            f"at most {workload.target_memory_share:.0%}",
+            share <= workload.target_memory_share,
         ),
     ]
     return verdicts if contest.runner.device == "cpu" else [Verdict(v.what, v.measured) for v in verdicts]

@@ -1,7 +1,8 @@
 """One timed run of tunery.
 
 tunery shuffles for itself, so only a whole pass is sure to hold exactly the peer's rows. The first pass
-warms up and the second is timed.
+warms up and the second is timed. In DPO the scoring by the starting model is added to that, so that the
+time is that of a single epoch.
 """
 
 import statistics
@@ -46,7 +47,11 @@ def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
     steps: list[Any] = []
     step_ends: list[float] = []
 
+    stages: dict[str, float] = {}
+
     def record_step(event: Any) -> None:
+        if event.kind == "stage":
+            stages[event.message] = time.perf_counter()
         if event.kind == "step":
             step_ends.append(time.perf_counter())
             steps.append(event)
@@ -67,9 +72,14 @@ def run(job: dict[str, Any], out: Path) -> dict[str, Any]:
         raise RuntimeError(f"Expected two passes of {per_pass} steps, and tunery took {len(steps)} steps.")
     timed = steps[per_pass:]
     warmed_up = step_ends[per_pass - 1]
+    reference = (
+        stages["Training"] - stages["Scoring the pairs with the starting model"]
+        if job["task"] == "preference"
+        else 0
+    )
     return {
         "steps": len(steps),
-        "timed_seconds": step_ends[-1] - warmed_up,
+        "timed_seconds": step_ends[-1] - warmed_up + reference,
         "extra_warm_up_seconds": warmed_up - step_ends[min(job["warm_up_steps"], per_pass) - 1],
         "examples": sum(step.examples for step in timed),
         "tokens": sum(step.tokens for step in timed),

@@ -35,14 +35,15 @@ class Workload:
     target_ratio: float
     min_length: int = 0
     lora_rank: int | None = None
+    target_memory_share: float = 0.75
 
     @property
     def peer(self) -> str:
-        return "TRL" if self.task == "chat" else "Trainer"
+        return "Trainer" if self.task == "text-classification" else "TRL"
 
     @property
     def unit(self) -> str:
-        return "tokens" if self.task == "chat" else "examples"
+        return "tokens" if self.peer == "TRL" else "examples"
 
     def settings_on(self, device: str) -> tuple[PeerSetting, ...]:
         """tunery turns cuDNN's attention off, so on a GPU the peer is tried without it too."""
@@ -76,6 +77,14 @@ TRL_SETTINGS = (
 # TRL refuses to truncate in this mode. No row is over the limit, so nothing changes.
 PADDING_FREE = PeerSetting(
     "no checkpointing, padding-free", arguments=NO_CHECKPOINTING | {"padding_free": True, "max_length": None}
+)
+
+PRECOMPUTED = {"precompute_ref_log_probs": True}
+DPO_SETTINGS = (
+    PeerSetting(DEFAULTS),
+    PeerSetting("no checkpointing, grouped, 2 x 2 accumulated", True, 2, NO_CHECKPOINTING),
+    PeerSetting("no checkpointing, 1 x 4 accumulated", False, 4, NO_CHECKPOINTING),
+    PeerSetting("no checkpointing, 1 x 4, reference precomputed", False, 4, NO_CHECKPOINTING | PRECOMPUTED),
 )
 
 WORKLOADS = {
@@ -121,5 +130,20 @@ WORKLOADS = {
         peer_settings=TRL_SETTINGS,
         target_ratio=5.0,
         lora_rank=16,
+    ),
+    "dpo": Workload(
+        title="SmolLM2-135M, LoRA, DPO, batch 4",
+        model="HuggingFaceTB/SmolLM2-135M-Instruct",
+        task="preference",
+        records=corpora.preference_pairs,
+        batch_size=4,
+        learning_rate=5e-5,
+        max_length=1024,
+        warm_up_steps=1,
+        timed_steps=2,
+        peer_settings=DPO_SETTINGS,
+        target_ratio=2.0,
+        lora_rank=16,
+        target_memory_share=0.6,
     ),
 }

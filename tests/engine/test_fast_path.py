@@ -9,7 +9,7 @@ import transformers
 
 from tests import tiny
 from tests.runs import largest_difference, prepared
-from tests.toy_data import ANSWERS, CHAT, TASKS, TEXT, TOKENS, conversation, records
+from tests.toy_data import ANSWERS, CHAT, PAIRS, TASKS, TEXT, TOKENS, conversation, records
 from tunery.engine.examples import Example, integers
 from tunery.engine.fast import attention, body, matmul, vocabulary_loss
 from tunery.engine.fast.packing import pack
@@ -21,8 +21,8 @@ WITHOUT_LORA = {(family, ANSWERS) for family in ("llama", "smollm3", "qwen2", "q
 CASES = [
     (family, task)
     for family in FAMILIES
-    for task in TASKS
-    if (family, task) not in WITHOUT_HEAD and (task != CHAT or family in tiny.DECODERS)
+    for task in (*TASKS, PAIRS)
+    if (family, task) not in WITHOUT_HEAD and (task not in (CHAT, PAIRS) or family in tiny.DECODERS)
 ]
 
 
@@ -83,7 +83,8 @@ def test_loss_and_gradients_equal_the_plain_models(tiny_model, family, task, met
 
 
 @pytest.mark.parametrize(
-    ("family", "task"), [("bert", TEXT), ("roberta", ANSWERS), ("mistral", CHAT), ("gpt2", CHAT)]
+    ("family", "task"),
+    [("bert", TEXT), ("roberta", ANSWERS), ("mistral", CHAT), ("gpt2", CHAT), ("llama", PAIRS)],
 )
 def test_the_gpu_attention_gives_the_same_maths(tiny_model, monkeypatch, family, task):
     monkeypatch.setattr(body, "attention_for", attention.BatchedAttention)

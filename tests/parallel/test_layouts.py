@@ -15,7 +15,7 @@ from tests import runs, tiny
 from tests.parallel.members import Members
 from tests.pretraining import corpora
 from tests.runs import largest_difference
-from tests.toy_data import ANSWERS, CHAT, TEXT, TOKENS, records
+from tests.toy_data import ANSWERS, CHAT, PAIRS, TEXT, TOKENS, records
 from tunery.actions.train import agreeing
 from tunery.actions.train.launching.handover import Failure
 from tunery.engine.team import Team
@@ -84,6 +84,7 @@ CASES = [
     (CHAT, "llama", FULL | {"train.batch_size": 1}, DATA),
     (CHAT, "llama", {"method": "qlora"}, SHARDS),
     (CHAT, "gpt_neox", FULL | {"train.activation_checkpointing": True}, SHARDS),
+    *((PAIRS, "llama", how, layout) for how, layout in ((FULL, SHARDS), (LORA, DATA), (LORA, TENSOR))),
     (TEXT, "qwen3", FULL, TENSOR),
     (TEXT, "distilbert", LORA | {"train.loss.class_weights": {"fruit": 5}}, SHARDS),
     (TEXT, "roberta", FULL | {"train.fast_path": False, "train.freeze_layers": 1}, SHARDS),

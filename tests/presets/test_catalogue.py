@@ -15,7 +15,7 @@ from tunery.presets.catalogue import preset_for, presets
 from tunery.presets.image_models import architecture_of, sees
 from tunery.presets.models import default_models
 from tunery.specs.errors import InputError
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import TASKS, model_task
 
 OTHER_FAMILIES = {
     "gpt2": {},
@@ -99,7 +99,7 @@ def test_the_planner_knows_which_families_are_fast():
 def test_default_models_are_presets_for_their_task(task):
     for gpu_bytes in (0, 10**11):
         english, other = (default_models(task, gpu_bytes, is_english) for is_english in (True, False))
-        assert all(task in presets()[name].tasks for name in english + other)
+        assert all(model_task(task) in presets()[name].tasks for name in english + other)
         assert presets()[other[0]].multilingual or TASKS[task].sees
 
 

@@ -6,7 +6,7 @@ import torch
 import tunery
 from tests import runs
 from tests.runs import largest_difference
-from tests.toy_data import ANSWERS, CHAT, TEXT, TOKENS, records
+from tests.toy_data import ANSWERS, CHAT, PAIRS, TEXT, TOKENS, records
 from tunery.engine.fast import body
 from tunery.specs import parsing
 from tunery.specs.registry import ACTIONS
@@ -29,7 +29,8 @@ CHANGES_THE_WEIGHTS = [
     (TEXT, "train.freeze_layers", 1),
     (TEXT, "train.loss.class_weights", {"fruit": 9}),
     (TOKENS, "train.loss.class_weights", "balanced"),
-    *((task, "train.loss.label_smoothing", 0.4) for task in (TEXT, TOKENS, ANSWERS, CHAT)),
+    *((task, "train.loss.label_smoothing", 0.4) for task in (TEXT, TOKENS, ANSWERS, CHAT, PAIRS)),
+    (PAIRS, "preference.beta", 2),
     (CHAT, "lora.alpha", 1),
     (CHAT, "lora.dropout", 0.5),
     (CHAT, "chat.template", "plain"),
@@ -143,6 +144,7 @@ TESTED_WITH_THEIR_AREA = {
     *("language.keep", "language.min_probability", "quality.min_words", "quality.min_letters"),
     *(f"repetition.{name}" for name in ("lines", "passages", "phrase")),
     *(f"duplicates.{name}" for name in ("threshold", "shingle_words", "conflicts")),
+    *("baseline", "compare.replies", "compare.with_baseline", "train.rate_multiplier"),
     *("qa.unanswerable", "eval.split", "examples", "render"),
     *(
         "image.width",

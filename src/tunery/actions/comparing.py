@@ -31,6 +31,8 @@ class Measured:
             examples = Examples()
             for example, _ in kept:
                 examples.append(example)
+            if lessons := [example.lesson for example, _ in kept if example.lesson is not None]:
+                examples.teach({"lesson": np.concatenate(lessons)}, whole=True)  # The reference, of pairs.
             rest = Encoded([records[row] for row in rows], examples, [])
             return codec.score(rest, [output for _, output in kept]).metrics if kept else None
 

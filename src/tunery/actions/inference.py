@@ -16,7 +16,7 @@ from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import EvaluateSpec, InferenceSpec, PredictSpec
-from tunery.specs.registry import CHAT, LANGUAGE_MODELING, TASKS
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING, PREFERENCE, TASKS, model_task
 from tunery.storage.model_info import ModelInfo, read_info
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ class Ready(Generic[Spec]):
     spec: Spec
     runner: "Answerer"
     encoded: "Encoded"
+    most_tokens: int
+    """That the model can read, whatever it was trained on."""
 
 
 def with_model_settled(spec: AnySpec) -> AnySpec:
@@ -40,12 +42,13 @@ def with_model_settled(spec: AnySpec) -> AnySpec:
         raise InputError("No model was named. Give a folder, a name on the hub or a preset.")
     model = settled_name(spec.model)
     info = read_info(locate(model))
-    task = info.task if info else _task_of_foreign(model, spec.task)
+    wanted = spec.task and model_task(spec.task)
+    task = model_task(info.task) if info else _task_of_foreign(model, wanted)
     if task not in TASKS:
         raise InputError(
             f"{spec.model} was trained for {task}, which this version cannot run. Upgrade tunery."
         )
-    if spec.task not in (None, task):
+    if wanted not in (None, task):
         raise InputError(
             f"{spec.model} was trained for {task}, not {spec.task}. Leave out --task, or train it first."
         )
@@ -65,19 +68,24 @@ def with_preset_defaults(spec: AnySpec, info: ModelInfo | None) -> AnySpec:
 def read_for_model(
     spec: AnySpec, source: Any, context: Context, *, labelled: bool
 ) -> tuple[AnySpec, Dataset]:
-    is_open, spec = spec.task is None, with_model_settled(spec)
+    is_open, asks_for_pairs, spec = spec.task is None, spec.task == PREFERENCE, with_model_settled(spec)
     info = read_info(locate(spec.model or ""))
     if is_open and labelled and info is None and spec.task == CHAT and _is_corpus(source, spec):
         spec = parsing.changed(spec, {"task": LANGUAGE_MODELING})
-    task = spec.task or ""
+    # Only the model itself is scored on pairs. Its exports are chat models, and get the chosen replies.
+    keeps_pairs = isinstance(spec, EvaluateSpec) and not (info and info.export)
+    task = PREFERENCE if keeps_pairs and asks_for_pairs else spec.task or ""
     if TASKS[task].sees and isinstance(source, list) and any(map(_is_prose, source[:1])):
         raise InputError(
             f"{spec.model} takes images, and not text. Name an image's file, or a folder of them."
         )
-    context.warn(*without_effect(spec, task))
-    spec = with_preset_defaults(spec, info)
-    data, options = read_for(info, source, task, spec.data, splits=TO_TEST, labelled=labelled)
-    spec = parsing.changed(spec, {"data": options.model_dump()})
+    data, options = read_for(
+        info, source, task, spec.data, splits=TO_TEST, labelled=labelled, keeps_pairs=keeps_pairs and is_open
+    )
+    context.warn(*without_effect(spec, data.task))
+    spec = parsing.changed(
+        with_preset_defaults(spec, info), {"data": options.model_dump(), "task": data.task}
+    )
     context.warn(*data.warnings, *data.other_splits_warning(options))
     return spec, data
 
@@ -92,11 +100,11 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
         spec, runner = open_export(Path(folder), info, spec, context, labelled=labelled)
         encoded = runner.codec.encode(data, labelled)
         context.warn(*encoded.warnings)
-        return Ready(spec, runner, encoded)
+        return Ready(spec, runner, encoded, info.export.most_tokens)
     from tunery.actions.loading import load
 
     loaded = load(spec, data, context, labelled=labelled)
-    return Ready(loaded.spec, loaded.runner, loaded.encoded)
+    return Ready(loaded.spec, loaded.runner, loaded.encoded, loaded.source.max_length)
 
 
 def to_evaluate(spec: ActionSpec, **changes: Any) -> EvaluateSpec:

@@ -41,7 +41,7 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
 
     sample = Sample.of(data, _ROWS_MEASURED, _CHARACTERS_MEASURED)
     lengths, rendered = _lengths(sample, sample.data.digest.characters.astype(np.int64), None), None
-    if data.task in TASKS and (found := _tokenizer(named, data, context)):
+    if found := _tokenizer(named, data, context):
         name, model, tokenizer = found
         if data.task == LANGUAGE_MODELING and not (spec.task or model.causal):
             data = replace(data, task=MASKED_LANGUAGE_MODELING)
@@ -77,9 +77,7 @@ def _result(data: Dataset, context: Context, **details: Any) -> InspectResult:
         examples=data.examples,
         usable=len(data),
         warnings=context.warnings,
-        labels=dict(data.labels.most_common())
-        if data.task in TASKS and TASKS[data.task].has_labels
-        else None,
+        labels=dict(data.labels.most_common()) if TASKS[data.task].has_labels else None,
         columns=data.columns,
         split=data.split,
         splits=list(data.splits),

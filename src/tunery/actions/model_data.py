@@ -13,7 +13,7 @@ from tunery.data.reading import read_dataset
 from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, count, some
-from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS
+from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS, model_task
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
@@ -25,18 +25,23 @@ def read_for(
     *,
     splits: Sequence[str],
     labelled: bool = True,
+    keeps_pairs: bool = False,
 ) -> tuple[Dataset, DataOptions]:
     """Columns that were named for the model's training still count, if this data has them."""
     if info and info.task in IMAGE_TASKS:
         options = _with_classes_of(info, options)
-    read = partial(read_dataset, source, labelled=labelled, splits=splits, joins_lines=True)
+    read = partial(
+        read_dataset, source, labelled=labelled, splits=splits, joins_lines=True, keeps_pairs=keeps_pairs
+    )
     stored = info.spec.get("data", {}).get("columns", {}) if info else {}
     inherited = {field: column for field, column in stored.items() if field not in options.columns}
-    if info and inherited and task in (None, info.task):
+    if info and inherited and (task is None or model_task(task) == model_task(info.task)):
         merged = options.model_copy(update={"columns": inherited | options.columns})
         with suppress(InputError):
             # A pretrained model is as likely to be given data for another task.
-            data = read(task=task if info.task in CORPUS_TASKS else info.task, options=merged)
+            data = read(
+                task=task if task or info.task in CORPUS_TASKS else model_task(info.task), options=merged
+            )
             return _noted(data, info, inherited), merged
     return _noted(read(task=task, options=options), info, {}), options
 

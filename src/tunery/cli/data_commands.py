@@ -22,11 +22,11 @@ from tunery.cli.options import (
 )
 from tunery.cli.progress import ProgressView
 from tunery.cli.running import run_and_show
-from tunery.specs.registry import READABLE_TASKS
+from tunery.specs.registry import TASKS
 
 app = command_group("Look at data, and convert, curate, augment, annotate and split it.")
 
-Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(READABLE_TASKS)}. Usually recognised.")]
+Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
 
 
 @app.command()

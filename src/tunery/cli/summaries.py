@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from tunery.actions.cards import new_model
-from tunery.cli import terminal
+from tunery.cli import reply_summary, terminal
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.registry import IMAGE_TASKS, LOWER_IS_BETTER, TASKS
+from tunery.specs.registry import CHAT, IMAGE_TASKS, LOWER_IS_BETTER, TASKS, model_task
 from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
 
 _WEAKEST = 5
@@ -46,10 +46,16 @@ def show_training(result: TrainResult) -> None:
     _show_samples(result)
     _show_pictures([str(Path(result.model, name)) for name in result.pictures])
     show_how_to_try(result)
+    if model_task(result.task) == CHAT:
+        console.print("To compare its replies with those of the model that it started from:")
+        console.print(f"  {terminal.command('tunery', 'evaluate', result.model, 'DATA')}", style="bold")
 
 
 def show_how_to_try(result: Result) -> None:
-    console, example = terminal.console(), _EXAMPLE_INPUT.get(result.task, ("--text", "Your text"))
+    console, example = (
+        terminal.console(),
+        _EXAMPLE_INPUT.get(model_task(result.task), ("--text", "Your text")),
+    )
     console.print(f"\nThe model is in {terminal.visible(result.model)}. Try it:")
     console.print(f"  {terminal.command('tunery', 'predict', result.model, *example)}", style="bold")
 
@@ -57,7 +63,10 @@ def show_how_to_try(result: Result) -> None:
 def show_evaluation(result: EvaluateResult) -> None:
     console = terminal.console()
     console.print(f"Score on {count(result.examples, 'example')} ({result.task}):")
-    console.print(metrics_table({"score": result.metrics}))
+    if result.baseline or result.replies:
+        reply_summary.show(result)
+    else:
+        console.print(metrics_table({"score": result.metrics}))
     _show_weakest(result.classes, result.task)
     _show_pictures(result.pictures)
     if TASKS[result.task].sees and not result.pictures:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from tunery.client import Client, annotated, folders, packing
 from tunery.data import review_files
-from tunery.presets.models import usual_teacher
+from tunery.presets.models import tuned_from, usual_teacher
 from tunery.specs import parsing
 from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.automl import AutomlSpec
@@ -21,13 +21,14 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.curation import ONLY_LOCAL_RAY, CurateResult, CurateSpec
 from tunery.specs.errors import InputError, Interrupted, RequestError, some
 from tunery.specs.events import Event
+from tunery.specs.inference import EvaluateSpec
 from tunery.specs.references import files_in
-from tunery.specs.registry import ACTIONS, LANGUAGE_MODELING
+from tunery.specs.registry import ACTIONS, CHAT, LANGUAGE_MODELING, model_task
 from tunery.specs.service.base import NAME_PATTERN
 from tunery.specs.service.jobs import Job
 from tunery.specs.shrinking import RetrainSpec
 from tunery.storage import model_files
-from tunery.storage.model_info import INFO_FILE
+from tunery.storage.model_info import INFO_FILE, read_info
 from tunery.storage.outputs import require_new_file
 from tunery.storage.remote import is_remote
 
@@ -55,6 +56,8 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
     model, folder = _model(client, getattr(spec, "model", None))
     if isinstance(spec, RetrainSpec) and spec.distil.weight:
         settings["teacher"] = _model(client, spec.teacher or (usual_teacher(folder) if folder else None))[0]
+    if baseline := isinstance(spec, EvaluateSpec) and (spec.baseline or _start_to_send(folder)):
+        settings["baseline"] = _model(client, baseline)[0]
     if isinstance(spec, AutomlSpec) and spec.automl.models:
         settings["automl.models"] = [_model(client, one)[0] for one in spec.automl.models]
     request = {
@@ -97,8 +100,17 @@ def run(client: Client, action: str, spec: DataSpec, inputs: Inputs, context: Co
                 (out / _RECEIPT).write_text(key or job.id)
             base = folder and (packing.local_base(folder) or folder)
             folders.download(client._transport, ("jobs", job.id), out, context.overwrite, base)
+    if baseline and "baseline" in result:
+        result["baseline"] = result["spec"]["baseline"] = baseline
     kind = pkgutil.resolve_name(f"tunery.specs.{facts.result}")
     return kind.model_validate(_with_local_names(result, action, out, getattr(spec, "model", None)))
+
+
+def _start_to_send(folder: Path | None) -> str | None:
+    """What a chat model was tuned from, unless the server can find that by itself."""
+    if not (folder and (info := read_info(folder)) and model_task(info.task) == CHAT):
+        return None
+    return None if info.parent_identity == info.base_identity else tuned_from(folder)
 
 
 def _curated_output(

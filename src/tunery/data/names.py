@@ -23,8 +23,9 @@ NAMES: dict[str, list[str]] = {
         "history": "history",
         "prompt": "instruction prompt question query input problem user human",
         "response": "response completion output answer solution reply assistant",
-        "chosen": "chosen preferred_output chosen_response response_chosen",
-        "rejected": "rejected non_preferred_output rejected_response response_rejected",
+        "chosen": "chosen preferred_output preferred_completion chosen_response response_chosen",
+        "rejected": "rejected non_preferred_output non_preferred_completion "
+        "rejected_response response_rejected",
     }.items()
 }
 _IMAGE_NAMES = {

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,19 +54,31 @@ def read_dataset(
     labelled: bool = True,
     splits: Sequence[str] = TO_TRAIN,
     joins_lines: bool = False,
+    keeps_pairs: bool | None = None,
 ) -> Dataset:
     """Read a source as the records of a task, which is recognised if not given.
 
     With `labelled=False` the rows are inputs to predict for: they need no answers, and all are kept.
     With `joins_lines`, a text file that is a corpus gives passages, and not a record for each line.
+    `keeps_pairs` says whether preference pairs stay pairs or become chat, whichever of those is the task.
     """
     if isinstance(source, str | os.PathLike) and is_shard_folder(folder := os.path.expanduser(source)):  # noqa: PTH111
         return _read_shards(Path(folder), task or registry.LANGUAGE_MODELING, labelled)
     # The formats know a corpus by one name.
     read_as = registry.LANGUAGE_MODELING if task in registry.CORPUS_TASKS else task
     request = read_rows(source, task=read_as, options=options, labelled=labelled, splits=splits)
+    if keeps_pairs is not None and task in (None, registry.CHAT) and _holds_pairs(request):
+        request.task = task = registry.PREFERENCE if keeps_pairs else registry.CHAT
     data = records_of(request, joins_lines and labelled)
     return replace(data, task=task) if task else data
+
+
+def _holds_pairs(request: Request) -> bool:
+    with suppress(InputError):  # Reading the records will say what is wrong.
+        return not request.images and (
+            recognise_task(Columns(request, Report(""), nested=False)) == registry.PREFERENCE
+        )
+    return False
 
 
 def _read_shards(folder: Path, task: str, labelled: bool) -> Dataset:
@@ -94,8 +107,8 @@ def read_rows(
     labelled: bool = True,
     splits: Sequence[str] = TO_TRAIN,
 ) -> Request:
-    if task is not None and task not in registry.READABLE_TASKS:
-        raise InputError(f"There is no task called '{task}'. {suggest(task, registry.READABLE_TASKS)}")
+    if task is not None and task not in registry.TASKS:
+        raise InputError(f"There is no task called '{task}'. {suggest(task, registry.TASKS)}")
     request = Request(task, options or DataOptions(), labelled, splits, Report("the data"), takes_images=True)
     if isinstance(source, str | os.PathLike):
         if not (path := os.fspath(source)):

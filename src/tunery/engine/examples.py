@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import IO, Any, ClassVar, overload
@@ -34,7 +34,7 @@ class Example:
     """One entry for each position in `read`; the task gives it its meaning."""
     type_ids: Integers | None = None
     lesson: Floats | None = None
-    """A teacher's chances, with a row for each position in `read`."""
+    """What another model made of it: usually a teacher's chances, with a row for each position in `read`."""
     lesson_ids: Integers | None = None
     """What they are the chances of, where that is only a few of all the choices."""
 
@@ -44,6 +44,14 @@ class Example:
     def decoded(self) -> "Example":
         """With all that comes before the model done."""
         return self
+
+    def sequences(self) -> list["Example"]:
+        """What the model is given. Their read positions, one after the other, are this example's."""
+        return [self]
+
+    def mapped(self, change: Callable[["Example"], "Example"]) -> "Example":
+        """With each of its sequences changed."""
+        return change(self)
 
     def only(self, positions: Integers) -> "Example":
         """The example with all other tokens cut out."""
@@ -59,6 +67,41 @@ class Example:
         )
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forked(Example):
+    """Sequences with one loss between them, so no part of a step has one without the others.
+
+    `ids` has the beginning that they share, and then the rest of each.
+    """
+
+    starts: Integers
+    """Where each rest is in `ids`. Nothing is read before the first."""
+
+    @classmethod
+    def of(cls, sequences: Sequence[Example]) -> "Forked":
+        first = sequences[0]
+        fork = min(min(shared_prefix(first.ids, one.ids), int(one.read[0])) for one in sequences)
+        starts = fork + np.cumsum([0, *(len(one) - fork for one in sequences[:-1])])
+        return cls(
+            first.record,
+            np.concatenate([first.ids[:fork], *(one.ids[fork:] for one in sequences)]),
+            np.concatenate([one.read - fork + start for one, start in zip(sequences, starts, strict=True)]),
+            np.concatenate([one.targets for one in sequences]),
+            starts=starts,
+        )
+
+    def sequences(self) -> list[Example]:
+        fork, made = self.starts[0], []
+        for start, end in pairwise([*self.starts, len(self.ids)]):
+            own = slice(*np.searchsorted(self.read, [start, end]))
+            ids = np.concatenate([self.ids[:fork], self.ids[start:end]])
+            made.append(Example(self.record, ids, self.read[own] - start + fork, self.targets[own]))
+        return made
+
+    def mapped(self, change: Callable[[Example], Example]) -> Example:
+        return self.of([change(one) for one in self.sequences()])
+
+
 class Examples(Sequence[Example]):
     """Examples of one class, on disk. Only their lengths stay in memory."""
 
@@ -67,6 +110,7 @@ class Examples(Sequence[Example]):
         self._lengths = array("q")
         self._first_reads = array("q", [0])
         self._lessons: dict[str, NDArray[Any]] = {}
+        self._lessons_are_whole = False
         self._kind: type[Example] = Example
         self._fields: list[str] = []
 
@@ -78,9 +122,9 @@ class Examples(Sequence[Example]):
     def positions_read(self) -> int:
         return self._first_reads[-1]
 
-    def teach(self, lessons: dict[str, NDArray[Any]]) -> None:
-        """Each array has the rows of that field for all the examples, and may be on disk."""
-        self._lessons = lessons
+    def teach(self, lessons: dict[str, NDArray[Any]], *, whole: bool = False) -> None:
+        """Each array may be on disk. It has a row for each position read; if `whole`, for each example."""
+        self._lessons, self._lessons_are_whole = lessons, whole
 
     def append(self, example: Example) -> None:
         if not self._fields:
@@ -134,13 +178,19 @@ class Examples(Sequence[Example]):
             else value
             for value in values
         ]
-        rows = slice(self._first_reads[index], self._first_reads[index + 1])
+        rows = slice(
+            *((index, index + 1) if self._lessons_are_whole else self._first_reads[index : index + 2])
+        )
         lessons: dict[str, Any] = {name: np.array(table[rows]) for name, table in self._lessons.items()}
         return self._kind(**dict(zip(self._fields, arrays, strict=True)) | lessons)
 
 
 def _packed(value: Any) -> Any:
     return (value.shape, value.astype(np.int32).tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def sequences_of(examples: Iterable[Example]) -> list[Example]:
+    return [sequence for example in examples for sequence in example.sequences()]
 
 
 def longest_of(examples: Sequence[Example]) -> Example:

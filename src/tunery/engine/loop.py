@@ -88,6 +88,7 @@ class Loop:
         self._next_examples = self._examples_of(state.step + 2)
         outcome = self._stepper(state.step + 1, examples)
         state.step, state.loss, state.metrics = state.step + 1, outcome.loss, {}
+        state.tokens += (tokens := sum(map(len, examples)))
         seconds_per_step = (time.monotonic() - self._started) / (state.step - self._first_step)
         self.context.emit(
             Event(
@@ -99,7 +100,7 @@ class Loop:
                 learning_rate=self.settings.rate_at(state.step),
                 gradient_norm=outcome.gradient_norm,
                 examples=len(examples),
-                tokens=sum(map(len, examples)),
+                tokens=tokens,
                 computed_tokens=outcome.computed_tokens,
                 parts=outcome.parts,
                 eta_seconds=seconds_per_step * (self.settings.max_steps - state.step),
@@ -143,9 +144,11 @@ class Loop:
         return scores
 
     def _checkpoint_is_due(self) -> bool:
-        if self.settings.checkpoint_every is None:
-            return time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
-        return self.state.step % self.settings.checkpoint_every == 0
+        step, every = self.state.step, self.settings.checkpoint_every
+        if isinstance(every, int):
+            return step % every == 0
+        ends_an_epoch = every == "epoch" and step % self._order.steps_per_epoch == 0
+        return ends_an_epoch or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
 
     def _save(self) -> None:
         state = self.state

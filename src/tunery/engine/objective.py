@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tunery.engine.examples import Example, Floats, padded
+from tunery.engine.examples import Example, Floats, padded, sequences_of
 
 
 class Objective(ABC):
@@ -19,6 +19,7 @@ class Objective(ABC):
 
     def logits(self, examples: Sequence[Example]) -> Tensor:
         """From the model's own forward pass."""
+        examples = sequences_of(examples)
         inputs = padded(examples, self.network.config.pad_token_id or 0)
         tensors: dict[str, Any] = {name: self._tensor(values) for name, values in inputs.items()}
         if getattr(self.network.config, "use_cache", False):

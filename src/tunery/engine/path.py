@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from tunery.engine import hardware
-from tunery.engine.examples import Example, Floats
+from tunery.engine.examples import Example, Floats, sequences_of
 from tunery.engine.objective import Objective, by_example
 from tunery.engine.outputs import Outputs
 from tunery.engine.team import Team
@@ -154,17 +154,19 @@ class PlainPath(ModelPath):
 
     def split(self, examples: Sequence[Example], most_tokens: int) -> list[list[int]]:
         def parts() -> Iterator[list[int]]:
-            waiting = sorted(range(len(examples)), key=lambda index: -len(examples[index]))
+            costs = [self.computed_tokens([example]) for example in examples]
+            waiting = sorted(range(len(examples)), key=lambda index: -costs[index])
             start = 0
             while start < len(waiting):
-                rows = max(1, most_tokens // len(examples[waiting[start]]))
+                rows = max(1, most_tokens // costs[waiting[start]])
                 yield waiting[start : start + rows]
                 start += rows
 
         return list(parts())
 
     def computed_tokens(self, examples: Sequence[Example]) -> int:
-        return len(examples) * max(map(len, examples))
+        sequences = sequences_of(examples)
+        return len(sequences) * max(map(len, sequences))
 
     def recompute_layers(self) -> None:
         super().recompute_layers()

@@ -25,7 +25,7 @@ class LoopSettings(BaseModel):
     lower_is_better: bool
     patience: int
     eval_every: int
-    checkpoint_every: int | None
+    checkpoint_every: int | Literal["epoch"] | None
     keep_checkpoints: int
 
     def rate_at(self, step: int) -> float:

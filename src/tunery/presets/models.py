@@ -17,9 +17,10 @@ from tunery.specs.registry import (
     TASKS,
     TEXT_CLASSIFICATION,
     TOKEN_CLASSIFICATION,
+    model_task,
 )
 from tunery.storage import confinement
-from tunery.storage.model_files import CONFIGS, HUB_NAME
+from tunery.storage.model_files import BUNDLED_BASE, CONFIGS, HUB_NAME, base_of_adapter
 from tunery.storage.model_info import INFO_FILE, model_identity, read_info
 
 _MOST_NEIGHBOURS = 200
@@ -43,7 +44,7 @@ _MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
 
 def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
     """Presets, best first. A later one stands in if an earlier one does not fit, or cannot be had."""
-    ranked = _ENGLISH[task]
+    ranked = _ENGLISH[model_task(task)]
     if not (is_english or TASKS[task].sees):
         # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
         encoders = _MULTILINGUAL_MASKED if task == MASKED_LANGUAGE_MODELING else _MULTILINGUAL_ENCODERS
@@ -99,16 +100,34 @@ def usual_teacher(model: Path) -> str | None:
     """The model that this one was pruned or distilled from: where it was, or else in a folder beside it."""
     if (info := read_info(model)) is None or info.teacher is None:
         return None
-    if info.teacher in presets() or HUB_NAME.fullmatch(info.teacher):
-        return info.teacher
-    for folder in (Path(info.teacher), *sorted(model.parent.iterdir())[:_MOST_NEIGHBOURS]):
-        with suppress(OSError):
-            if confinement.may_read(folder) and model_identity(str(folder)) == info.teacher_identity:
-                return str(folder)
+    if found := _found_again(info.teacher, info.teacher_identity, beside=model):
+        return found
     raise InputError(
         f"{model} was made from {info.teacher}, which is gone or has changed. Name that model, or another, "
         "with --teacher; or learn from the labels alone with --set distil.weight=0."
     )
+
+
+def tuned_from(model: Path) -> str | None:
+    """The model that training started from, if it can still be found as it was."""
+    if (info := read_info(model)) is None or info.action != "train" or not info.parent:
+        return None
+    if info.parent_identity and info.parent_identity == info.base_identity:
+        base = base_of_adapter(model)  # This name is kept right when an adapter moves.
+        return str(model / BUNDLED_BASE) if base == BUNDLED_BASE else base
+    return _found_again(info.parent, info.parent_identity, beside=model)
+
+
+def _found_again(name: str, identity: str | None, beside: Path) -> str | None:
+    if name in presets() or HUB_NAME.fullmatch(name):
+        return name
+    if identity is None:
+        return name if confinement.may_read(Path(name)) and Path(name).is_dir() else None
+    for folder in (Path(name), *sorted(beside.parent.iterdir())[:_MOST_NEIGHBOURS]):
+        with suppress(OSError):
+            if confinement.may_read(folder) and model_identity(str(folder)) == identity:
+                return str(folder)
+    return None
 
 
 def is_folder_of_preset(path: Path) -> bool:

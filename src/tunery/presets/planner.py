@@ -16,7 +16,7 @@ from tunery.presets.memory_use import training_bytes
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TASKS
+from tunery.specs.registry import CHAT, PREFERENCE, QUESTION_ANSWERING, TASKS, model_task
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.extras import has_modules, require_extra
@@ -87,6 +87,7 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
         leanest.append(fitting.leanest(run, **split))
         if fitting_run and (may_be_tight or fitting.is_comfortable(fitting_run, hardware.limit)):
             chosen = _settled(with_preset, subject, fitting_run, length)
+            chosen = chosen if spec.train.learning_rate else _with_rate_scaled(chosen, data.task)
             why = reasons.for_run(fitting_run, length, data.usual_longest, subject.has_head, given_up)
             why |= dict.fromkeys(_added(spec, with_preset), "The preset's own.")
             was_open = _added(spec, chosen)
@@ -158,7 +159,7 @@ def _lengths(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardw
     yield length
     while not wanted and (length := length // 2) >= _SHORTEST_CHOSEN_LENGTH:
         # A reply that is cut off teaches nothing, so there is no point in a length that cuts most of them.
-        if data.task == CHAT and length < data.work_at(2 * length).tokens:
+        if model_task(data.task) == CHAT and length < data.work_at(2 * length).tokens:
             return
         yield length
 
@@ -258,6 +259,12 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         choices["train.learning_rate"] = rate
         choices["train.epochs"] = epochs and max(epochs, image_recipes.fewest_epochs(model))
     return parsing.filled(spec, choices)
+
+
+def _with_rate_scaled(spec: TrainSpec, task: str) -> TrainSpec:
+    share = spec.train.rate_multiplier * (recipes.PREFERENCE_RATE_SHARE if task == PREFERENCE else 1)
+    rate = float(f"{share * (spec.train.learning_rate or 0):.6g}")
+    return spec if share == 1 else parsing.changed(spec, {"train.learning_rate": rate})
 
 
 def _added(before: TrainSpec, after: TrainSpec) -> list[str]:

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from tunery.specs.registry import CLASSIFIERS, CORPUS_TASKS
+from tunery.specs.registry import CLASSIFIERS, CORPUS_TASKS, PREFERENCE
 
 USUAL_LENGTH = {
     "text-classification": 256,
     "token-classification": 256,
     "question-answering": 384,
     "chat": 2048,
+    "preference": 1024,
     "language-modeling": 512,
     "masked-language-modeling": 256,
 }
@@ -17,6 +18,8 @@ USUAL_LENGTH = {
 FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
 # A plan cannot fit the head. It expects few errors left if the words alone leave under this share.
 FEW_ERRORS_LEFT_BY_WORDS = 0.35
+# Preferences only adjust a model that answers already. At the usual rate it unlearns both replies.
+PREFERENCE_RATE_SHARE = 0.1
 LORA_RANK = 16
 PATIENCE = 4
 TEMPERATURE = 2
@@ -47,6 +50,7 @@ _RECIPES = {
     "token-classification": _Recipe(32, 3, 500, 30, "f1", 4, steps_an_epoch=64),
     "question-answering": _Recipe(16, 2, 100, 5, "f1", 2),
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
+    "preference": _Recipe(8, 1, 30, 3, "loss", 1),
     "language-modeling": _Recipe(8, 1, 60, 3, "loss", 2),
     "masked-language-modeling": _Recipe(16, 3, 100, 10, "loss", 3),
     "image-classification": _Recipe(16, 2, 80, 10, "loss", 8),
@@ -121,6 +125,7 @@ def task_choices(task: str) -> dict[str, object]:
         "train.loss.label_smoothing": 0.1 if task in CLASSIFIERS else 0.0,
         "train.loss.class_weights": "none",
         "train.freeze_layers": 0,
+        **({"train.dropout": 0.0} if task == PREFERENCE else {}),
     }
 
 

@@ -6,6 +6,7 @@ from tunery.presets import image_use
 from tunery.presets.hardware import Speed
 from tunery.presets.memory_use import checkpoint_bytes, kept_values
 from tunery.presets.workload import Run
+from tunery.specs.registry import PREFERENCE
 
 _START_SECONDS = 6.0
 _DISK_BYTES_PER_SECOND = 6e8
@@ -41,6 +42,7 @@ def run_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
         + saved / _DISK_BYTES_PER_SECOND
         + steps * step_seconds(run, speed)
         + _inference_seconds(run, speed, held * (evaluations + 1 + run.fits_head))
+        + _inference_seconds(run, speed, work.examples * (run.task == PREFERENCE))
         + (_head_seconds(run, speed) if run.fits_head else 0)
         + run.fast
         * step_seconds(

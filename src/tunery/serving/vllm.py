@@ -18,7 +18,7 @@ from tunery.serving.gpus import visible_gpus
 from tunery.serving.places import Source
 from tunery.serving.settings import Settings
 from tunery.specs.errors import InputError
-from tunery.specs.registry import CHAT, LANGUAGE_MODELING
+from tunery.specs.registry import CHAT, LANGUAGE_MODELING, model_task
 from tunery.specs.results import ModelFacts
 from tunery.storage import model_files
 from tunery.storage.confinement import is_confined
@@ -139,7 +139,7 @@ def _named(source: Source) -> _Named:
 def _facts_of(named: _Named) -> ModelFacts | None:
     """None unless it is a model that writes, and that vLLM can read."""
     info, preset = read_info(named.model), named.preset
-    if info and (info.export or info.task not in (CHAT, LANGUAGE_MODELING)):
+    if info and (info.export or model_task(info.task) not in (CHAT, LANGUAGE_MODELING)):
         return None
     if preset is None:  # A fully tuned model is laid out as its parent is, but has no revision.
         parent = preset_for(info.parent) if info else None

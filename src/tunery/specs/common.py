@@ -1,14 +1,13 @@
 """Settings that several actions share."""
 
-from collections.abc import Collection
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from tunery.specs.base import Section
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import suggest
-from tunery.specs.registry import READABLE_TASKS, TASKS
+from tunery.specs.registry import TASKS
 
 Precision = Literal["fp32", "bf16", "fp16"]
 MOST_TOKENS = 1_048_576
@@ -25,6 +24,17 @@ class ChatOptions(Section):
         min_length=1,
         max_length=100_000,
         description="'plain', 'chatml', a Jinja template or a file that holds one. Unset: the model's own.",
+    )
+
+
+class PreferenceOptions(Section):
+    """How chosen and rejected replies are weighed (preference)."""
+
+    beta: float | None = Field(
+        None,
+        gt=0,
+        le=10,
+        description="More keeps the model closer to where it started. Unset: 0.1, or as it was trained.",
     )
 
 
@@ -59,27 +69,23 @@ class EvalData(Section):
 class DataSpec(Section):
     """What every action has: the data, and the task that it is for."""
 
-    known_tasks: ClassVar[Collection[str]] = READABLE_TASKS
-
     task: str | None = Field(
         None,
         description="What the data is for. Unset: recognised from the data.",
-        json_schema_extra={"enum": [*READABLE_TASKS, None]},
+        json_schema_extra={"enum": [*TASKS, None]},
     )
     data: DataOptions = DataOptions()
 
     @field_validator("task")
     @classmethod
     def _is_known(cls, task: str | None) -> str | None:
-        if task is not None and task not in cls.known_tasks:
-            raise ValueError(f"there is no such task. {suggest(task, cls.known_tasks)}")
+        if task is not None and task not in TASKS:
+            raise ValueError(f"there is no such task. {suggest(task, TASKS)}")
         return task
 
 
 class ActionSpec(DataSpec):
     """The spec of an action that runs a model."""
-
-    known_tasks = TASKS
 
     task: str | None = Field(
         None,
@@ -95,4 +101,5 @@ class ActionSpec(DataSpec):
         description="cpu, cuda, cuda:N or mps. Unset: the fastest one present.",
     )
     chat: ChatOptions = ChatOptions()
+    preference: PreferenceOptions = PreferenceOptions()
     qa: AnswerOptions = AnswerOptions()

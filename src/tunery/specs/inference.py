@@ -20,6 +20,15 @@ class GenerateOptions(Section):
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Decides the draws above temperature 0.")
 
 
+class CompareOptions(Section):
+    """What is written and compared, besides the loss (chat and preference)."""
+
+    replies: int = Field(
+        32, ge=0, le=100_000, description="How many replies to write and score, spread over the data."
+    )
+    with_baseline: bool = Field(True, description="Score the baseline too. Pairs always need it.")
+
+
 class InferenceSpec(ActionSpec):
     max_length: MaxLength = None
     precision: Precision | None = Field(
@@ -31,6 +40,15 @@ class InferenceSpec(ActionSpec):
 
 class EvaluateSpec(InferenceSpec):
     """Score a model on labelled examples."""
+
+    baseline: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="A chat model to compare with. Unset: the one that this was tuned from.",
+    )
+    compare: CompareOptions = CompareOptions()
+    generate: GenerateOptions = GenerateOptions()
 
 
 class PredictSpec(InferenceSpec):

@@ -42,6 +42,8 @@ class TaskFacts:
     """Its model takes an image, and has no tokenizer."""
     extra: tuple[str, ...] = ()
     """The extra that training needs, and then its modules."""
+    gives: str | None = None
+    """The task that its model does afterwards, if that is another."""
 
     @property
     def gate_metric(self) -> str:
@@ -55,6 +57,7 @@ class TaskFacts:
 
 _NEW_MODEL = ("architecture", "tokenizer")
 _CORPUS = partial(TaskFacts, metrics=("loss", "perplexity", "token_accuracy"), predicts_tokens=True)
+_CHAT = partial(TaskFacts, writes=True, predicts_tokens=True)
 _SEEING = partial(TaskFacts, sections=("image",), has_labels=True, sees=True)
 TASKS = {
     task.name: task
@@ -62,7 +65,13 @@ TASKS = {
         TaskFacts(TEXT_CLASSIFICATION, ("accuracy", "macro_f1", "loss"), has_labels=True),
         TaskFacts(TOKEN_CLASSIFICATION, ("f1", "precision", "recall", "loss"), has_labels=True),
         TaskFacts(QUESTION_ANSWERING, ("f1", "exact_match", "loss"), sections=("qa",)),
-        TaskFacts(CHAT, ("loss", "token_accuracy"), ("chat", "generate"), writes=True, predicts_tokens=True),
+        _CHAT(CHAT, ("loss", "token_accuracy"), ("chat", "generate", "compare")),
+        _CHAT(
+            PREFERENCE,
+            ("reward_accuracy", "reward_margin", "loss"),
+            ("chat", "generate", "compare", "preference"),
+            gives=CHAT,
+        ),
         _CORPUS(LANGUAGE_MODELING, sections=(*_NEW_MODEL, "generate"), writes=True),
         _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
         _SEEING(IMAGE_CLASSIFICATION, ("accuracy", "macro_f1", "loss")),
@@ -72,8 +81,8 @@ TASKS = {
         _SEEING(SEMANTIC_SEGMENTATION, ("mean_iou", "pixel_accuracy")),
     )
 }
-READABLE_TASKS = (*TASKS, PREFERENCE)
-"""Their data can be inspected, converted and split, though not all of them can be trained."""
+REPLY_METRICS = ("exact_match", "rouge_l", "final_number", "valid_json", "right_tool", "right_arguments")
+"""Of the replies that `evaluate` has a chat model write."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,7 @@ class ActionFacts:
     """It gives nothing to build on, but may leave pictures in its folder."""
 
 
-MODEL_KEYS = ("model", "teacher")
+MODEL_KEYS = ("model", "teacher", "baseline")
 """The settings that name a model. On a server each is also the name of an input."""
 
 # The server keeps the latest checkpoint itself, and more would only use up the quota.
@@ -158,6 +167,11 @@ def find_task(name: str) -> TaskFacts:
     if name not in TASKS:
         raise InputError(f"There is no task '{name}'. {suggest(name, TASKS)}")
     return TASKS[name]
+
+
+def model_task(trained_for: str) -> str:
+    """What a model does, once it has been trained for this task."""
+    return (trained_for in TASKS and TASKS[trained_for].gives) or trained_for
 
 
 def foreign_sections(task: str) -> set[str]:

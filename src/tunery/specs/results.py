@@ -33,8 +33,30 @@ class Result(BaseModel):
     fast_path: bool
 
 
+class WrittenReply(BaseModel):
+    place: str
+    prompt: str
+    """The message that it answers."""
+    reference: str
+    text: str
+    baseline_text: str | None = None
+    scores: dict[str, float]
+
+
+class Tally(BaseModel):
+    """Of the replies that a metric applies to: how many score above the baseline's, and how many below."""
+
+    replies: int
+    better: int | None = None
+    worse: int | None = None
+
+
 class EvaluateResult(Result):
     examples: int
+    baseline: str | None = Field(None, exclude_if=lambda baseline: baseline is None)
+    baseline_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
+    tallies: dict[str, Tally] = Field({}, exclude_if=lambda tallies: not tallies)
+    replies: list[WrittenReply] = Field([], exclude_if=lambda replies: not replies)
     classes: dict[str, ClassScore]
     pictures: list[str] = Field([], exclude_if=lambda pictures: not pictures)
 

@@ -45,6 +45,9 @@ class TrainOptions(Section):
         None, ge=1, le=65_536, description="Examples per optimizer step, however they are split to fit."
     )
     learning_rate: float | None = Field(None, gt=0, le=1e6, description="The rate at the end of warm-up.")
+    rate_multiplier: float = Field(
+        1.0, gt=0, le=1000, description="Multiplies the learning rate that is chosen when none is given."
+    )
     max_length: MaxLength = None
     optimizer: Literal["adamw", "sgd"] = Field("adamw", description="AdamW, or SGD with momentum 0.9.")
     schedule: Literal["linear", "cosine", "constant"] = Field(
@@ -74,8 +77,9 @@ class TrainOptions(Section):
         None, ge=0, le=1_000_000, description="Stop after this many evaluations with no gain; 0 for never."
     )
     eval_every: int | None = Field(None, ge=1, le=_MOST_STEPS, description="Steps between evaluations.")
-    checkpoint_every: int | None = Field(
-        None, ge=1, le=_MOST_STEPS, description="Steps between checkpoints. Unset: every five minutes."
+    checkpoint_every: Annotated[int, Field(ge=1, le=_MOST_STEPS)] | Literal["epoch"] | None = Field(
+        None,
+        description="Steps between checkpoints. Unset: every five minutes; 'epoch' adds each epoch's end.",
     )
     keep_checkpoints: int = Field(
         2,

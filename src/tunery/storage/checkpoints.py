@@ -18,6 +18,8 @@ class LoopState(Document):
     """The order of the data and the random draws follow from the step, so they need no state."""
 
     step: int = 0
+    tokens: int = 0
+    """Of all the steps so far."""
     loss: float = 0.0
     seconds: float = 0.0
     finished: bool = False

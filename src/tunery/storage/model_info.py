@@ -42,6 +42,7 @@ class ModelInfo(Document):
     spec: dict[str, Any]
     data_fingerprint: str
     parent: str
+    parent_identity: str | None = None
     base_identity: str | None = None
     """Of the weights that a LoRA adapter was trained on."""
     metrics: dict[str, float]

@@ -44,6 +44,8 @@ class RunRecord(Document):
     data: str
     spec: dict[str, Any]
     warnings: list[str]
+    model_identity: str | None = None
+    """Of the model that it started from."""
     diverged: bool = False
     resumed_from: str | None = None
     run_id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
@@ -55,7 +57,7 @@ class RunFolder:
         self.path = path
         self.checkpoints = Checkpoints(path / "checkpoints")
         self.lessons = self.checkpoints.folder / "teacher"
-        """A teacher's outputs, kept until the model is published."""
+        """A teacher's outputs, or the starting model's, kept until the model is published."""
         self.shared = path / SHARED
         self._record = self.checkpoints.folder / RUN_FILE
 

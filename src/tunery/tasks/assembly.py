@@ -21,7 +21,7 @@ from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.errors import InputError
 from tunery.specs.records import Prediction
-from tunery.specs.registry import CORPUS_TASKS, TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS, model_task
 from tunery.specs.train import TrainSpec
 from tunery.tasks.answering import Answerer, Progress
 from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
@@ -66,7 +66,7 @@ class Task:
     def is_done_by(self, source: ModelSource) -> bool:
         """Whether the model already has a trained head for this task."""
         if source.info is not None:
-            return source.info.task == self.name
+            return model_task(source.info.task) == model_task(self.name)
         if source.adapter is not None:
             return bool(source.adapter.get("task_type") == lora.TASK_TYPES.get(self.kind, ""))
         config = source.config
@@ -127,7 +127,7 @@ class Task:
         return self.codec(text_model, spec)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner(Answerer):
     """A model in PyTorch. Training, evaluation and prediction all answer through it."""
 
@@ -158,7 +158,7 @@ def task_of(source: ModelSource, wanted: str | None = None) -> Task | None:
 
 def inherited_settings(source: ModelSource, task: Task) -> dict[str, Any]:
     """The settings that a model of tunery's own was trained with, if that was for this task."""
-    if source.info is None or source.info.task != task.name:
+    if source.info is None or model_task(source.info.task) != model_task(task.name):
         return {}
     return parsing.flatten(parsing.from_stored(TrainSpec, source.info.spec))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tunery.data.dataset import Dataset
-from tunery.engine.examples import Floats, Integers, usual_prefix
+from tunery.engine.examples import Floats, Integers, sequences_of, usual_prefix
 from tunery.presets.workload import Workload
 from tunery.specs import parsing
 from tunery.specs.common import MOST_TOKENS, ActionSpec
@@ -73,9 +73,8 @@ class Measurer:
             characters = self.sample.data.digest.characters
             return (characters / _CHARACTERS_PER_TOKEN).astype(np.int64) + _TOKENS_AROUND_A_TEXT
         lengths = np.zeros(len(self.sample.data), dtype=np.int64)
-        np.maximum.at(
-            lengths, [example.record for example in self.whole.examples], self.whole.examples.lengths
-        )
+        for sequence in sequences_of(self.whole.examples):
+            lengths[sequence.record] = max(lengths[sequence.record], len(sequence))
         return lengths
 
     def encoded(self, max_length: int) -> Encoded:

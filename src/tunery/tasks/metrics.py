@@ -1,11 +1,15 @@
 """Measures that several tasks share."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from tunery.engine.examples import Floats, Integers
 from tunery.specs.results import ClassScore
+
+# Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
 
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:
@@ -34,3 +38,17 @@ def class_scores(
 ) -> dict[str, ClassScore]:
     names = sorted(expected.keys() | predicted.keys())
     return {name: class_score(right[name], predicted[name], expected[name]) for name in names}
+
+
+def rouge_l(text: str, reference: str) -> float:
+    """The F1 of their longest common subsequence of words, with no stemming."""
+    ours, theirs = (_WORD.findall(one.casefold()) for one in (text, reference))
+    places = defaultdict[str, int](int)
+    for place, word in enumerate(theirs):
+        places[word] |= 1 << place
+    # A whole row of the usual table is one integer, with a zero bit wherever the length grows.
+    row = full = (1 << len(theirs)) - 1
+    for word in ours:
+        matched = row & places[word]
+        row = ((row + matched) | (row - matched)) & full
+    return 2 * (len(theirs) - row.bit_count()) / max(len(ours) + len(theirs), 1)

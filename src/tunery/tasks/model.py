@@ -78,6 +78,9 @@ class TaskObjective(Objective):
         """Makes the tokenizer fit the data, before anything is encoded. Returns warnings."""
         return []
 
+    def take_settings(self, spec: TrainSpec) -> None:
+        """Those of the task's own section that its loss needs."""
+
     def set_loss(self, options: LossOptions, labels: list[str], examples: Sequence[Example]) -> None:
         self.smoothing = options.label_smoothing or 0.0
 

@@ -44,16 +44,11 @@ def _fits_no_task(request: Request) -> bool:
 
 
 def _facts(data: Dataset) -> dict[str, Any]:
-    has_labels = data.task in TASKS and TASKS[data.task].has_labels
-    untrainable = f"It is data for {data.task}, which tunery cannot train, or inputs to predict for."
+    has_labels = TASKS[data.task].has_labels
     return {
         "task": data.task,
         "format": data.format,
         "examples": data.examples,
         "labels": dict(data.labels.most_common(_MOST_LABELS)) if has_labels else None,
-        "warnings": [
-            *data.warnings,
-            *warnings_about(data, None),
-            *([] if data.task in TASKS else [untrainable]),
-        ],
+        "warnings": [*data.warnings, *warnings_about(data, None)],
     }

@@ -45,7 +45,11 @@ def helper_named(model: str) -> Helper:
     if info := read_info(located):
         role: Any = "features" if info.task in registry.CORPUS_TASKS else "tuned"
         return Helper(
-            model, role, info.task if role == "tuned" else None, _named(info.task, info.labels), True
+            model,
+            role,
+            registry.model_task(info.task) if role == "tuned" else None,
+            _named(info.task, info.labels),
+            True,
         )
     revision = hub.revision_of(model, lambda _: None, "config")
     if (config := hub.read_json(located, "config.json", revision)) is None:

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from tunery.actions.automl import rows
 from tunery.actions.comparing import Measured
+from tunery.actions.evaluate.chat import reference_leads
 from tunery.actions.inference import get_ready
 from tunery.actions.model_data import check_labels
 from tunery.data.dataset import Dataset
 from tunery.specs.automl import VerdictSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.inference import EvaluateSpec
+from tunery.specs.registry import PREFERENCE
 from tunery.specs.search_results import Verdict
 from tunery.storage.model_info import read_trained_rows, spelt_keys
 
@@ -37,4 +39,9 @@ def _measured(folder: Path, spec: VerdictSpec, report: Dataset, context: Context
     ready = get_ready(to_run, report, context, labelled=True)
     with closing(ready.runner) as runner:
         check_labels(runner.codec.labels_in(report), runner.codec.model.labels, report, context)
-        return Measured.of(runner.codec, ready.encoded, runner.outputs(ready.encoded, context.progress))
+        outputs = runner.outputs(ready.encoded, context.progress)
+    codec, encoded, to_run = runner.codec, ready.encoded, ready.spec
+    del ready, runner
+    if report.task == PREFERENCE:
+        encoded.examples.teach({"lesson": reference_leads(to_run, report, context)}, whole=True)
+    return Measured.of(codec, encoded, outputs)

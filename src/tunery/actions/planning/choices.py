@@ -21,7 +21,13 @@ from tunery.presets.models import default_models, settled_name
 from tunery.presets.planner import DoesNotFit, Plan, Subject
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, SEMANTIC_SEGMENTATION, TASKS
+from tunery.specs.registry import (
+    LANGUAGE_MODELING,
+    MASKED_LANGUAGE_MODELING,
+    SEMANTIC_SEGMENTATION,
+    TASKS,
+    model_task,
+)
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task, inherited_settings
 from tunery.tasks.measuring import Measurer, Sample
@@ -98,7 +104,7 @@ def _doubts(
             f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
             f"Try --model {default_models(run.task, hardware.gpu_memory, is_english=False)[0]}."
         )
-    if preset and preset.tasks and run.task not in preset.tasks:
+    if preset and preset.tasks and {run.task, model_task(run.task)}.isdisjoint(preset.tasks):
         yield f"The preset {preset.name} is meant for {some(preset.tasks)}, and not for {run.task}."
     if hardware.device == "cuda" and run.precision == "bf16" and not hardware.has_bf16:
         yield "This GPU has no bf16, so that will be slow or fail. Leave train.precision unset."
@@ -202,6 +208,8 @@ def overruled(asked: TrainSpec, chosen: TrainSpec) -> list[str]:
     warnings = []
     if asked.train.fit_head_first and not chosen.train.fit_head_first:
         warnings.append(f"train.fit_head_first has no effect on {chosen.task}.")
+    if asked.train.learning_rate and asked.train.rate_multiplier != 1:
+        warnings.append("train.rate_multiplier has no effect, because train.learning_rate is given.")
     if chosen.method == "full":
         warnings += [
             f"{key} has no effect with method=full."

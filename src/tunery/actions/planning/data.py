@@ -20,8 +20,8 @@ from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
-from tunery.specs.errors import InputError
-from tunery.specs.registry import CORPUS_TASKS, TASKS
+from tunery.specs.registry import CHAT, CORPUS_TASKS, TASKS, model_task
+from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import HoldingSpec
 from tunery.storage.extras import require_extra
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
@@ -55,16 +55,16 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
     teacher = (name := getattr(spec, "teacher", None)) and locate(name)
     parent = read_info(model) if model else None
     known = parent or (read_info(teacher) if teacher else None)
-    data, options = read_for(known, inputs.data, spec.task, spec.data, splits=TO_TRAIN)
-    if data.task not in TASKS:
-        raise InputError(
-            f"{data.name} holds data for {data.task}, which tunery cannot train. "
-            f"If it is meant for another task, name that with --task: {', '.join(TASKS)}."
-        )
+    # A teacher's lessons take the place of preferences.
+    learns_pairs = not isinstance(spec, RetrainSpec)
+    task = spec.task if learns_pairs or spec.task is None else model_task(spec.task)
+    data, options = read_for(
+        known, inputs.data, task, spec.data, splits=TO_TRAIN, keeps_pairs=learns_pairs and task != CHAT
+    )
     if extra := TASKS[data.task].extra:
         require_extra(extra[0], f"Training for {data.task}", *extra[1:])
     data = replace(data, task=corpus_task(spec, data, parent))
-    parent = parent if parent and parent.task == data.task else None
+    parent = parent if parent and model_task(parent.task) == model_task(data.task) else None
     seen = read_trained_rows(model) if parent and model else np.zeros(0, np.uint64)
     seen = np.union1d(seen, read_trained_rows(teacher)) if teacher else seen
     require_learnable(data, has_labels_already=parent is not None)

@@ -11,6 +11,7 @@ from tunery.specs.registry import (
     MASKED_LANGUAGE_MODELING,
     SEMANTIC_SEGMENTATION,
     TASKS,
+    model_task,
 )
 from tunery.specs.results import TrainResult
 
@@ -32,7 +33,7 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
     lines = [
         "---",
         f"library_name: {'peft' if is_lora else 'transformers'}",
-        f"pipeline_tag: {_PIPELINES.get(result.task, result.task)}",
+        f"pipeline_tag: {_PIPELINES.get(model_task(result.task), result.task)}",
         *([] if is_local or not parent else [f"base_model: {json.dumps(parent)}"]),
         "tags: [tunery]",
         "---",

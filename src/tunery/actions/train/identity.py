@@ -36,9 +36,10 @@ MAY_CHANGE = (
 
 def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunRecord:
     requested = {key: value for key, value in parsing.given(spec).items() if key not in MAY_CHANGE}
+    start = spec.model and model_identity(locate(spec.model))
     essence = requested | {
         "task": data.train.task,
-        "model": spec.model and model_identity(locate(spec.model)),
+        "model": start,
         "preset": spec.model if spec.model in presets() else None,
         "examples": data.identity,
         "metric": None if metric is None else getattr(metric, "__name__", type(metric).__name__),
@@ -48,7 +49,9 @@ def describe(spec: TrainSpec, data: TrainingData, metric: Metric | None) -> RunR
     if spec.chat.template and os.path.isfile(spec.chat.template):  # noqa: PTH113 - Path raises on long text
         essence["chat.template"] = hashlib.sha256(Path(spec.chat.template).read_bytes()).hexdigest()
     identity = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
-    return RunRecord(identity=identity, requested=requested, data=data.identity, spec={}, warnings=[])
+    return RunRecord(
+        identity=identity, requested=requested, data=data.identity, spec={}, warnings=[], model_identity=start
+    )
 
 
 def free_settings(spec: TrainSpec) -> dict[str, Any]:

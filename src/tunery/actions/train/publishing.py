@@ -55,7 +55,8 @@ class Publisher:
         card = model_card(result, kind, self.start.labels, self.data.train.name)
         try:
             folder.publish(result.best_step, self._info(result.metrics, result), card)
-            context.emit(Event(kind="finished", step=result.steps, metrics=result.metrics, path=result.model))
+            totals = {"step": result.steps, "tokens": self.state.tokens}
+            context.emit(Event(kind="finished", metrics=result.metrics, path=result.model, **totals))
         except OSError as error:
             raise TuneryError(
                 f"Training is done, but the model could not be written to {folder.path}: {error}. "
@@ -123,6 +124,7 @@ class Publisher:
             spec=shown(self.spec),
             data_fingerprint=self.data.fingerprint,
             parent=self.spec.model or "",
+            parent_identity=self.record.model_identity,
             base_identity=self.start.base_identity,
             metrics=metrics,
             labels=self.start.labels,

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
+
 from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
@@ -15,6 +17,7 @@ from tunery.actions.train.drawing import draw
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
+from tunery.actions.train.reference import Reference
 from tunery.actions.train.scoring import Scorer
 from tunery.actions.train.sharing import SharedWork
 from tunery.actions.train.spreading import mappable, path_for
@@ -35,12 +38,14 @@ from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
+from tunery.specs.registry import PREFERENCE
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
 from tunery.tasks.assembly import Runner, Task
+from tunery.tasks.preference.codec import rewards
 from tunery.tracking.listener import tracked
 
 
@@ -53,6 +58,7 @@ class Session:
     examples: Sequence[Example]
     scorer: Scorer | None
     publisher: Publisher
+    reference: Reference | None = None
 
     def __init__(self, assignment: Assignment, context: Context, team: Team) -> None:
         """In a team, each process has one. The folders of all but the leader are scratch."""
@@ -125,6 +131,9 @@ class Session:
         self._prepare(check=True)
         is_fast = not self.runner.path.is_plain
         self.spec = planning.refitted(plan, is_fast, len(longest_of(self.examples)), machine, context)
+        if self.reference:
+            store, run = self.assignment.lessons, self.record.identity
+            self.reference.compute(self.runner.path, self.spec, store, run, context)
         before = self._score_the_start(asked)
         if self.spec.train.fit_head_first:
             self._fit_head(plan)
@@ -178,6 +187,8 @@ class Session:
             )
             state.best_step, state.best_metrics, state.best_classes = None, {}, {}
         self._prepare(check=False)
+        if self.reference:
+            self.reference.restore(checkpoint, self.team)
         loop = self._loop(state)
         if not state.finished:
             loop.restore(checkpoint)
@@ -199,6 +210,7 @@ class Session:
         self.context.warn(*encoded.warnings)
         self.examples = encoded.examples
         objective = self.task.objective(model.network)
+        objective.take_settings(self.spec)
         objective.set_loss(options.loss, labels, self.examples)
         objective.vary_text = text_variation(self.spec, self.data.train, codec, self.examples)
         if isinstance(spec := self.spec, RetrainSpec) and spec.teacher:
@@ -214,6 +226,10 @@ class Session:
         self.scorer = None
         if held := self.data.held:
             self.scorer = Scorer(self.runner, held, self.shared.encoded("held", codec, held), self.metric)
+        if self.task.name == PREFERENCE:
+            self.reference = Reference(
+                encoded.examples, self.scorer.encoded.examples if self.scorer else None
+            )
 
     def _score_the_start(self, asked: TrainSpec) -> dict[str, float]:
         """This also tries the user's metric, before any time is spent on training."""
@@ -223,6 +239,8 @@ class Session:
             return {}
         self.context.stage("Scoring the starting model")
         self.context.warn(*self.scorer.encoded.warnings)
+        if self.reference and self.metric is None:  # It is its own reference, so every pair is a tie.
+            return rewards(np.zeros(1), 0).metrics
         metrics = self.shared.starting_metrics(self.scorer)
         if self.metric is not None:
             best = asked.train.best_metric or next(iter(metrics))
@@ -265,5 +283,7 @@ class Session:
         self.runner.path.save_model(self.start.model, folder)
         if self.team.leads:
             self.publisher.save_records(folder)
+            if self.reference:
+                self.reference.save(folder)
         if self.scorer and self.publisher.state.best_step == self.publisher.state.step:
             self._best_outputs = self.scorer.outputs

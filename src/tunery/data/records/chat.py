@@ -14,6 +14,8 @@ from tunery.specs.registry import CHAT, PREFERENCE
 
 
 def prepare(columns: Columns) -> Builder:
+    if holds_pairs(columns) and not columns.find("response"):
+        return _prepare_chosen(columns)
     conversation = conversation_column(columns)
     prompt, response = (None, None) if conversation else _prompt_and_response(columns)
     opening = _opening(columns, conversation, prompt)
@@ -39,27 +41,58 @@ def prepare(columns: Columns) -> Builder:
 
 
 def prepare_preference(columns: Columns) -> Builder:
-    replies = {field: columns.require(field, PREFERENCE) for field in ("chosen", "rejected")}
-    columns.use(**replies)
-    conversation = conversation_column(columns)
+    fields = ("chosen", "rejected") if columns.labelled or holds_pairs(columns) else ()
+    replies = {field: columns.require(field, PREFERENCE) for field in fields}
+    conversation, tools = conversation_column(columns), columns.find("tools")
+    columns.use(**replies, tools=tools)
     opening = _opening(columns, conversation, None if conversation else columns.find("prompt"))
 
     def build(row: Row, place: str) -> Record:
-        if any(is_blank(row.get(column)) for column in replies.values()):
+        cells = [row.get(column) for column in replies.values() if not is_blank(row.get(column))]
+        if len(cells) < 2 and columns.labelled:
             raise UnusableRow("with no chosen or no rejected reply")
-        chosen, rejected = (
-            _transcript(row[name]) or _turns(row[name], "assistant") for name in replies.values()
-        )
+        turns = [_transcript(one) or _turns(one, "assistant") for one in cells]
+        chosen, rejected = turns if len(turns) == 2 else ([], [])
         # Some files repeat the prompt at the start of both replies.
         shared = 0
         while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
             shared += 1
-        prompt = chosen[:shared] or opening(row)
-        if not any(map(_says_something, prompt)):
-            raise UnusableRow("with no prompt")
-        return {"prompt": prompt, "chosen": chosen[shared:], "rejected": rejected[shared:]}
+        repeats_prompt = bool(shared) and chosen[0]["role"] != "assistant"
+        prompt = ([] if repeats_prompt else opening(row)) + chosen[:shared]
+        record = {"prompt": prompt, "chosen": chosen[shared:], "rejected": rejected[shared:]}
+        if columns.labelled:
+            _require_pair(record)
+        offered = read_tools(cell(row, tools))
+        return record | {"tools": offered} if offered else record
 
     return build
+
+
+def holds_pairs(columns: Columns) -> bool:
+    return bool(columns.find("chosen") and columns.find("rejected"))
+
+
+def conversation_of(pair: Record, side: str) -> Record:
+    """With the chosen or the rejected reply as all that is learnt."""
+    context = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in pair["prompt"]]
+    return {"messages": context + pair[side]} | ({"tools": pair["tools"]} if "tools" in pair else {})
+
+
+def _prepare_chosen(columns: Columns) -> Builder:
+    build = prepare_preference(columns)
+    if columns.labelled:
+        columns.report.warn("took the chosen reply of each pair, and left out the rejected one.")
+    return lambda row, place: conversation_of(build(row, place), "chosen")
+
+
+def _require_pair(pair: Record) -> None:
+    if not any(map(_says_something, pair["prompt"])):
+        raise UnusableRow("with no prompt")
+    for side in ("chosen", "rejected"):
+        if not any(turn["role"] == "assistant" and "weight" not in turn for turn in pair[side]):
+            raise UnusableRow(f"whose {side} reply has no message from the assistant")
+    if pair["chosen"] == pair["rejected"]:
+        raise UnusableRow("whose chosen and rejected replies are the same")
 
 
 def conversation_column(columns: Columns) -> str | None:
@@ -138,7 +171,10 @@ def _holds_messages(value: Any) -> bool:
         value = unpacked(value)
     first = value[0] if isinstance(value, list) and value else value
     return isinstance(first, dict) and (
-        {"role", "content"} <= first.keys() or {"from", "value"} <= first.keys() or "tool_calls" in first
+        {"role", "content"} <= first.keys()
+        or {"from", "value"} <= first.keys()
+        or {"role", "function_call"} <= first.keys()
+        or "tool_calls" in first
     )
 
 

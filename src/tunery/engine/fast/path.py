@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from tunery.engine.examples import Example
+from tunery.engine.examples import Example, sequences_of
 from tunery.engine.fast import decoders, encoders, packing
 from tunery.engine.fast.body import Body
 from tunery.engine.fast.used_rows import UsedRows, can_train_used_rows
@@ -52,7 +52,7 @@ class FastPath(ModelPath):
         return packing.split(examples, self.body.causal, most_tokens)
 
     def computed_tokens(self, examples: Sequence[Example]) -> int:
-        return packing.packed_length(examples, self.body.causal)
+        return packing.packed_length(sequences_of(examples), self.body.causal)
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         return {
@@ -65,5 +65,5 @@ class FastPath(ModelPath):
             self.used_rows.write_back()
 
     def _hidden(self, examples: Sequence[Example], look_up: UsedRows | nn.Module) -> Tensor:
-        packed = packing.pack(examples, self.body.causal)
+        packed = packing.pack(sequences_of(examples), self.body.causal)
         return self.body(look_up(torch.from_numpy(packed.ids).to(self.device)), packed, self.recomputes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -73,13 +74,17 @@ def _output_difference(fast: FastPath, examples: Sequence[Example]) -> float:
 
 def _sample(fast: FastPath, examples: Sequence[Example]) -> list[Example]:
     """Cut short, so that the check costs less than a step; but one reaches past any sliding window."""
-    sample = [_shortened(example) for example in examples[:: -(-len(examples) // _EXAMPLES)]]
+    sample = [example.mapped(_shortened) for example in examples[:: -(-len(examples) // _EXAMPLES)]]
     longest = longest_of(examples)
     windows = {fast.body.window(layer) or len(longest) for layer in fast.body.layers}
     if reached := [window for window in windows if window < len(longest)]:
-        end = longest.read[-1] + 1
-        sample.append(longest.only(np.arange(max(end - max(reached) - _KEPT_TOKENS, 0), end)))
+        sample.append(longest.mapped(partial(_last_tokens, max(reached) + _KEPT_TOKENS)))
     return sample
+
+
+def _last_tokens(count: int, example: Example) -> Example:
+    end = example.read[-1] + 1
+    return example.only(np.arange(max(end - count, 0), end))
 
 
 def _shortened(example: Example) -> Example:

@@ -19,13 +19,17 @@ def vocabulary_loss(
 
     Each row has a few target tokens. Their `shares` and the `smoothing` add up to one.
     """
-    device = hidden.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
-    with torch.autocast(device, enabled=False):
+    dtype = product_format(hidden, layer)
+    with torch.autocast(hidden.device.type, enabled=False):
         loss: Tensor = _VocabularyLoss.apply(
             hidden, layer.weight, layer.bias, targets, shares, smoothing, dtype
         )
     return loss
+
+
+def product_format(hidden: Tensor, layer: nn.Linear) -> torch.dtype:
+    device = hidden.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
 
 
 def chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:

@@ -21,6 +21,7 @@ from tunery.tasks.codec import Codec, Encoded, rows_warning, text_in
 class TaskCodec(Codec):
     text_fields = ("user", "assistant")
     prediction_fields = {"text": str}
+    _what_is_lacking = "no reply begins"
 
     @staticmethod
     def record_of(texts: Mapping[str, str]) -> Record:
@@ -46,29 +47,28 @@ class TaskCodec(Codec):
         cut, lost = [], []
         for index, record in enumerate(dataset.records):
             try:
-                whole = list(self._lessons(index, record)) if labelled else [self._prompt(index, record)]
+                fitting, is_cut = self._examples_of(index, record, labelled)
             except (TemplateError, TypeError, ValueError) as error:
                 raise InputError(
                     f"{dataset.where(index)}: the model's chat template refuses this conversation ({error}). "
                     "Change the row, or use --set chat.template=plain."
                 ) from None
-            fitting = [fitted for example in whole if len((fitted := self._fitted(example, labelled)).read)]
             for example in fitting:
                 examples.append(example)
             if not fitting:
                 lost.append(index)
-            elif any(len(example) > self.model.max_length for example in whole):
+            elif is_cut:
                 cut.append(index)
         limit = f"max_length, {self.model.max_length} tokens"
         if not examples:
             raise InputError(
-                f"{dataset.name}: no reply begins within {limit}. Raise it, or shorten the prompts."
+                f"{dataset.name}: {self._what_is_lacking} within {limit}. Raise it, or shorten the prompts."
             )
         unread = "its end is truncated" if labelled else "the start of the prompt is not read"
         return Encoded(
             dataset.records,
             examples,
-            rows_warning(dataset, lost, f"no reply begins within {limit}, so the row is left out.")
+            rows_warning(dataset, lost, f"{self._what_is_lacking} within {limit}, so the row is left out.")
             + rows_warning(dataset, cut, f"the conversation is over {limit}, so {unread}.")
             + rows_warning(
                 dataset,
@@ -97,6 +97,12 @@ class TaskCodec(Codec):
     def prompt_ids(self, record: Record, opening: str = "") -> list[int]:
         """For a reply to all of the messages, which begins with `opening`."""
         return self._ids(self._render(record, record["messages"], True) + opening) or [self.model.filler_id]
+
+    def _examples_of(self, index: int, record: Record, labelled: bool) -> tuple[list[Example], bool]:
+        """Also whether any was cut to fit."""
+        whole = list(self._lessons(index, record)) if labelled else [self._prompt(index, record)]
+        fitting = [fitted for example in whole if len((fitted := self._fitted(example, labelled)).read)]
+        return fitting, any(len(example) > self.model.max_length for example in whole)
 
     def _prompt(self, index: int, record: Record) -> Example:
         """Everything before the last reply, if the record ends with one."""
@@ -161,7 +167,7 @@ class TaskCodec(Codec):
         return [
             index
             for index, record in enumerate(records)
-            if any(mark in message["content"] for message in record["messages"] for mark in marks)
+            if any(mark in message["content"] for message in templates.messages_in(record) for mark in marks)
         ]
 
 

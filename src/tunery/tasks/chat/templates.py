@@ -112,8 +112,13 @@ def always_add_tools(tokenizer: Any) -> None:
         tokenizer.chat_template = TOOLS_AS_TEXT + tokenizer.chat_template
 
 
+def messages_in(record: Record) -> list[Record]:
+    """Of a conversation, or of a pair."""
+    return [turn for field in ("messages", "prompt", "chosen", "rejected") for turn in record.get(field, ())]
+
+
 def _uses_tools(record: Record) -> bool:
-    return bool(record.get("tools")) or any(message.get("tool_calls") for message in record["messages"])
+    return bool(record.get("tools")) or any(message.get("tool_calls") for message in messages_in(record))
 
 
 def marks_in(tokenizer: Any, text: str) -> list[int]:

@@ -4,6 +4,7 @@ import math
 from contextlib import closing
 from pathlib import Path
 
+from tunery.actions.evaluate import chat
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.model_data import check_labels, unseen_part
 from tunery.actions.reporting import shown
@@ -13,6 +14,7 @@ from tunery.presets.models import locate
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.inference import EvaluateSpec
+from tunery.specs.registry import CHAT, model_task
 from tunery.specs.results import EvaluateResult
 from tunery.storage.model_files import PICTURES
 from tunery.storage.outputs import require_new_file
@@ -31,16 +33,19 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
             require_new_file(out / name, inputs.data, context.overwrite)
     data = unseen_part(data, locate(spec.model or ""), context)
     context.warn(*score_warnings(data.records))
+    if model_task(data.task) == CHAT:
+        result = chat.evaluate(spec, data, context)
+        _require_numbers(result.metrics, spec)
+        return result
+    if spec.baseline:
+        context.warn(f"baseline has no effect on {data.task}.")
     ready = get_ready(spec, data, context, labelled=True)
     with closing(ready.runner) as runner:
         check_labels(runner.codec.labels_in(data), runner.codec.model.labels, data, context)
         context.stage("Scoring")
         outputs = runner.outputs(ready.encoded, context.progress)
         scores = runner.codec.score(ready.encoded, outputs)
-    if any(map(math.isnan, scores.metrics.values())):
-        raise TuneryError(
-            f"The outputs of {spec.model} are NaN. Try --set precision=fp32, or train it again."
-        )
+    _require_numbers(scores.metrics, spec)
     pictures = []
     if out and runner.codec.sees:
         context.stage("Drawing the results")
@@ -59,3 +64,10 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         classes=scores.classes,
         pictures=[str(file) for file in pictures],
     )
+
+
+def _require_numbers(metrics: dict[str, float], spec: EvaluateSpec) -> None:
+    if any(map(math.isnan, metrics.values())):
+        raise TuneryError(
+            f"The outputs of {spec.model} are NaN. Try --set precision=fp32, or train it again."
+        )

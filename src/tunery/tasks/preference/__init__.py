@@ -1,0 +1,1 @@
+"""Direct preference optimisation: a chat model learns from a chosen and a rejected reply."""
