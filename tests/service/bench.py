@@ -139,13 +139,17 @@ class Bench:
         return list((self.state.settings.home / "files").rglob("blob_*"))
 
 
+def whole_path(path):
+    return path if path.startswith("/v1/") else f"/api/v1{path}"
+
+
 class Caller:
     def __init__(self, bench, key, headers=None):
         self.bench, self.key, self.headers = bench, key, headers or {}
 
     def send(self, method, path, body=None, headers=None, **options):
         headers = {"Authorization": f"Bearer {self.key}"} | self.headers | (headers or {})
-        return self.bench.http.request(method, f"/api/v1{path}", json=body, headers=headers, **options)
+        return self.bench.http.request(method, whole_path(path), json=body, headers=headers, **options)
 
     def call(self, method, path, body=None, **options):
         response = self.send(method, path, body, **options)
@@ -160,6 +164,8 @@ class Caller:
 
     def refusal(self, method, path, body=None, **options):
         response = self.send(method, path, body, **options)
+        if path.startswith("/v1/"):
+            return response.status_code, response.json()["error"]["message"]
         assert response.headers["content-type"] == "application/problem+json", response.text
         return response.status_code, response.json()["detail"]
 
@@ -221,14 +227,14 @@ class Worker(Caller):
     def reserve(self, memory_bytes):
         return not self.post("/attempt/reservation", {"memory_bytes": memory_bytes})["stop"]
 
-    def succeed(self, files=None):
+    def succeed(self, files=None, spec=None):
         result = self.store({"result": b'{"steps": 4}'})["result"]
         self.end(
             "succeeded",
             files=self.store(files or {}),
             result=result,
             metrics={"accuracy": 0.5},
-            spec={"task": TEXT},
+            spec=spec or {"task": TEXT},
         )
 
     def end(self, outcome, **fields):

@@ -7,10 +7,11 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from tests.service.bench import Caller
+from tests.service.bench import Caller, whole_path
 
 OPEN = {"/healthz", "/readyz", "/metrics", "/notebooks.zip", "/tao_api_notebooks.zip"}
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 8))
+UNLISTED = ("specs", "blobs", "served", "files", "uploads", "tuned")
 ROLES = ["viewer", "member", "admin"]
 FOR_ADMINS = r"/audit|/webhooks|(POST|PATCH|DELETE) \S*/(org|members|credentials)"
 
@@ -45,6 +46,12 @@ def furnished(bench, site):
         "webhooks": owner.post("/webhooks", {"url": site.url})["id"],
         "blobs": worker.assignment["inputs"]["data"][0]["blob"],
     }
+    upload = {"filename": "a.jsonl", "bytes": 1, "mime_type": "text/plain", "purpose": "fine-tune"}
+    ids |= {
+        "files": owner.dataset,
+        "uploads": owner.post("/v1/uploads", upload)["id"],
+        "tuned": owner.get(f"/v1/fine_tuning/jobs/{job}")["fine_tuned_model"],
+    }
     worker.replica = bench.replica_of(deployment)
     return bench, owner, worker, ids | {"served": worker.replica.get("/replica")["files"][0]["blob"]}
 
@@ -57,6 +64,7 @@ def operations(bench, ids):
             template.replace("{path}", "data.jsonl"),
         )
         path = path.replace(f"replica/blobs/{ids['blobs']}", f"replica/blobs/{ids['served']}")
+        path = path.replace(ids["models"], ids["tuned"]) if path.startswith("/v1/") else path
         for method, operation in methods.items():
             if template not in OPEN:
                 yield method.upper(), template, path.removeprefix("/api/v1"), operation["x-role"]
@@ -80,7 +88,7 @@ def test_no_route_is_left_out_of_the_document(make_bench):
 def test_every_route_needs_the_right_kind_of_key(world):
     bench, owner, worker, ids = world
     for method, _, path, role in operations(bench, ids):
-        assert bench.http.request(method, f"/api/v1{path}", content=b"{not json").status_code == 401, (
+        assert bench.http.request(method, whole_path(path), content=b"{not json").status_code == 401, (
             method,
             path,
         )
@@ -109,7 +117,8 @@ def test_every_route_hides_another_tenants_things(world):
     stranger.submit()
     (their_worker,) = bench.schedule()
     callers = {"worker": (worker, their_worker), "replica": (worker.replica, bench.replica_of(theirs))}
-    everything = [f"/{name}" for name in ids if name not in ("specs", "blobs", "served")]
+    everything = [f"/{name}" for name in ids if name not in UNLISTED]
+    everything += ["/v1/files", "/v1/fine_tuning/jobs", "/v1/models"]
     before = [owner.get(path) for path in everything]
     for method, template, path, role in operations(bench, ids):
         insider, outsider = callers.get(role, (owner, stranger))
@@ -117,6 +126,7 @@ def test_every_route_hides_another_tenants_things(world):
             body = (
                 ({"role": "admin"} if "/members" in path else {"replicas": 0}) if method == "PATCH" else None
             )
+            body = {"part_ids": ["any"]} if path.endswith("/complete") else body
             status, detail = outsider.refusal(method, path, body)
             absent = outsider.refusal(method, re.sub(r"_[0-9a-f]{24}", "_" + "0" * 24, path), body)[1]
             assert (status, re.sub(r"_[0-9a-f]{24}", "_" + "0" * 24, detail)) == (404, absent), (method, path)
@@ -152,6 +162,17 @@ def test_no_body_or_filter_reaches_another_tenants_things(world, site):
         stranger.refusal("PATCH", "/org", {"artifacts_url": "s3://b", "artifacts_credential": "theirs"})[0]
         == 404
     )
+    tuning = {"model": "smollm2-135m", "training_file": stranger.dataset}
+    for field, theirs in [
+        *((field, ids["files"]) for field in ("training_file", "validation_file")),
+        *(("model", ids[kind]) for kind in ("tuned", "models", "jobs")),
+    ]:
+        status, words = stranger.refusal("POST", "/v1/fine_tuning/jobs", tuning | {field: theirs})
+        assert status in (400, 404) and re.search("There is no|is not available", words)
+    assert stranger.refusal("POST", "/v1/chat/completions", {"model": ids["tuned"]})[0] == 404
+    for path in ("", "/content"):
+        assert stranger.refusal("GET", f"/v1/files/results-{ids['jobs']}{path}")[0] == 404
+    assert stranger.get("/v1/files", purpose="fine-tune-results")["data"] == []
     assert stranger.get("/jobs", dataset=ids["datasets"])["data"] == []
     stranger.submit()
     assert (
@@ -177,7 +198,7 @@ def sender(bench, owner, worker, ids):
             [*operation.path.split("/"), "", ""][3], owner
         )
         if len(tried) % 2 and (path := real.get((operation.method.upper(), operation.path))):
-            request["url"] = f"/api/v1{path}"
+            request["url"] = whole_path(path)
         query = {name: value for name, value in (request.get("params") or {}).items() if name != "follow"}
         query |= (
             {"wait": 0}

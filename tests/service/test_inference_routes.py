@@ -69,7 +69,8 @@ def test_every_route_needs_a_key_and_hides_another_tenants_deployment(acme, depl
         if re.search("/(un)?load$", path):
             assert (foreign.status_code, ask(acme, method, path).status_code) == (403, 403)
         elif "router" in path or path.endswith("completions"):
-            assert (foreign.status_code, "no deployment 'router'" in error_of(foreign)) == (404, True), path
+            kind = "deployment" if "router" in path else "model"
+            assert (foreign.status_code, f"no {kind} 'router'" in error_of(foreign)) == (404, True), path
         else:
             assert (foreign.status_code, "router" in foreign.text) == (200, False), path
     assert site.calls == []

@@ -27,6 +27,8 @@ LATER_COLUMNS = [
     *(("attempts", name, "TEXT") for name in ("node_pool", "waiting_for")),
     *(("attempts", name, "JSON") for name in ("needs", "door")),
     ("attempts", "nodes", "INTEGER DEFAULT 1"),
+    ("jobs", "openai", "JSON"),
+    ("jobs", "model_is_deleted", "BOOLEAN DEFAULT FALSE"),
 ]
 
 

@@ -225,6 +225,18 @@ def test_tool_calls(tiny_model, tmp_path):
             streamed = stream.get_final_completion().choices[0].message
         assert not streamed.content and streamed.tool_calls[0].function.arguments == call.function.arguments
 
+        older = {
+            "messages": exchange("cat")["messages"],
+            "functions": [TOOLS[0]["function"]],
+            "max_tokens": 120,
+        }
+        old = ask(served, "m", **older).choices[0]
+        assert (old.finish_reason, old.message.tool_calls) == ("function_call", None)
+        assert old.message.function_call.model_dump() == call.function.model_dump()
+        *_, called, _ = (chunk.choices[0].delta for chunk in ask(served, "m", stream=True, **older))
+        assert called.function_call.model_dump() == call.function.model_dump()
+        assert ask(served, "m", function_call="none", **older).choices[0].message.function_call is None
+
         result = {"role": "tool", "tool_call_id": call.id, "content": "red"}
         assert text_of(served, "m", **exchange("cat", choice.message, result)) == ("colour", "stop")
         assert text_of(served, "m", **exchange("plum")) == ("fruit", "stop")

@@ -52,6 +52,8 @@ def server(
     job_timeout: Annotated[float | None, _flag("job_timeout", "SECONDS")] = None,
     lease_seconds: Annotated[float | None, _flag("lease_seconds")] = None,
     replica_host: Annotated[str | None, _flag("replica_host", "HOST")] = None,
+    openai_model: Annotated[list[str] | None, _flag("openai_model", "NAME=MODEL")] = None,
+    idle_seconds: Annotated[float | None, _flag("idle_seconds")] = None,
     commands: Annotated[str | None, _flag("commands", "HOW")] = None,
     max_upload: Annotated[str | None, _flag("max_upload", "GB")] = None,
     rate_limit: Annotated[int | None, _flag("rate_limit")] = None,

@@ -20,6 +20,11 @@ def new_id(kind: str) -> str:
     return f"{kind}_{microseconds():014x}{secrets.token_hex(5)}"
 
 
+def first_at(kind: str, seconds: float) -> str:
+    """It sorts before every id that is made from then on."""
+    return f"{kind}_{int(seconds * 1e6):014x}"
+
+
 def new_token(prefix: str) -> str:
     return f"{prefix}{secrets.token_urlsafe(32)}"
 

@@ -8,8 +8,10 @@ from contextlib import contextmanager, suppress
 from tunery.control import metrics
 from tunery.control.chores import retention
 from tunery.control.chores.runner import ChoreRunner
+from tunery.control.deployments import on_demand
 from tunery.control.files import sets
 from tunery.control.jobs.scheduler import Scheduler
+from tunery.control.openai import uploads
 from tunery.control.sites import Site
 from tunery.control.state import State, log
 from tunery.control.store.blobs import StorageOutage
@@ -36,10 +38,15 @@ def running(state: State, site: Site) -> Iterator[None]:
         while sets.collect(state) and not state.stopping.is_set():
             pass
 
+    def expire() -> None:
+        on_demand.unload_idle(state)
+        uploads.expire(state)
+
     threads = [
         _start(state, "scheduler", schedule, 0.5, site.news),
         _start(state, "chores", ChoreRunner(state).run_once, 0.5, state.database.on_commit()),
         _start(state, "collector", collect, 2, None),
+        _start(state, "expiry", expire, 2, None),
         _start(state, "retention", lambda: retention.apply(state), 600, None),
     ]
     try:

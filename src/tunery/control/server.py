@@ -19,7 +19,7 @@ from tunery.control.api.guard import Service
 from tunery.control.settings import Settings
 from tunery.control.state import State, log, make_home, open_state
 from tunery.presets.catalogue import presets
-from tunery.specs.errors import InputError
+from tunery.specs.errors import InputError, suggest
 from tunery.storage.listening import address_of, listening
 
 _DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 10, 75
@@ -28,6 +28,7 @@ _DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 10, 75
 def serve(settings: Settings, announce: Callable[[str, str | None], None]) -> None:
     """`announce` gets the address; and, on the very first start, the admin's key."""
     presets()  # A broken preset file is the operator's to see now, and not a tenant's later.
+    _require_open_models(settings)
     _require_own_address(settings.replica_host)
     cluster = settings.kubernetes and read_config(settings.kubernetes)
     logs.start()
@@ -98,6 +99,15 @@ def _own_home(settings: Settings) -> Iterator[None]:
         shutil.rmtree(settings.home / "scratch", ignore_errors=True)
         (settings.home / "scratch").mkdir(exist_ok=True)
         yield
+
+
+def _require_open_models(settings: Settings) -> None:
+    for name, model in settings.openai_names.items():
+        if model not in presets() and "/" not in model:
+            raise InputError(
+                f"--openai-model maps {name} to {model}, which is no preset or OWNER/NAME on the hub. "
+                + suggest(model, presets())
+            )
 
 
 def _require_own_address(host: str | None) -> None:

@@ -12,6 +12,7 @@ from tunery.specs import parsing
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError
 from tunery.specs.hardware import Gigabytes
+from tunery.storage.model_files import HUB_NAME
 
 
 def _split(value: object) -> object:
@@ -50,6 +51,11 @@ class Settings(Section):
         description="This machine's address, for other servers to reach its models.",
     )
 
+    openai_model: _Words = Field([], description="NAME=MODEL: the open model that an OpenAI name stands for.")
+    idle_seconds: float = Field(
+        900, ge=1, description="How long a model that was loaded on demand stays unused."
+    )
+
     commands: Literal["isolated", "unisolated", "off"] = Field(
         "isolated", description="How workflows' commands run: isolated, unisolated or off."
     )
@@ -65,8 +71,16 @@ class Settings(Section):
     def _is_whole(self) -> Self:
         if (self.oidc_issuer is None) != (self.oidc_audience is None):
             raise ValueError("oidc_issuer and oidc_audience go together")
+        if not all(
+            re.fullmatch(rf"\w[\w.-]{{0,99}}={HUB_NAME.pattern}", one, re.ASCII) for one in self.openai_model
+        ):
+            raise ValueError("write each openai_model as NAME=MODEL, such as gpt-4o-mini=qwen2.5-1.5b")
         self.home = Path(os.path.expanduser(self.home)).resolve()  # noqa: PTH111
         return self
+
+    @property
+    def openai_names(self) -> dict[str, str]:
+        return dict(one.split("=") for one in self.openai_model)
 
     @property
     def most_upload_bytes(self) -> int:

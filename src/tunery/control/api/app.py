@@ -17,6 +17,7 @@ from tunery.control.api import (
     inference_routes,
     job_routes,
     open_routes,
+    openai_routes,
     problems,
     worker_routes,
     workflow_routes,
@@ -28,7 +29,7 @@ from tunery.specs.service.base import Problem
 _ROUTERS = (
     *(job_routes.specs, job_routes.pools, job_routes.jobs, asset_routes.datasets, asset_routes.models),
     *(workflow_routes.routes, forwarding.routes),
-    *(deployment_routes.routes, inference_routes.routes),
+    *(deployment_routes.routes, inference_routes.routes, openai_routes.routes),
     *(account_routes.routes, open_routes.routes, worker_routes.routes, worker_routes.for_replicas),
 )
 _DESCRIPTION = (
@@ -70,8 +71,11 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     components["schemas"]["Problem"] = Problem.model_json_schema()
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
-    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for operation in (operation for path in document["paths"].values() for operation in path.values()):
+    problem = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for path, operation in (
+        (path, one) for path, methods in document["paths"].items() for one in methods.values()
+    ):
+        content = {"application/json": {"schema": {"type": "object"}}} if path.startswith("/v1/") else problem
         operation["responses"].pop("422", None)
         operation["responses"]["4XX"] = {"description": "Refused, with the reason", "content": content}
         operation["responses"]["5XX"] = {"description": "An outage", "content": content}

@@ -28,7 +28,7 @@ from tunery.specs.service.base import File, Page
 
 datasets, models = router("/datasets", "Datasets"), router("/models", "Models")
 
-_UPLOADS = InFlight(16, "uploads")
+UPLOADS = InFlight(16, "uploads")
 _Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the check.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
 
@@ -58,7 +58,7 @@ async def create_dataset(
     jobs can name the dataset at once, and wait for it.
     """
     if uploads.is_form(request):
-        with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
+        with UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             spec = {"spec": parse_json(fields["spec"], "spec")} if fields.get("spec") else {}
             form = problems.parsed(
@@ -84,7 +84,7 @@ async def create_model(
 ) -> Model:
     """Register a job's model, copy one from an address, or upload its files or a zip of them."""
     if uploads.is_form(request):
-        with _UPLOADS.counted(caller.org_id), state.scratch() as folder:
+        with UPLOADS.counted(caller.org_id), state.scratch() as folder:
             files, fields = await uploads.receive_form(request, folder, await _room(state, caller))
             name = problems.parsed(ModelFields, fields).name
             added = await run_in_threadpool(intake.upload_model, state, caller, files, name)

@@ -37,7 +37,7 @@ def one_file(
 ) -> StreamingResponse:
     if (file := next((file for file in files if file.path == path), None)) is None:
         raise NotFound("file", path)
-    headers = _attachment(path.rpartition("/")[2]) | {
+    headers = attachment(path.rpartition("/")[2]) | {
         "Content-Length": str(file.bytes),
         "ETag": f'"{file.sha256}"',
     }
@@ -46,7 +46,7 @@ def one_file(
 
 def all_files(state: State, org_id: str, files: Sequence[StoredFile], name: str) -> StreamingResponse:
     return StreamingResponse(
-        _begun(_zipped(state, org_id, files)), headers=_attachment(f"{name}.zip"), media_type=ZIP
+        _begun(_zipped(state, org_id, files)), headers=attachment(f"{name}.zip"), media_type=ZIP
     )
 
 
@@ -59,7 +59,7 @@ def _begun(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return chain([next(chunks, b"")], chunks)
 
 
-def _attachment(name: str) -> dict[str, str]:
+def attachment(name: str) -> dict[str, str]:
     plain = name if quote(name, safe="") == name else None
     return {
         "Content-Disposition": "attachment; "

@@ -1,6 +1,7 @@
-"""Stands before every route of /api: checks the caller, and bounds the request, before anything is parsed."""
+"""Stands before every described route: checks the caller, and bounds the request, before any parsing."""
 
 import json
+import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -25,6 +26,7 @@ from tunery.specs.service.accounts import Role
 from tunery.specs.service.base import UNSTORABLE
 
 MOST_JSON_BYTES, _MOST_NESTING = 4 << 20, 32
+_METADATA = re.compile(r"(?<=^metadata)\[.*\]$", re.DOTALL)
 _Audience = Role | Literal["worker", "replica"]
 
 
@@ -45,8 +47,8 @@ def needs(role: _Audience, *, body: dict[str, Any] | None = None) -> dict[str, A
     return {"x-role": role, "security": [{"bearer": []}], **described}
 
 
-def router(prefix: str, tag: str) -> APIRouter:
-    return APIRouter(prefix=f"/api/v1{prefix}", tags=[tag], route_class=_GuardedRoute)
+def router(prefix: str, tag: str, root: str = "/api/v1") -> APIRouter:
+    return APIRouter(prefix=root + prefix, tags=[tag], route_class=_GuardedRoute)
 
 
 class _GuardedRoute(APIRoute):
@@ -58,7 +60,7 @@ class _GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             request.state.caller = await run_in_threadpool(admit, request, role)
             require_storable([request.path_params, request.query_params.multi_items()])
-            for name in request.query_params.keys() - filters:
+            for name in {_METADATA.sub("", key) for key in request.query_params} - filters:
                 hint = suggest(name, filters) if filters else "Leave it out."
                 raise Malformed(f"There is no parameter {name[:100]!r} here. {hint}")
             if takes_json:

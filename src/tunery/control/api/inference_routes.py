@@ -13,12 +13,13 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from tunery.control.accounts.callers import Caller
-from tunery.control.api import relay
+from tunery.control.api import relay, waiting
 from tunery.control.api.guard import Service, admit, read_body, require_storable
 from tunery.control.api.in_flight import InFlight
 from tunery.control.deployments import figures, routing
 from tunery.control.deployments.routing import Target
-from tunery.control.errors import Conflict, Forbidden, Malformed, NotFound, Unavailable
+from tunery.control.errors import Conflict, Forbidden, Loading, Malformed, NotFound, Unavailable
+from tunery.control.openai import models as openai_models
 from tunery.control.store.rows import Row
 
 routes = APIRouter(include_in_schema=False)
@@ -26,21 +27,10 @@ routes = APIRouter(include_in_schema=False)
 _MOST_BYTES = 16 << 20
 _TOO_LARGE = f"A request may have {_MOST_BYTES >> 20} MB. Send fewer inputs at a time."
 _REQUESTS = InFlight(256, "requests to deployments")
+_SECONDS_TO_LOAD = 570
+"""OpenAI's client waits for 600."""
 _EXTENSIONS = ("binary_tensor_data", "model_configuration", "statistics")
 _MODEL, _VERSION = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
-
-
-@routes.get("/v1/models")
-def list_openai_models(request: Request) -> Any:
-    return {"object": "list", "data": list(map(_as_openai_model, _catalogue(request)))}
-
-
-@routes.get("/v1/models/{name}")
-def get_openai_model(request: Request, name: str) -> Any:
-    for deployment in _catalogue(request):
-        if deployment.name == name:
-            return _as_openai_model(deployment)
-    raise NotFound("deployment", name)
 
 
 @routes.post("/v1/completions")
@@ -48,7 +38,11 @@ def get_openai_model(request: Request, name: str) -> Any:
 async def complete(request: Request) -> Response:
     caller = await run_in_threadpool(_admit, request)
     body = await _body(request, caller)
-    name, targets = await run_in_threadpool(_targets_named_in, request, caller, body)
+    name = await run_in_threadpool(_model_named_in, body)
+    with _REQUESTS.counted(caller.org_id):
+        look, state = partial(_targets_once_loaded, request, caller, name), _service(request).state
+        targets = await waiting.until(state, caller.org_id, look, bool, _SECONDS_TO_LOAD)
+    targets = targets or await run_in_threadpool(_targets, request, caller, name)
     return _relay(request, caller, name, targets, body)
 
 
@@ -147,10 +141,22 @@ def _targets(request: Request, caller: Caller, name: str) -> list[Target]:
     return routing.targets(service.state, service.backend.pool, caller.org_id, name)
 
 
-def _targets_named_in(request: Request, caller: Caller, body: bytes) -> tuple[str, list[Target]]:
+def _targets_once_loaded(request: Request, caller: Caller, name: str) -> list[Target]:
+    """None while a tuned model is being loaded."""
+    try:
+        return _targets(request, caller, name)
+    except Loading:
+        return []
+    except NotFound:
+        service = _service(request)
+        openai_models.load(service.state, caller, name, service.backend.capacity())
+        return []
+
+
+def _model_named_in(body: bytes) -> str:
     if not isinstance(name := _parsed(body).get("model"), str):
-        raise Malformed("The request names no model. Give a deployment's name as `model`.")
-    return name, _targets(request, caller, name)
+        raise Malformed("The request names no model. Give a deployment's or a tuned model's name as `model`.")
+    return name
 
 
 def _parsed(body: bytes) -> dict[str, Any]:
@@ -180,11 +186,6 @@ def _relay(request: Request, caller: Caller, name: str, targets: Sequence[Target
     return relay.Relay(
         _service(request).upstream, call, targets, look_again, _REQUESTS.counted(caller.org_id)
     )
-
-
-def _as_openai_model(deployment: Row) -> dict[str, Any]:
-    created = int(deployment.created_at)
-    return {"id": deployment.name, "object": "model", "created": created, "owned_by": deployment.org_id}
 
 
 def _as_index_entry(deployment: Row) -> dict[str, str]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tunery.control.errors import NotFound, Refusal
+from tunery.control.errors import Refusal
 from tunery.control.logs import request_id
 from tunery.control.state import log
 from tunery.control.store.blobs import StorageOutage
@@ -43,7 +43,10 @@ def answer(error: Exception, path: str) -> Response:
     failure = _failure(error)
     status, detail = failure.status, failure.detail.encode(errors="replace").decode()
     if path.startswith("/v1/"):
-        return JSONResponse(as_openai_has_it(status, detail, error), status, failure.headers)
+        status, headers = 400 if status == 422 else status, dict(failure.headers or {})
+        if status in (409, 503) and "Retry-After" not in headers:  # The client would repeat it in vain.
+            headers["x-should-retry"] = "false"
+        return JSONResponse(as_openai_has_it(status, detail, error), status, headers)
     if f"{path}/".startswith(("/v2/", "/models/")):
         return JSONResponse({"error": detail}, status, failure.headers)
     body = Problem(
@@ -56,9 +59,10 @@ def as_openai_has_it(status: int, message: str, error: Exception | None = None) 
     kind = (
         "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     )
-    param, code = (
-        ("model", "model_not_found") if isinstance(error, NotFound) else (None, _OPENAI_CODES.get(status))
-    )
+    param, code = (error.param, error.code) if isinstance(error, Refusal) else (None, None)
+    if isinstance(error, RequestValidationError):
+        param = next((".".join(map(str, one["loc"][1:]))[:200] or None for one in error.errors()), None)
+    code = code or _OPENAI_CODES.get(status)
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 

@@ -32,12 +32,12 @@ async def receive_file(request: Request, path: Path, room: int) -> Arrival:
 
 
 async def receive_form(
-    request: Request, folder: Path, room: int
+    request: Request, folder: Path, room: int, part: str = "file"
 ) -> tuple[dict[str, Arrival], dict[str, str]]:
-    """The parts called `file` by their names, and the other fields."""
+    """The files in the parts called `part` by their names, and the other fields."""
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     with ExitStack() as stack:
-        form = _Form(folder, _Allowance(room), stack)
+        form = _Form(folder, part, _Allowance(room), stack)
         try:
             parser = MultipartParser(boundary or b"", form.callbacks())
             await _pour(request, parser.write, room + MOST_JSON_BYTES)
@@ -46,7 +46,7 @@ async def receive_form(
     if not form.is_whole:
         raise Malformed("The form is malformed or cut short. Send it again, as with curl -F file=@data.csv.")
     if not form.files:
-        raise InputError("The form has no part called 'file'. Add one, as with curl -F file=@data.csv.")
+        raise InputError(f"The form has no part called '{part}'. Add one, as with curl -F {part}=@data.csv.")
     require_plain_paths(form.files)
     require_storable(form.fields)
     return form.files, form.fields
@@ -89,7 +89,8 @@ class _Sink:
 class _Form:
     """On disk a file has a number, so that no name of a tenant's becomes a path here."""
 
-    def __init__(self, folder: Path, allowance: _Allowance, stack: ExitStack) -> None:
+    def __init__(self, folder: Path, part: str, allowance: _Allowance, stack: ExitStack) -> None:
+        self._part = part
         self.files: dict[str, Arrival] = {}
         self.fields: dict[str, str] = {}
         self.is_whole = False
@@ -124,10 +125,10 @@ class _Form:
         self._name, self._disposition, self._parts = options.get(b"name", b"").decode(), b"", self._parts + 1
         if self._parts > MOST_FILES + _MOST_FIELDS:
             raise TooLarge(f"An upload may have {MOST_FILES:,} files. Pack the files in a zip file.")
-        if self._name == "file":
+        if self._name == (part := self._part):
             if not (file_name := options.get(b"filename")):
                 raise InputError(
-                    "The part called 'file' is no file. With curl, write an @: -F file=@data.csv."
+                    f"The part called '{part}' is no file. With curl, write an @: -F {part}=@data.csv."
                 )
             self._name = file_name.decode()
             if self._name in self.files:
@@ -135,7 +136,7 @@ class _Form:
             file = self._stack.enter_context((self._folder / str(len(self.files))).open("wb"))
             self._sink = _Sink(file, self._allowance)
         elif b"filename" in options and self._name != "spec":
-            raise InputError("Send each file in a part called 'file', as with curl -F file=@data.csv.")
+            raise InputError(f"Send each file in a part called '{part}', as with curl -F {part}=@data.csv.")
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         if self._sink:

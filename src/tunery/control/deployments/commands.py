@@ -8,14 +8,14 @@ from sqlalchemy import Connection, delete, insert, select
 from tunery.backends.interface import Capacity
 from tunery.control.accounts import organisations
 from tunery.control.accounts.callers import Caller
-from tunery.control.deployments import journal, models, rollout, shaping
+from tunery.control.deployments import journal, models, on_demand, rollout, shaping
 from tunery.control.errors import Conflict, NotFound, TooMany
 from tunery.control.files import links, sets
 from tunery.control.node_pools import NO_CLUSTER
 from tunery.control.state import State
 from tunery.control.store import rows
 from tunery.control.store.rows import Row
-from tunery.control.store.schema import deployments, replicas, revisions
+from tunery.control.store.schema import deployments, revisions
 from tunery.specs.errors import InputError, count, some
 from tunery.specs.registry import CHAT, LANGUAGE_MODELING
 from tunery.specs.service.deployments import DeploymentChange, DeploymentRequest
@@ -28,12 +28,23 @@ def find(tx: Connection, org_id: str, reference: str) -> Row:
     return rows.find(tx, deployments, org_id, reference, by_name=True)
 
 
-def create(state: State, caller: Caller, request: DeploymentRequest, capacity: Capacity) -> str:
+def create(
+    state: State,
+    caller: Caller,
+    request: DeploymentRequest,
+    capacity: Capacity,
+    *,
+    is_on_demand: bool = False,
+) -> str:
     if request.name == "stats":
         raise InputError("Triton's protocol has a route of its own at /v2/models/stats. Choose another name.")
     revision = _revision(state, caller, DeploymentChange(**request.model_dump(exclude={"name"})), capacity)
     with state.database.writing(caller.org_id) as tx:
+        if not is_on_demand:
+            on_demand.give_way(tx, caller.org_id, request.name)
         names = tx.scalars(select(deployments.c.name).where(deployments.c.org_id == caller.org_id)).all()
+        if request.name in names and is_on_demand:  # Another request came first.
+            return str(find(tx, caller.org_id, request.name).id)
         if request.name in names:
             raise Conflict(
                 f"There is already a deployment {request.name}. Update it, or choose another name."
@@ -43,6 +54,7 @@ def create(state: State, caller: Caller, request: DeploymentRequest, capacity: C
         sizes = _sizes(request.replicas, request.max_replicas, capacity)
         _require_quota(tx, caller.org_id, _most(**sizes))
         values = {"name": request.name, "revision": 1, "status": "starting", **sizes}
+        values["used_at"] = time.time() if is_on_demand else None
         deployment = rows.add(tx, deployments, "deployment", caller.org_id, created_by=caller.name, **values)
         _add_revision(tx, caller, deployment, revision)
         rollout.change(tx, deployment.id)
@@ -79,6 +91,7 @@ def change(
             changes |= (sizes := _sizes(**given, capacity=capacity))
             _require_quota(tx, caller.org_id, _most(**sizes) - _most(**earlier))
             up_to = f", and up to {sizes['max_replicas']}" if sizes["max_replicas"] else ""
+            changes["used_at"] = None  # Whoever scales one that a request loaded wants to keep it.
             asked_for = count(sizes["replicas"], "replica") + up_to
             journal.note(tx, deployment.id, f"{caller.name} asked for {asked_for}.")
             caller.record(tx, "deployment.scale", deployment.id)
@@ -117,11 +130,8 @@ def roll_back(tx: Connection, caller: Caller, reference: str, number: int | None
 
 
 def remove(tx: Connection, caller: Caller, reference: str) -> None:
-    """Its replicas keep their rows, and so their room, until they have finished their requests."""
     deployment = find(tx, caller.org_id, reference)
-    rollout.drain(tx, tx.execute(select(replicas).where(replicas.c.deployment_id == deployment.id)).all())
-    links.remove_from(tx, deployment.id)
-    tx.execute(delete(deployments).where(deployments.c.id == deployment.id))
+    rollout.remove(tx, deployment.id)
     caller.record(tx, "deployment.delete", deployment.id)
 
 
@@ -137,7 +147,7 @@ def _revision(state: State, caller: Caller, asked: DeploymentChange, capacity: C
     with state.database.reading() as tx:
         source = models.find(tx, caller.org_id, asked.model or "")
         files, quotas = (
-            sets.listed(tx, source.id),
+            sets.model_in(tx, source.id),
             organisations.quotas_of(organisations.get(tx, caller.org_id)),
         )
     if device == "cuda" and quotas.gpus == 0:
@@ -211,8 +221,13 @@ def _add_revision(tx: Connection, caller: Caller, deployment: Row, revision: dic
 def _require_quota(tx: Connection, org_id: str, more: int) -> None:
     most = organisations.quotas_of(organisations.get(tx, org_id)).replicas
     own = select(deployments.c.replicas, deployments.c.max_replicas).where(deployments.c.org_id == org_id)
-    asked = sum(_most(*sizes) for sizes in tx.execute(own))
-    if most is not None and more > 0 and asked + more > most:
+    while (
+        most is not None
+        and more > 0
+        and (asked := sum(_most(*sizes) for sizes in tx.execute(own))) + more > most
+    ):
+        if on_demand.give_way(tx, org_id):
+            continue
         raise TooMany(
             f"The quota is {count(most, 'replica')}, and deployments have {asked:,}. "
             "Scale one down or delete it, or ask the operator for more."

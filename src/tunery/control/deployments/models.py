@@ -52,7 +52,7 @@ def find(tx: Connection, org_id: str, reference: str) -> Source:
             raise Conflict(
                 f"The status of {name} is {model.status}. Only a model that is ready can be deployed."
             )
-        return Source(model.id, name, model.facts.get("task"), lineage and Lineage(**lineage))
+        return Source(model.id, name, _served(model.facts.get("task")), lineage and Lineage(**lineage))
     if not reference.startswith("job_"):
         if preset := presets().get(reference.removeprefix(_PRESET)):
             return _as_it_comes(preset)
@@ -67,7 +67,12 @@ def find(tx: Connection, org_id: str, reference: str) -> Source:
         raise Conflict(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
     if job.status != "succeeded":
         raise Conflict(f"{job.id} is {job.status}. Only the model of a job that succeeded can be deployed.")
-    return Source(job.id, job.id, job.chosen_spec.get("task"), registering.lineage_of(tx, job))
+    registering.require_model_kept(job)
+    return Source(job.id, job.id, _served(job.chosen_spec.get("task")), registering.lineage_of(tx, job))
+
+
+def _served(task: str | None) -> str | None:
+    return task and registry.model_task(task)
 
 
 def preset_named_by(model_id: str) -> str | None:
@@ -86,7 +91,7 @@ def _as_it_comes(preset: Preset) -> Source:
         raise InputError(
             f"The preset {preset.name} answers nothing until it is trained. Deploy a job's model."
         )
-    return Source(_PRESET + preset.name, preset.name, tasks[0], None)
+    return Source(_PRESET + preset.name, preset.name, _served(tasks[0]), None)
 
 
 def needs_of(state: State, org_id: str, source: Source, files: list[StoredFile]) -> Needs:

@@ -127,7 +127,7 @@ def _begin(
     journal.note(tx, deployment.id, f"{replica_id} starts revision {revision.number}.")
     rollout.change(tx, deployment.id, waiting_for=None, waiting_since=None)
     secrets = credentials.hub_secrets(state, tx, org_id)
-    fetch = partial(_fetch, state, org_id, sets.listed(tx, revision.model_id))
+    fetch = partial(_fetch, state, org_id, sets.model_in(tx, revision.model_id))
     cache, preset = credentials.hub_cache_for(org_id, secrets), models.preset_named_by(revision.model_id)
     return ReplicaLaunch(replica_id, deployment.name, key, fetch, cache, secrets, room.gpus, preset)
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from tunery.control import metrics
 from tunery.control.deployments import journal
+from tunery.control.files import links
 from tunery.control.store.rows import Row
 from tunery.control.store.schema import deployments, replicas, revisions
 from tunery.specs.service.deployments import DeploymentStatus
@@ -102,6 +103,13 @@ def change(tx: Connection, deployment_id: str, **values: Any) -> None:
         is_whole = after.status in ("ready", "stopped")
         settled = {"error": None, "waiting_for": None, "waiting_since": None} if is_whole else {}
         tx.execute(this.values(status=after.status, **settled))
+
+
+def remove(tx: Connection, deployment_id: str) -> None:
+    """Its replicas keep their rows, and so their room, until they have finished their requests."""
+    drain(tx, tx.execute(select(replicas).where(replicas.c.deployment_id == deployment_id)).all())
+    links.remove_from(tx, deployment_id)
+    tx.execute(delete(deployments).where(deployments.c.id == deployment_id))
 
 
 def drain(tx: Connection, leaving: Sequence[Row]) -> None:

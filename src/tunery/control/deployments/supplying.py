@@ -28,7 +28,7 @@ def holder_of(state: State, token: str) -> Row:
 
 def model_of(state: State, fleet: Row) -> ModelToServe:
     with state.database.reading() as tx:
-        found, secrets = sets.listed(tx, fleet.model_id), credentials.hub_secrets(state, tx, fleet.org_id)
+        found, secrets = sets.model_in(tx, fleet.model_id), credentials.hub_secrets(state, tx, fleet.org_id)
     cache = credentials.hub_cache_for(fleet.org_id, secrets)
     return ModelToServe(files=found, secrets=secrets, cache=cache, presets=added_presets())
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Connection, func, select, update
 
 from tunery.control.accounts.callers import Caller
+from tunery.control.deployments import on_demand
 from tunery.control.errors import Conflict, NotFound
 from tunery.control.files import links, sets
 from tunery.control.store import rows
@@ -91,6 +92,7 @@ def remove(tx: Connection, caller: Caller, kind: Kind, reference: str) -> None:
         raise Conflict(
             f"{asset.name} has the versions {some(versions, 10)}. Name one, as {asset.name}:{asset.version}."
         )
+    on_demand.unload(tx, asset.id)
     links.require_unused(tx, asset.id)
     discard(tx, asset.id)
     caller.record(tx, f"{kind}.delete", asset.id)

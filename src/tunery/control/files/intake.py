@@ -30,16 +30,23 @@ AS_IS = {"as_is": True}
 def upload_dataset(
     state: State, caller: Caller, arrivals: Mapping[str, Arrival], asked: DatasetFields
 ) -> Row:
-    facts, name = _first_facts(asked), asked.name or name_from(next(iter(arrivals)).partition("/")[0])
+    _first_facts(asked)  # Wrong settings are refused before anything is stored.
     with (
         sets.stored(state, caller.org_id, arrivals, new_id("upload")) as manifest,
         state.database.writing(caller.org_id) as tx,
     ):
-        status = "ready" if asked.as_is else "checking"
-        dataset = assets.add(tx, caller, "dataset", name, status=status, facts=facts)
-        if not asked.as_is:
-            outbox.add(tx, caller.org_id, "check", {"asset": dataset.id})
-        return assets.fill(tx, dataset, manifest)
+        return add_dataset(tx, caller, manifest, asked)
+
+
+def add_dataset(tx: Connection, caller: Caller, manifest: Mapping[str, str], asked: DatasetFields) -> Row:
+    facts, file = _first_facts(asked), next(iter(manifest)).partition("/")[0]
+    status = "ready" if asked.as_is else "checking"
+    dataset = assets.add(
+        tx, caller, "dataset", asked.name or name_from(file), status=status, facts=facts | {"filename": file}
+    )
+    if not asked.as_is:
+        outbox.add(tx, caller.org_id, "check", {"asset": dataset.id})
+    return assets.fill(tx, dataset, manifest)
 
 
 def upload_model(state: State, caller: Caller, arrivals: Mapping[str, Arrival], name: str) -> Row:

@@ -19,11 +19,17 @@ def register(tx: Connection, caller: Caller, name: str, job_id: str) -> Row:
         raise Conflict(f"{job.id} ran {job.action}, which makes no model. Name a job that does.")
     if job.status != "succeeded":
         raise Conflict(f"{job.id} is {job.status}. Only the model of a job that succeeded can be registered.")
+    require_model_kept(job)
     lineage = lineage_of(tx, job)
     facts = {"task": lineage.spec.get("task"), "metrics": job.metrics, "lineage": lineage.model_dump()}
     model = assets.add(tx, caller, "model", name, status="ready", facts=facts)
     links.add(tx, model.id, _ancestors(lineage))
     return assets.fill(tx, model, {file.path: file.blob for file in sets.listed(tx, job.id)})
+
+
+def require_model_kept(job: Row) -> None:
+    if job.model_is_deleted:
+        raise Conflict(f"The model of {job.id} has been deleted. Train it again.")
 
 
 def lineage_of(tx: Connection, job: Row, generations: int = _MOST_GENERATIONS) -> Lineage:

@@ -106,6 +106,11 @@ def listed(tx: Connection, owner: str) -> list[StoredFile]:
     return sorted((StoredFile(**row._mapping) for row in found), key=lambda file: file.path)
 
 
+def model_in(tx: Connection, owner: str) -> list[StoredFile]:
+    """Without the checkpoints that a job has kept, which are many times its size."""
+    return [file for file in listed(tx, owner) if not file.path.startswith("checkpoints/step-")]
+
+
 def replace(tx: Connection, org_id: str, owner: str, manifest: Mapping[str, str]) -> None:
     require_plain_paths(manifest)
     wanted = set(manifest.values())
@@ -122,6 +127,12 @@ def replace(tx: Connection, org_id: str, owner: str, manifest: Mapping[str, str]
         )
         # Named now, they need no look until a name goes.
         tx.execute(update(blobs).where(blobs.c.id.in_(wanted)).values(review_at=None))
+
+
+def add(tx: Connection, owner: str, path: str, blob_id: str) -> None:
+    """One more, which has just been stored."""
+    tx.execute(insert(files).values(owner=owner, path=path, blob_id=blob_id))
+    tx.execute(update(blobs).where(blobs.c.id == blob_id).values(review_at=None))
 
 
 def copy(tx: Connection, org_id: str, source: str, target: str) -> None:

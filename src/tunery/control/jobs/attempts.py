@@ -26,7 +26,7 @@ from tunery.specs.chat_endpoint import KEY_VARIABLE
 from tunery.specs.common import DataSpec
 from tunery.specs.events import Event
 from tunery.specs.references import addresses_in
-from tunery.specs.registry import STEPS
+from tunery.specs.registry import MODEL_KEYS, STEPS
 from tunery.specs.service.attempts import (
     RESULT_FILE,
     Assignment,
@@ -57,7 +57,10 @@ def assignment(state: State, attempt: Row) -> Assignment:
     with state.database.reading() as tx:
         job = lifecycle.get(tx, attempt.job_id)
         needed = {} if attempt.leads else sizing.fetched_inputs(job)
-        inputs = {name: sets.listed(tx, one) for name, one in needed.items()}
+        inputs = {
+            name: (sets.model_in if name in MODEL_KEYS else sets.listed)(tx, one)
+            for name, one in needed.items()
+        }
         model = job.inputs.get("model")
         if named := tx.execute(select(assets.c.name, assets.c.version).where(assets.c.id == model)).first():
             model = f"{named.name}-v{named.version}"
@@ -237,6 +240,8 @@ def _taken_from(news: Sequence[Event], job: Row) -> dict[str, Any]:
             progress |= event.model_dump(include=names, exclude_none=True)
         elif event.kind == "evaluation":
             metrics = event.metrics or {}
+        elif event.kind == "finished" and event.tokens:
+            progress["tokens"] = event.tokens
         elif event.kind == "trial":
             progress |= {"step": event.done, "total_steps": event.total, "eta_seconds": event.eta_seconds}
             metrics = event.metrics or {}

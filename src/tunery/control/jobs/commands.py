@@ -5,7 +5,7 @@ from sqlalchemy import Connection, delete, select
 from tunery.control.accounts.callers import Caller
 from tunery.control.chores import pushes
 from tunery.control.errors import Conflict
-from tunery.control.files import links, sets
+from tunery.control.files import checkpoints, links, sets
 from tunery.control.jobs import lifecycle
 from tunery.control.jobs.submitting import require_room_in_queue
 from tunery.control.store import rows
@@ -63,7 +63,7 @@ def remove(tx: Connection, caller: Caller, job_id: str, *, of_a_workflow: bool =
         raise Conflict(f"{job.id} is {job.status}. Cancel it before you delete it.")
     if job.part_of and lifecycle.get(tx, job.part_of).status != "succeeded":
         raise Conflict(f"{job.id} is a part of {job.part_of}, which may still need it. Delete that instead.")
-    links.require_unused(tx, job.id)
+    checkpoints.release(tx, job)
     children = tx.execute(select(jobs.c.id, jobs.c.status).where(jobs.c.part_of == job.id)).all()
     if any(child.status not in ENDED for child in children):
         raise Conflict(f"The trials of {job.id} are still stopping. Try again in a moment.")

@@ -82,6 +82,9 @@ def unready_input(tx: Connection, inputs: dict[str, str]) -> tuple[str | None, s
             select(table.c.id, table.c.status, table.c.error).where(table.c.id.in_(inputs.values()))
         )
     }
+    emptied = select(jobs.c.id).where(jobs.c.id.in_(inputs.values()), jobs.c.model_is_deleted)
+    for one in tx.scalars(emptied) if any(one.startswith("job_") for one in found) else ():
+        return one, f"It needs the model of {one}, which has been deleted."
     for one in inputs.values():
         if one not in found or found[one].status == "deleted":
             return one, f"It needs {one}, which has been deleted."

@@ -27,8 +27,9 @@ from tunery.specs.common import ActionSpec, DataSpec
 from tunery.specs.curation import ONLY_LOCAL_RAY, CurateSpec
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
+from tunery.specs.inference import EvaluateSpec
 from tunery.specs.references import addresses_in, files_in
-from tunery.specs.registry import ACTIONS, action_name, facts_of
+from tunery.specs.registry import ACTIONS, CHAT, action_name, facts_of, model_task
 from tunery.specs.search_space import values_of
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
 from tunery.specs.shrinking import RetrainSpec
@@ -76,8 +77,11 @@ def add(
     spec: DataSpec,
     cluster: Cluster | None,
     also_after: Mapping[str, str] = {},
+    *,
+    may_fail_at_once: bool = False,
     **values: Any,
 ) -> Row:
+    """One whose input has failed is refused; or, if it `may_fail_at_once`, made as a failed job."""
     action = action_name(request.action)
     inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
     if inherited := _parents_named_model(tx, caller.org_id, action, inputs, spec):
@@ -87,6 +91,7 @@ def add(
             f"{action} needs a model. Name a parent job that has one, or give --model (spec.model)."
         )
     gives_shards, inputs = isinstance(spec, CurateSpec) and spec.model is not None, {**inputs, **also_after}
+    lack = lifecycle.unready_input(tx, inputs)[1] if may_fail_at_once else None
     job = enqueue(
         tx,
         caller.org_id,
@@ -98,12 +103,12 @@ def add(
         output=request.output or (None if gives_shards else ACTIONS[action].file),
         timeout_seconds=min(request.timeout_seconds or 1e18, state.settings.job_timeout),
         created_by=caller.name,
-        waits_for=room_and_wait(tx, caller.org_id, inputs),
+        waits_for=None if lack else room_and_wait(tx, caller.org_id, inputs),
         node_pool=request.pool,
         **values,
     )
     _require_a_place(tx, job, spec, cluster)
-    return job
+    return lifecycle.fail(tx, job, lack, "input") if lack else job
 
 
 def room_and_wait(tx: Connection, org_id: str, inputs: dict[str, str]) -> str | None:
@@ -228,6 +233,9 @@ def _inputs(
     if isinstance(spec, RetrainSpec) and spec.distil.weight:
         teacher = _named_model(tx, org_id, spec.teacher) if spec.teacher else _teacher_of(tx, start)
         inputs |= {"teacher": teacher} if teacher else {}
+    if isinstance(spec, EvaluateSpec):
+        baseline = _named_model(tx, org_id, spec.baseline) if spec.baseline else _tuned_from(tx, start)
+        inputs |= {"baseline": baseline} if baseline else {}
 
     if request.eval_dataset and not facts.takes_eval:
         raise InputError(f"{action} takes no eval_dataset. Give the data as dataset.")
@@ -275,6 +283,16 @@ def _teacher_of(tx: Connection, model: str | None) -> str | None:
         job.action == "prune" and (maker := sizing.maker_of(tx, start)) and maker.action == "prune"
     )
     return _teacher_of(tx, start) if was_pruned_before else start
+
+
+def _tuned_from(tx: Connection, model: str | None) -> str | None:
+    """What a chat model's training started from, if that is still on this server."""
+    if (job := sizing.maker_of(tx, model)) is None or job.action != "train" or "model" not in job.inputs:
+        return None
+    data = assets.look_up(tx, job.org_id, "dataset", job.inputs["data"])
+    task = (job.chosen_spec or job.spec).get("task") or (data and data.facts.get("task"))
+    is_lost = lifecycle.unready_input(tx, {"": job.inputs["model"]})[1]
+    return str(job.inputs["model"]) if model_task(task or "") == CHAT and not is_lost else None
 
 
 def _named_model(tx: Connection, org_id: str, model: str) -> str | None:

@@ -116,6 +116,15 @@ assets = _owned(
     Index(None, "org_id", "sha256"),
 )
 
+# A file that arrives in parts. Those are a set of files under its id.
+uploads = _owned(
+    "uploads",
+    _required("filename"),
+    _required("bytes", BigInteger),
+    _required("status"),
+    Column("dataset_id", Text),
+)
+
 jobs = _owned(
     "jobs",
     Column("name", Text),
@@ -157,6 +166,8 @@ jobs = _owned(
     Column("group_id", Text, index=True),  # the job that leads its group of several
     Column("queue_seconds", Double),  # that it may wait for room
     Column("queue_deadline", Double),
+    Column("openai", JSON(none_as_null=True)),  # what it was asked with, if through OpenAI's routes
+    Column("model_is_deleted", Boolean, nullable=False, server_default=false()),
     Index(None, "part_of", "part_key", unique=True),
     CheckConstraint(column("status").in_(get_args(Status)), name="status"),
     UniqueConstraint("org_id", "idempotency_key"),
@@ -248,6 +259,7 @@ deployments = _owned(
     Column("waiting_since", Double),
     Column("error", Text),
     Column("max_replicas", Integer),
+    Column("used_at", Double),  # only if a request loaded it, and then it goes when it is idle
     UniqueConstraint("org_id", "name"),
 )
 

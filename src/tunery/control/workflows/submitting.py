@@ -134,7 +134,7 @@ class _Queue:
         job_id, group = ids.new_id("job"), step.group
         after = {f"after-{name}": self._jobs[name].id for name in step.after}
         lead = group and (job_id if group.lead == step.task.name else self._jobs[group.lead].id)
-        shared = {
+        shared: dict[str, Any] = {
             "id": job_id,
             "workflow_id": self._workflow_id,
             "group_id": lead,

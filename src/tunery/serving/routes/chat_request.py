@@ -1,10 +1,10 @@
 """The body of a chat completion. What cannot be honoured is refused, and not ignored."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from jinja2 import TemplateError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tunery.data.rows import BadRow, quoted
 from tunery.serving.chat.decoding import Sampling
@@ -70,11 +70,24 @@ class ChatRequest(WritingRequest):
     tools: list[dict[str, Any]] = []
     tool_choice: Literal["none", "auto", "required"] | _NamedTool = "auto"
     parallel_tool_calls: bool = True
+    functions: list[dict[str, Any]] = []
+    function_call: Literal["none", "auto"] | _Named = "auto"
+    """These two are the older spelling of tools, in which a reply has one `function_call`."""
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
     response_format: _PlainText | None = None
     modalities: list[Literal["text"]] = []
+
+    @model_validator(mode="after")
+    def _functions_as_tools(self) -> Self:
+        if self.functions and self.tools:
+            raise Refusal("Give tools or functions, and not both.", code="invalid_value", param="functions")
+        if self.functions or self.function_call != "auto":
+            choice = self.function_call
+            self.tools, self.parallel_tool_calls = self.functions or self.tools, False
+            self.tool_choice = _NamedTool(function=choice) if isinstance(choice, _Named) else choice
+        return self
 
 
 @dataclass(frozen=True)

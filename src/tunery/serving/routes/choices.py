@@ -38,13 +38,13 @@ class Choice:
             chunks.append(self._chunk({"content": text}) | {"logprobs": {"content": self._logprobs[-1:]}})
         elif text:
             chunks.append(self._chunk({"content": text}))
-        chunks += [self._chunk({"tool_calls": [{"index": n, **call}]}) for n, call in enumerate(self._calls)]
+        chunks += [self._chunk(self._spelt([{"index": n, **call}])) for n, call in enumerate(self._calls)]
         return [*chunks, self._chunk({}) | {"finish_reason": self._finish}] if piece.finish else chunks
 
     def whole(self) -> Json:
         content = "".join(self._content)
         message = (
-            {"content": content or None, "tool_calls": self._calls} if self._calls else {"content": content}
+            {"content": content or None, **self._spelt(self._calls)} if self._calls else {"content": content}
         )
         return {
             "index": self._index,
@@ -60,8 +60,11 @@ class Choice:
             # Mistral's template takes no id but one of nine letters and digits.
             self._calls.append({"id": secrets.token_hex(5)[:9], "type": "function", "function": function})
         if calls and self._finish == "stop":
-            self._finish = "tool_calls"
+            self._finish = "function_call" if self._asked.functions else "tool_calls"
         return rest
+
+    def _spelt(self, calls: list[Json]) -> Json:
+        return {"function_call": calls[0]["function"]} if self._asked.functions else {"tool_calls": calls}
 
     def _chunk(self, delta: Json) -> Json:
         return {"index": self._index, "delta": delta, "logprobs": None, "finish_reason": None}

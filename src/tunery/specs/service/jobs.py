@@ -54,6 +54,7 @@ class Progress(BaseModel):
     total_steps: int | None = None
     loss: float | None = None
     eta_seconds: float | None = None
+    tokens: int | None = Field(None, description="That it was trained on, once it has finished.")
     checkpoint_step: int | None = Field(None, description="Where it would resume.")
 
 
