@@ -75,7 +75,7 @@ def finish(api, bench):
 
 
 def test_a_file_is_a_dataset(api, acme):
-    made = api.files.create(file=("größe 1.jsonl", ROWS), purpose="fine-tune")
+    made = api.files.create(file=("../data/größe 1.jsonl", ROWS), purpose="fine-tune")
     assert (made.status, made.filename, made.bytes) == ("uploaded", "größe 1.jsonl", len(ROWS))
     acme.bench.do_chores()
     assert api.files.wait_for_processing(made.id).status == "processed"
@@ -157,6 +157,7 @@ def test_a_request_becomes_a_spec(api, acme, create):
         0.5,
         "e/p",
     )
+    assert create(method=job.method.model_dump()).method == job.method
     older = acme.job(create(hyperparameters={"batch_size": 3}).id)["spec"]
     assert (older["task"], older["train"]["batch_size"], older["eval"]) == (CHAT, 3, {"holdout": 0})
 
@@ -268,6 +269,13 @@ def test_a_bad_file_fails_its_job_with_the_line(api, bench, is_checked_first):
     assert api.fine_tuning.jobs.list_events(job.id).data[0].level == "error"
 
 
+def test_a_bad_validation_file_is_told_from_a_good_file_of_its_name(api, bench, create):
+    file = api.files.create(file=("train.jsonl", b'{"messages": [\n' + ROWS), purpose="fine-tune")
+    bench.do_chores()
+    error = create(validation_file=file.id).error
+    assert error.param == "validation_file" and "train.jsonl, line 1:" in error.message
+
+
 def answered(api, bench, name, tmp_path, **report):
     """Asks a model that is not loaded. Gives what its replica was started with."""
     with ThreadPoolExecutor() as pool, Site() as site:
@@ -311,6 +319,10 @@ def test_tuned_models_checkpoints_and_mapped_names_are_loaded_on_demand(api, acm
     on_demand.unload_idle(bench.state)
     assert name not in deployed(acme) and answered(api, bench, name, tmp_path) == MODEL
     bench.sql("UPDATE deployments SET used_at = used_at - 850")
+    on_demand.unload_idle(bench.state)
+    assert deployed(acme) == [name]
+    acme.call("PATCH", f"/deployments/{name}", {"replicas": 1})
+    bench.sql("UPDATE deployments SET used_at = used_at - 9999")
     on_demand.unload_idle(bench.state)
     assert deployed(acme) == [name]
 

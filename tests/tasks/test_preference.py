@@ -96,6 +96,9 @@ def test_loss_and_gradients_equal_trls(tiny_model, tmp_path, method):
         ("gpt2", None, LORA),  # It has dropout.
         ("llama", LORA | {"lora.dropout": 0.3}, LORA),
         ("llama", LORA, FULL),
+        ("llama", LORA, {"method": "qlora"}),
+        ("llama", {"method": "qlora"}, LORA),
+        ("llama", {"method": "qlora"}, FULL),
         ("llama", FULL, LORA),
     ],
     ids=str,
@@ -113,10 +116,9 @@ def test_the_first_loss_is_ln_2_and_evaluate_finds_the_same_reference(
     }
     assert run.result.metrics["loss"] < 0.68 and run.result.metrics["reward_accuracy"] > 0.8
     assert run.result.fast_path == spec.get("train.fast_path", True)
-    if spec["method"] != "qlora":
-        found = tunery.evaluate(run.folder, records(PAIRS), spec=NO_REPLIES)
-        assert (found.task, found.examples) == (PAIRS, run.result.eval_examples)
-        assert found.metrics == pytest.approx(run.result.metrics, abs=1e-4)
+    found = tunery.evaluate(run.folder, records(PAIRS), spec=NO_REPLIES)
+    assert (found.task, found.examples) == (PAIRS, run.result.eval_examples)
+    assert found.metrics == pytest.approx(run.result.metrics, abs=1e-4)
 
 
 def test_a_prompt_is_computed_once_and_a_pair_is_never_parted(train):
@@ -204,6 +206,16 @@ def test_a_search_scores_its_winner_against_the_reference(tiny_model, tmp_path):
     spec = {"device": "cpu", "train.max_steps": 4, "preference.beta": 0.5}
     found = tunery.automl(records(PAIRS, 80), tiny_model("llama"), out=tmp_path, trials=3, spec=spec)
     assert found.task == PAIRS and found.metrics["loss"] < LN_2
+    assert tunery.evaluate(tmp_path, records(PAIRS, seed=3), spec=NO_REPLIES).metrics["loss"] < LN_2
+
+
+def test_as_chat_a_whole_conversation_comes_before_the_chosen_reply():
+    chats = records(CHAT, 3)
+    assert (
+        read_dataset([row | {"chosen": True, "rejected": False} for row in chats], task=CHAT).records == chats
+    )
+    (record,) = read_dataset([pair("red", "same", "same")], task=CHAT).records
+    assert record == conversation(("user", "red"), ("assistant", "same"))
 
 
 def test_pairs_need_the_model_that_training_started_from(train, tiny_model, tmp_path):
@@ -229,7 +241,8 @@ def test_openais_pairs_keep_their_tools(train, ending):
         f"preferred_{ending}": [{"role": "assistant", "tool_calls": [call]}],
         f"non_preferred_{ending}": [{"role": "assistant", "content": "no"}],
     }
-    (record,) = read_dataset([row]).records
+    (record,) = (data := read_dataset([row])).records
+    assert not data.warnings
     assert (record["tools"], record["prompt"]) == (row["input"]["tools"], row["input"]["messages"])
     run = train(PAIRS, {"train.max_length": 400}, [row])
     assert "extended to write them" in " ".join(run.result.warnings)

@@ -16,6 +16,7 @@ from tunery.tasks.metrics import rouge_l
 
 FORMAT = CallFormat("<tool_call>", "</tool_call>", "", "")
 TOOLS = [{"type": "function", "function": {"name": name}} for name in ("saw", "drill")]
+UNEQUAL_NUMBERS = [("5", ".5"), ("1/2", "3/2"), ("$5", "-$5"), ("−3", "3"), ("9" * 9000, "9")]
 LEARNS = {"method": "full", "train.max_steps": 60, "train.learning_rate": 1e-2, "train.batch_size": 16}
 
 
@@ -31,6 +32,7 @@ def test_rouge_l_equals_the_reference_implementations():
         )
         assert rouge_l(one, other) == pytest.approx(scorer.score(other, one)["rougeL"].fmeasure)
     assert (rouge_l("東京は首都", "東京"), rouge_l("Größe", "GRÖSSE")) == (pytest.approx(4 / 7), 1)
+    assert rouge_l("किताब", "कुतुब") == 0
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,8 @@ def test_rouge_l_equals_the_reference_implementations():
         ("18, or rather 17", "She has 18 red apples.", "final_number", 0),
         ("-3", "3", "final_number", 0),
         ("pages 2-3", "3", "final_number", 1),
+        *((written, reference, "final_number", 0) for written, reference in UNEQUAL_NUMBERS),
+        ("It is 1/2.", ".5", "final_number", 1),
         ("none", "0", "final_number", 0),
         ("1999", "In 1999 it was very much colder.", "final_number", None),
         ('{"b": 2}', '{"a": 1}', "valid_json", 1),
@@ -115,6 +119,14 @@ def test_every_reply_of_a_conversation_can_be_asked_for(tuned):
         "loss",
         "token_accuracy",
     }
+
+
+def test_replies_are_cut_near_the_wanted_length_unless_a_limit_is_given(tiny_model):
+    short, long = (
+        tunery.evaluate(tiny_model("qwen2"), records(CHAT, 1), spec=spec).replies[0].text
+        for spec in ({}, {"generate.max_new_tokens": 512})
+    )
+    assert len(long) > 2 * len(short) > 0
 
 
 def test_a_lost_baseline_costs_only_the_comparison(train, tiny_model, tmp_path):

@@ -90,8 +90,10 @@ def read_for_model(
     return spec, data
 
 
-def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) -> Ready[Spec]:
-    """Close its runner when it is done."""
+def get_ready(
+    spec: Spec, data: Dataset, context: Context, *, labelled: bool, under: ModelInfo | None = None
+) -> Ready[Spec]:
+    """Close its runner when it is done. `under` is as for `load`."""
     context.stage("Loading the model")
     folder = locate(spec.model or "")
     if (info := read_info(folder)) and info.export:
@@ -103,7 +105,7 @@ def get_ready(spec: Spec, data: Dataset, context: Context, *, labelled: bool) ->
         return Ready(spec, runner, encoded, info.export.most_tokens)
     from tunery.actions.loading import load
 
-    loaded = load(spec, data, context, labelled=labelled)
+    loaded = load(spec, data, context, labelled=labelled, under=under)
     return Ready(loaded.spec, loaded.runner, loaded.encoded, loaded.source.max_length)
 
 

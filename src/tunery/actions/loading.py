@@ -1,6 +1,6 @@
 """Loads a tuned model into PyTorch, to answer and not to be trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from tunery.actions.inference import Spec, no_head
@@ -14,6 +14,7 @@ from tunery.presets import recipes
 from tunery.presets.memory_use import scoring_bytes
 from tunery.specs import parsing
 from tunery.specs.context import Context
+from tunery.storage.model_info import ModelInfo
 from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings
 from tunery.tasks.codec import Encoded
 
@@ -34,8 +35,19 @@ class Loaded(Generic[Spec]):
         return int(self.model.network.num_parameters() * (stored.itemsize if stored else 4))
 
 
-def load(spec: Spec, data: Dataset, context: Context, *, labelled: bool, copies: float = 1) -> Loaded[Spec]:
-    """Memory is asked for as if for this many `copies` of the model."""
+def load(
+    spec: Spec,
+    data: Dataset,
+    context: Context,
+    *,
+    labelled: bool,
+    copies: float = 1,
+    under: ModelInfo | None = None,
+) -> Loaded[Spec]:
+    """Memory is asked for as if for this many `copies` of the model.
+
+    `under` is an adapter that was trained from it. Its frozen weights are then as that training had them.
+    """
     task, source = Task(data.task), open_source(spec.model or "", context.warn)
     device = hardware.choose_device(spec.device)
     generates = task.codec.writes and not labelled
@@ -55,7 +67,10 @@ def load(spec: Spec, data: Dataset, context: Context, *, labelled: bool, copies:
     context.reserve(scoring_bytes(source.architecture, max_length) + more_copies)
     dtype = hardware.DTYPES[spec.precision or "fp32"]
     # An adapter is merged at full precision: its changes are smaller than 16 bits can hold.
-    model = task.load(source, hardware.DTYPES["fp32"] if source.adapter else dtype, trainable=False)
+    seen_as = replace(source, info=under) if under and source.adapter else source
+    model = task.load(seen_as, hardware.DTYPES["fp32"] if source.adapter else dtype, trainable=False)
+    if under and not source.adapter:
+        lora.round_like(model, under)
     if model.untrained:
         raise no_head(source.name, task.name)
     if source.adapter:

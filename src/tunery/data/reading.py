@@ -157,9 +157,9 @@ def records_of(request: Request, joins_lines: bool = False) -> Dataset:
     nested = Columns(request, request.report, nested=True)
     data = _build(request, nested, joins_lines)
     inner = {field: name for field, name in nested.used.items() if name not in request.rows.names}
-    if found := [
-        f"{field} from {quoted(name)}" for field, name in inner.items() if field not in nested.given
-    ]:
+    is_as_openai_has_it = nested.used.get("chosen", "").startswith("preferred_")
+    guessed = [field for field in inner if field not in nested.given and not is_as_openai_has_it]
+    if found := [f"{field} from {quoted(inner[field])}" for field in guessed]:
         data.warnings.append(f"{data.name}: took {', '.join(found)}. To change that, set data.columns.")
     return data
 

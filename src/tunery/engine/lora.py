@@ -15,6 +15,7 @@ from tunery.specs import parsing
 from tunery.specs.errors import InputError, suggest
 from tunery.specs.registry import TASKS
 from tunery.specs.train import LoraOptions, TrainSpec
+from tunery.storage.model_info import ModelInfo
 
 TASK_TYPES = {
     "CausalLM": "CAUSAL_LM",
@@ -66,8 +67,13 @@ def attach_saved(model: LoadedModel, source: ModelSource, *, trainable: bool) ->
 
 def round_base(model: LoadedModel, source: ModelSource) -> None:
     """A QLoRA adapter has learnt to make up for its base's rounding, and was scored with it."""
-    if source.info and source.is_four_bit:
-        spec = parsing.from_stored(TrainSpec, source.info.spec)
+    if source.info and source.adapter:
+        round_like(model, source.info)
+
+
+def round_like(model: LoadedModel, adapter: ModelInfo) -> None:
+    if adapter.is_four_bit:
+        spec = parsing.from_stored(TrainSpec, adapter.spec)
         four_bit.round_as_trained(model.network, frozen_format(spec))
 
 

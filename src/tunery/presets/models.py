@@ -17,6 +17,7 @@ from tunery.specs.registry import (
     TASKS,
     TEXT_CLASSIFICATION,
     TOKEN_CLASSIFICATION,
+    TUNING_ACTIONS,
     model_task,
 )
 from tunery.storage import confinement
@@ -110,7 +111,7 @@ def usual_teacher(model: Path) -> str | None:
 
 def tuned_from(model: Path) -> str | None:
     """The model that training started from, if it can still be found as it was."""
-    if (info := read_info(model)) is None or info.action != "train" or not info.parent:
+    if (info := read_info(model)) is None or info.action not in TUNING_ACTIONS or not info.parent:
         return None
     if info.parent_identity and info.parent_identity == info.base_identity:
         base = base_of_adapter(model)  # This name is kept right when an adapter moves.

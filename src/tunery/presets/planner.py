@@ -90,6 +90,8 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
             chosen = chosen if spec.train.learning_rate else _with_rate_scaled(chosen, data.task)
             why = reasons.for_run(fitting_run, length, data.usual_longest, subject.has_head, given_up)
             why |= dict.fromkeys(_added(spec, with_preset), "The preset's own.")
+            if (share := _rate_share(spec, data.task)) != 1:
+                why["train.learning_rate"] += f" This run takes {share:g} times that."
             was_open = _added(spec, chosen)
             return Plan(
                 chosen, with_preset, fitting_run, {key: line for key, line in why.items() if key in was_open}
@@ -261,8 +263,12 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
     return parsing.filled(spec, choices)
 
 
+def _rate_share(spec: TrainSpec, task: str) -> float:
+    return spec.train.rate_multiplier * (recipes.PREFERENCE_RATE_SHARE if task == PREFERENCE else 1)
+
+
 def _with_rate_scaled(spec: TrainSpec, task: str) -> TrainSpec:
-    share = spec.train.rate_multiplier * (recipes.PREFERENCE_RATE_SHARE if task == PREFERENCE else 1)
+    share = _rate_share(spec, task)
     rate = float(f"{share * (spec.train.learning_rate or 0):.6g}")
     return spec if share == 1 else parsing.changed(spec, {"train.learning_rate": rate})
 

@@ -107,6 +107,9 @@ class ActionFacts:
 MODEL_KEYS = ("model", "teacher", "baseline")
 """The settings that name a model. On a server each is also the name of an input."""
 
+TUNING_ACTIONS = ("train", "automl")
+"""A model that these make is compared with the one that they started from."""
+
 # The server keeps the latest checkpoint itself, and more would only use up the quota.
 _NO_CHECKPOINTS = {"train.keep_checkpoints": 0}
 _REMAKES = partial(ActionFacts, gives="model", needs_model=True, takes_eval=True)

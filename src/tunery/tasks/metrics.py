@@ -1,6 +1,7 @@
 """Measures that several tasks share."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -9,7 +10,7 @@ from tunery.engine.examples import Floats, Integers
 from tunery.specs.results import ClassScore
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]")
 
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:
@@ -42,7 +43,7 @@ def class_scores(
 
 def rouge_l(text: str, reference: str) -> float:
     """The F1 of their longest common subsequence of words, with no stemming."""
-    ours, theirs = (_WORD.findall(one.casefold()) for one in (text, reference))
+    ours, theirs = _words_in(text), _words_in(reference)
     places = defaultdict[str, int](int)
     for place, word in enumerate(theirs):
         places[word] |= 1 << place
@@ -52,3 +53,9 @@ def rouge_l(text: str, reference: str) -> float:
         matched = row & places[word]
         row = ((row + matched) | (row - matched)) & full
     return 2 * (len(theirs) - row.bit_count()) / max(len(ours) + len(theirs), 1)
+
+
+def _words_in(text: str) -> list[str]:
+    """Runs of letters, digits and marks. Many scripts write their vowels as marks."""
+    plain = _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", text.casefold()))
+    return "".join(one if unicodedata.category(one)[0] in "LMN" else " " for one in plain).split()

@@ -17,9 +17,9 @@ from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.inference import EvaluateSpec
-from tunery.specs.registry import CHAT, PREFERENCE, TASKS
+from tunery.specs.registry import CHAT, PREFERENCE, TASKS, TUNING_ACTIONS
 from tunery.specs.results import EvaluateResult
-from tunery.storage.model_info import model_identity, read_info
+from tunery.storage.model_info import ModelInfo, model_identity, read_info
 from tunery.tasks.preference.codec import leads, rewards
 
 _TEMPLATE_FILE = "chat_template.jinja"
@@ -82,11 +82,13 @@ def reference_leads(spec: EvaluateSpec, pairs: Dataset, context: Context) -> NDA
 
 def _baseline_of(spec: EvaluateSpec, data: Dataset, context: Context) -> str | None:
     needs_one, folder = data.task == PREFERENCE, Path(locate(spec.model or ""))
-    if not (needs_one or spec.compare.with_baseline):
-        return None
+    if not spec.compare.with_baseline:
+        if not needs_one:
+            return None
+        context.warn("compare.with_baseline has no effect on pairs, which are scored against the baseline.")
     if name := spec.baseline or tuned_from(folder):
         return name
-    if (info := read_info(folder)) and info.action == "train" and info.parent:
+    if (info := read_info(folder)) and info.action in TUNING_ACTIONS and info.parent:
         lack = f"{spec.model} was tuned from {info.parent}, which is gone or has changed"
         remedy = "Name that model with --set baseline=MODEL."
         if needs_one:
@@ -121,7 +123,8 @@ def _scored_baseline(
             file.read_text("utf-8") if (is_its_start or data.task == PREFERENCE) and file.is_file() else None
         )
         own = parsing.changed(spec, {"model": name, "chat.template": spec.chat.template or template})
-        return _scored(own, data, questions, context.for_part("Baseline"))
+        under = info if is_its_start and data.task == PREFERENCE and info and info.base_identity else None
+        return _scored(own, data, questions, context.for_part("Baseline"), under)
     except InputError as problem:
         if spec.baseline or data.task == PREFERENCE:
             raise
@@ -129,8 +132,14 @@ def _scored_baseline(
         return None
 
 
-def _scored(spec: EvaluateSpec, data: Dataset, questions: Dataset | None, context: Context) -> _Scored:
-    ready = get_ready(spec, data, context, labelled=True)
+def _scored(
+    spec: EvaluateSpec,
+    data: Dataset,
+    questions: Dataset | None,
+    context: Context,
+    under: ModelInfo | None = None,
+) -> _Scored:
+    ready = get_ready(spec, data, context, labelled=True, under=under)
     with closing(ready.runner) as runner:
         context.stage("Scoring")
         outputs, examples = runner.outputs(ready.encoded, context.progress), ready.encoded.examples

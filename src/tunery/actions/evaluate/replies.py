@@ -11,7 +11,7 @@ from tunery.data.dataset import Collector, Dataset
 from tunery.data.records.chat import conversation_of
 from tunery.specs import parsing
 from tunery.specs.context import Context
-from tunery.specs.inference import EvaluateSpec, GenerateOptions
+from tunery.specs.inference import EvaluateSpec
 from tunery.specs.records import Record
 from tunery.specs.registry import CHAT, PREFERENCE, REPLY_METRICS
 from tunery.specs.results import Tally, WrittenReply
@@ -56,7 +56,7 @@ def questions_in(data: Dataset, most: int) -> Dataset | None:
 def write(runner: Answerer, questions: Dataset, spec: EvaluateSpec, room: int, context: Context) -> Graded:
     """The runner gets a codec with `room` tokens, as a reply is not cut at the length of the training."""
     model = replace(runner.codec.model, max_length=room)
-    if spec.generate.max_new_tokens == GenerateOptions().max_new_tokens:
+    if "max_new_tokens" not in spec.generate.model_fields_set:
         references = (_spelt(record["messages"][-1]) for record in questions.records)
         longest = max(len(model.tokenizer.encode(text).ids) for text in references)
         most = min(2 * longest + _SPARE_TOKENS, spec.generate.max_new_tokens)

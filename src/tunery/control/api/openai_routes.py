@@ -46,19 +46,13 @@ def _require_form(request: Request) -> None:
         raise Malformed("Send the file as a multipart form, as with curl -F.")
 
 
-def _require_one(arrivals: dict[str, sets.Arrival]) -> None:
-    if len(arrivals) > 1:
-        raise Malformed("The form has several files. Send one at a time.")
-
-
 @routes.post("/files", openapi_extra=_form("file", purpose={"const": files.TO_TUNE}))
 async def create_file(request: Request, state: ServerState, caller: Who) -> Json:
     """It becomes a dataset, which is checked meanwhile."""
     _require_form(request)
     room = await run_in_threadpool(sets.room_for, state, caller.org_id)
     with asset_routes.UPLOADS.counted(caller.org_id), state.scratch() as folder:
-        arrivals, fields = await receiving.receive_form(request, folder, room)
-        _require_one(arrivals)
+        arrivals, fields = await receiving.receive_form(request, folder, room, is_single=True)
         problems.parsed(FileFields, fields)
         return files.shown(
             await run_in_threadpool(intake.upload_dataset, state, caller, arrivals, DatasetFields())
@@ -119,8 +113,7 @@ async def add_upload_part(upload_id: str, request: Request, state: ServerState, 
     room = await run_in_threadpool(uploads.room_for_part, state, caller.org_id, upload_id)
     _require_form(request)
     with asset_routes.UPLOADS.counted(caller.org_id), state.scratch() as folder:
-        arrivals, _ = await receiving.receive_form(request, folder, room, "data")
-        _require_one(arrivals)
+        arrivals, _ = await receiving.receive_form(request, folder, room, "data", is_single=True)
         return await run_in_threadpool(uploads.add_part, state, caller.org_id, upload_id, *arrivals.values())
 
 

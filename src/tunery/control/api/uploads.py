@@ -15,7 +15,7 @@ from tunery.control.api.guard import MOST_JSON_BYTES, require_storable
 from tunery.control.errors import Malformed, TooLarge
 from tunery.control.files.sets import Arrival, no_room, require_plain_paths
 from tunery.specs.errors import InputError
-from tunery.specs.service.base import MOST_FILES
+from tunery.specs.service.base import MOST_FILES, last_part
 
 _BATCH_BYTES, _MOST_HEADER_BYTES, _MOST_FIELDS = 1 << 20, 1 << 14, 10
 
@@ -32,9 +32,9 @@ async def receive_file(request: Request, path: Path, room: int) -> Arrival:
 
 
 async def receive_form(
-    request: Request, folder: Path, room: int, part: str = "file"
+    request: Request, folder: Path, room: int, part: str = "file", *, is_single: bool = False
 ) -> tuple[dict[str, Arrival], dict[str, str]]:
-    """The files in the parts called `part` by their names, and the other fields."""
+    """The files called `part` by their names, and the other fields. A single one loses its folders."""
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     with ExitStack() as stack:
         form = _Form(folder, part, _Allowance(room), stack)
@@ -47,9 +47,12 @@ async def receive_form(
         raise Malformed("The form is malformed or cut short. Send it again, as with curl -F file=@data.csv.")
     if not form.files:
         raise InputError(f"The form has no part called '{part}'. Add one, as with curl -F {part}=@data.csv.")
-    require_plain_paths(form.files)
+    if is_single and len(form.files) > 1:
+        raise Malformed("The form has several files. Send one at a time.")
+    files = {last_part(name) if is_single else name: one for name, one in form.files.items()}
+    require_plain_paths(files)
     require_storable(form.fields)
-    return form.files, form.fields
+    return files, form.fields
 
 
 async def _pour(request: Request, write: Callable[[bytes], object], most_bytes: int) -> None:

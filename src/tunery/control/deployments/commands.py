@@ -91,13 +91,13 @@ def change(
             changes |= (sizes := _sizes(**given, capacity=capacity))
             _require_quota(tx, caller.org_id, _most(**sizes) - _most(**earlier))
             up_to = f", and up to {sizes['max_replicas']}" if sizes["max_replicas"] else ""
-            changes["used_at"] = None  # Whoever scales one that a request loaded wants to keep it.
             asked_for = count(sizes["replicas"], "replica") + up_to
             journal.note(tx, deployment.id, f"{caller.name} asked for {asked_for}.")
             caller.record(tx, "deployment.scale", deployment.id)
         if not changes and (deployment.error or deployment.failed_revision):
             caller.record(tx, "deployment.retry", deployment.id)
-        rollout.change(tx, deployment.id, **rollout.FRESH_START | changes)
+        # Whoever changes one that a request loaded wants to keep it.
+        rollout.change(tx, deployment.id, used_at=None, **rollout.FRESH_START | changes)
         if revision or request.max_replicas:
             _require_a_place(tx, deployment.id, capacity)
     return str(deployment.id)

@@ -1,8 +1,9 @@
 """Deployments that a request has made. They stand in the way of nothing, and go when they are idle."""
 
+import re
 import time
 
-from sqlalchemy import Connection, exists, or_, select, update
+from sqlalchemy import Connection, exists, select, union_all, update
 
 from tunery.control.deployments import rollout
 from tunery.control.state import State
@@ -11,13 +12,17 @@ from tunery.control.store.schema import deployments, jobs, orgs, revisions
 
 _NOTED_EVERY_SECONDS, _SECONDS_WHEN_CROWDED, _SECONDS_WHEN_FAILED = 2, 10, 60
 _ON_DEMAND = select(deployments).where(deployments.c.used_at.is_not(None)).order_by(deployments.c.used_at)
-_HAS_A_QUEUE = exists().where(jobs.c.status == "queued", jobs.c.org_id == orgs.c.id)
-_IS_CROWDED = select(
-    or_(
-        exists().where(deployments.c.waiting_for.is_not(None)),
-        exists().where(or_(*map(orgs.c.waiting_for.contains, ("memory", "GPU"))), _HAS_A_QUEUE),
-    )
+_WAITS = union_all(
+    select(deployments.c.org_id, deployments.c.waiting_for).where(
+        deployments.c.waiting_for.is_not(None), deployments.c.error.is_(None)
+    ),
+    select(orgs.c.id, orgs.c.waiting_for).where(
+        orgs.c.waiting_for.is_not(None), exists().where(jobs.c.status == "queued", jobs.c.org_id == orgs.c.id)
+    ),
 )
+# The reasons to wait that unloading can end: anybody's model, or only one of the same organisation.
+_ON_THE_MACHINE = re.compile(r"deployments hold|replicas hold|Every GPU is in use")
+_IN_THE_QUOTA = re.compile(r"quota is [1-9][\d,]* GPU")
 
 
 def note_use(state: State, deployment: Row) -> None:
@@ -48,12 +53,16 @@ def unload_idle(state: State) -> None:
     """While a job or a replica lacks memory or a GPU, one more goes at each call."""
     with state.database.reading() as tx:
         found = tx.execute(_ON_DEMAND).all()
-        is_crowded = bool(found and tx.scalar(_IS_CROWDED))
+        waits = tx.execute(_WAITS).all() if found else []
     for deployment in found:
         idle = time.time() - deployment.used_at - _NOTED_EVERY_SECONDS
         patience = _SECONDS_WHEN_FAILED if deployment.status == "failed" else state.settings.idle_seconds
-        if idle > patience or (is_crowded and idle > _SECONDS_WHEN_CROWDED):
-            is_crowded = False
+        is_in_the_way = any(
+            _ON_THE_MACHINE.search(why) or (org_id == deployment.org_id and _IN_THE_QUOTA.search(why))
+            for org_id, why in waits
+        )
+        if idle > patience or (is_in_the_way and idle > _SECONDS_WHEN_CROWDED):
+            waits = []
             with state.database.writing(deployment.org_id) as tx:
                 unchanged = (deployments.c.id == deployment.id, deployments.c.used_at == deployment.used_at)
                 if tx.scalar(select(deployments.c.id).where(*unchanged)):

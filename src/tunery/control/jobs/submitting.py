@@ -29,7 +29,7 @@ from tunery.specs.errors import InputError
 from tunery.specs.events import Event
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.references import addresses_in, files_in
-from tunery.specs.registry import ACTIONS, CHAT, action_name, facts_of, model_task
+from tunery.specs.registry import ACTIONS, CHAT, TUNING_ACTIONS, action_name, facts_of, model_task
 from tunery.specs.search_space import values_of
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
 from tunery.specs.shrinking import RetrainSpec
@@ -287,7 +287,11 @@ def _teacher_of(tx: Connection, model: str | None) -> str | None:
 
 def _tuned_from(tx: Connection, model: str | None) -> str | None:
     """What a chat model's training started from, if that is still on this server."""
-    if (job := sizing.maker_of(tx, model)) is None or job.action != "train" or "model" not in job.inputs:
+    if (
+        (job := sizing.maker_of(tx, model)) is None
+        or job.action not in TUNING_ACTIONS
+        or "model" not in job.inputs
+    ):
         return None
     data = assets.look_up(tx, job.org_id, "dataset", job.inputs["data"])
     task = (job.chosen_spec or job.spec).get("task") or (data and data.facts.get("task"))

@@ -1,5 +1,6 @@
 """Every `train` job as OpenAI shows one, whichever way it was made."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -7,7 +8,7 @@ from itertools import islice
 from sqlalchemy import Connection, select
 
 from tunery.control.accounts import organisations
-from tunery.control.errors import NotFound
+from tunery.control.errors import Malformed, NotFound
 from tunery.control.openai import names
 from tunery.control.openai.shapes import Json, listing
 from tunery.control.store import rows
@@ -50,6 +51,8 @@ def listed(tx: Connection, org_id: str, paging: Paging, metadata: Mapping[str, s
         own = (job.openai or {}).get("metadata") or {}
         return metadata is None or (metadata.items() <= own.items() if metadata else not own)
 
+    if paging.after and not paging.after.startswith("job_"):
+        raise Malformed("`after` is no job's id. Give the last one of the page before.").of("after")
     found = islice(filter(matches, scanned(paging.after)), paging.limit + 1)
     return listing([shown(tx, job) for job in found], paging.limit)
 
@@ -100,9 +103,9 @@ def _error(job: Row) -> Json:
     """A message about data begins with the file's name, or names the dataset that failed its check."""
     if job.error_kind != "input":
         return {"code": "server_error", "message": job.error, "param": None}
-    asked = job.openai or {}
-    for name, field in _FILES.items():
-        marks = filter(None, (job.inputs.get(name), asked.get("filenames", {}).get(name)))
-        if any(mark in job.error for mark in marks):
-            return {"code": f"invalid_{field}", "message": job.error, "param": field}
+    filenames = (job.openai or {}).get("filenames", {})
+    by_id = [name for name in _FILES if name in job.inputs and job.inputs[name] in job.error]
+    by_name = [name for name, file in filenames.items() if re.match(rf"{re.escape(file)}[,: ]", job.error)]
+    if len(blamed := by_id or by_name) == 1:
+        return {"code": f"invalid_{_FILES[blamed[0]]}", "message": job.error, "param": _FILES[blamed[0]]}
     return {"code": "invalid_request", "message": job.error, "param": None}

@@ -52,7 +52,7 @@ def one(state: State, tx: Connection, org_id: str, name: str) -> Json:
 
 
 def load(state: State, caller: Caller, name: str, capacity: Capacity) -> None:
-    """Deploys it under its own name. Any role may, since that changes nothing that lasts."""
+    """Deploys it under its own name. Any role may, though a checkpoint is registered as a model for it."""
     with state.database.writing(caller.org_id) as tx:
         model = _stored(tx, caller, name) if name.startswith(names.PREFIX) else _preset_behind(state, name)
         if model is None:

@@ -40,6 +40,7 @@ class Method(Request):
     type: Literal["supervised", "dpo"]
     supervised: Supervised | None = None
     dpo: Dpo | None = None
+    reinforcement: None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:

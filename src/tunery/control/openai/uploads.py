@@ -18,20 +18,20 @@ from tunery.control.store.rows import Row
 from tunery.control.store.schema import uploads
 from tunery.specs.service.assets import DatasetFields
 from tunery.specs.service.attempts import StoredFile
-from tunery.specs.service.base import MOST_FILES
+from tunery.specs.service.base import MOST_FILES, last_part
 
 _OPEN_SECONDS, _REMEMBERED_SECONDS, _MOST_OPEN = 3600, 86_400, 100
 
 
 def begin(state: State, caller: Caller, asked: UploadRequest) -> Json:
-    sets.require_plain_paths([asked.filename])
+    sets.require_plain_paths([filename := last_part(asked.filename)])
     if asked.bytes > (room := sets.room_for(state, caller.org_id)):
         raise sets.no_room(room)
     with state.database.writing(caller.org_id) as tx:
         pending = select(func.count()).where(uploads.c.org_id == caller.org_id, uploads.c.status == "pending")
         if tx.execute(pending).scalar_one() >= _MOST_OPEN:
             raise TooMany(f"The limit is {_MOST_OPEN} open uploads. Complete some, or cancel them.")
-        values = {"filename": asked.filename, "bytes": asked.bytes, "status": "pending"}
+        values = {"filename": filename, "bytes": asked.bytes, "status": "pending"}
         upload = rows.add(tx, uploads, "upload", caller.org_id, **values)
         caller.record(tx, "upload.create", upload.id)
         return _shown(tx, upload)

@@ -12,6 +12,7 @@ from tunery.specs.errors import InputError
 
 # Files joined end to end have a byte-order mark between their values.
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_A_ROW_ON_THE_NEXT_LINE = re.compile(r"[^\n]*\n\{[^\n]*\}\r?\n")
 _DECODER = json.JSONDecoder(strict=False)
 # Escapes and indentation make a row's text longer than the row.
 LONGEST_ROW_TEXT = 8 * limits.MAX_ROW_CHARACTERS
@@ -88,7 +89,8 @@ class Scanner:
     def _invalid(self, error: json.JSONDecodeError, place: str | None) -> InputError:
         line = self.line + self._text.count("\n", self._at, error.pos)
         # A line that is cut short is only noticed on the next one.
-        place = place or f"line {line if line > self.line + 1 else self.line}"
+        is_further_on = line > self.line + 1 and not _A_ROW_ON_THE_NEXT_LINE.match(self._text, self._at)
+        place = place or f"line {line if is_further_on else self.line}"
         return self._report.error(
             f"this is not valid JSON ({error.msg.removesuffix(' at')} at line {line}, column "
             f"{self._column_of(error.pos) + 1}). JSON needs double quotes and closed brackets, and allows "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tunery.data.columns import Columns
@@ -14,7 +15,7 @@ from tunery.specs.registry import CHAT, PREFERENCE
 
 
 def prepare(columns: Columns) -> Builder:
-    if holds_pairs(columns) and not columns.find("response"):
+    if holds_pairs(columns) and not _has_replies_of_its_own(columns):
         return _prepare_chosen(columns)
     conversation = conversation_column(columns)
     prompt, response = (None, None) if conversation else _prompt_and_response(columns)
@@ -40,7 +41,7 @@ def prepare(columns: Columns) -> Builder:
     return build
 
 
-def prepare_preference(columns: Columns) -> Builder:
+def prepare_preference(columns: Columns, *, must_differ: bool = True) -> Builder:
     fields = ("chosen", "rejected") if columns.labelled or holds_pairs(columns) else ()
     replies = {field: columns.require(field, PREFERENCE) for field in fields}
     conversation, tools = conversation_column(columns), columns.find("tools")
@@ -62,6 +63,8 @@ def prepare_preference(columns: Columns) -> Builder:
         record = {"prompt": prompt, "chosen": chosen[shared:], "rejected": rejected[shared:]}
         if columns.labelled:
             _require_pair(record)
+            if must_differ and chosen == rejected:
+                raise UnusableRow("whose chosen and rejected replies are the same")
         offered = read_tools(cell(row, tools))
         return record | {"tools": offered} if offered else record
 
@@ -78,8 +81,19 @@ def conversation_of(pair: Record, side: str) -> Record:
     return {"messages": context + pair[side]} | ({"tools": pair["tools"]} if "tools" in pair else {})
 
 
+def _has_replies_of_its_own(columns: Columns) -> bool:
+    """Beside `chosen` and `rejected`."""
+    if columns.find("response"):
+        return True
+    name = conversation_column(columns)
+    with suppress(BadRow):  # Building its record will name the row.
+        firsts = map(read_messages, columns.values(name)[:1] if name else ())
+        return any(turn["role"] == "assistant" for turns in firsts for turn in turns[-1:])
+    return False
+
+
 def _prepare_chosen(columns: Columns) -> Builder:
-    build = prepare_preference(columns)
+    build = prepare_preference(columns, must_differ=False)
     if columns.labelled:
         columns.report.warn("took the chosen reply of each pair, and left out the rejected one.")
     return lambda row, place: conversation_of(build(row, place), "chosen")
@@ -91,8 +105,6 @@ def _require_pair(pair: Record) -> None:
     for side in ("chosen", "rejected"):
         if not any(turn["role"] == "assistant" and "weight" not in turn for turn in pair[side]):
             raise UnusableRow(f"whose {side} reply has no message from the assistant")
-    if pair["chosen"] == pair["rejected"]:
-        raise UnusableRow("whose chosen and rejected replies are the same")
 
 
 def conversation_column(columns: Columns) -> str | None:

@@ -59,6 +59,10 @@ def is_plain_path(path: str) -> bool:
     return not any(faults())
 
 
+def last_part(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
+
+
 def fingerprint(sha256_by_path: Mapping[str, str]) -> str:
     lines = (f"{sha256_by_path[path]}  {path}\n" for path in sorted(sha256_by_path))
     return hashlib.sha256("".join(lines).encode()).hexdigest()

@@ -3,14 +3,19 @@
 import json
 import re
 from contextlib import suppress
-from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from tunery.specs.records import Record
 from tunery.tasks.chat.tool_calls import CallFormat, CallReader
 from tunery.tasks.metrics import rouge_l
 
-_NUMBER = re.compile(r"(?:(?<![\w.])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?", re.ASCII)
+_NUMBER = re.compile(
+    r"(?P<minus>(?<![\w.])[-−][$€£¥]?)?"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,99})(?:\.\d{1,99})?|(?<![\w.])\.\d{1,99})"
+    r"(?:/(?P<divisor>[1-9]\d{0,99}))?",
+    re.ASCII,
+)
 _MOST_WORDS_AFTER_A_NUMBER = 2
 
 
@@ -74,7 +79,9 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _last_number(text: str) -> tuple[Decimal, str] | None:
+def _last_number(text: str) -> tuple[Fraction, str] | None:
     """And the text after it."""
-    found = list(_NUMBER.finditer(text))
-    return (Decimal(found[-1][0].replace(",", "")), text[found[-1].end() :]) if found else None
+    for last in list(_NUMBER.finditer(text))[-1:]:
+        size = Fraction(last["digits"].replace(",", "")) / int(last["divisor"] or 1)
+        return -size if last["minus"] else size, text[last.end() :]
+    return None
