@@ -8,7 +8,7 @@ from benchmarks.speed.sampling import Sample
 from benchmarks.speed.workloads import PeerSetting, Workload
 
 # A contender may leave out the line break that ends a chat template.
-TOKENS_OF_SLACK_PER_ROW = 1
+TOKENS_OF_SLACK_PER_REPLY = 1
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Contest:
     def _rated(self, contender: str, run: Json) -> Json:
         """Adds the rate, and refuses a run that did other work than the rest."""
         examples, tokens, unit = len(self.sample.timed), self.sample.tokens, self.workload.unit
-        if run["examples"] != examples or abs(run["tokens"] - tokens) > TOKENS_OF_SLACK_PER_ROW * examples:
+        replies = examples * (2 if self.workload.task == "preference" else 1)
+        if run["examples"] != examples or abs(run["tokens"] - tokens) > TOKENS_OF_SLACK_PER_REPLY * replies:
             raise RuntimeError(
                 f"{contender} was timed on {run['examples']} examples and {run['tokens']} tokens, "
                 f"but the sample has {examples} and {tokens}."
