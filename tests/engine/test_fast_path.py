@@ -11,7 +11,7 @@ from tests import tiny
 from tests.runs import largest_difference, prepared
 from tests.toy_data import ANSWERS, CHAT, PAIRS, TASKS, TEXT, TOKENS, conversation, records
 from tunery.engine.examples import Example, integers
-from tunery.engine.fast import attention, body, matmul, vocabulary_loss
+from tunery.engine.fast import attention, body, long_attention, matmul, vocabulary_loss
 from tunery.engine.fast.packing import pack
 from tunery.engine.fast.path import FAMILIES, FastPath
 from tunery.engine.path import PlainPath
@@ -89,6 +89,21 @@ def test_loss_and_gradients_equal_the_plain_models(tiny_model, family, task, met
 def test_the_gpu_attention_gives_the_same_maths(tiny_model, monkeypatch, family, task):
     monkeypatch.setattr(body, "attention_for", attention.BatchedAttention)
     objective, _, encoded = prepared(tiny_model(family), rows_for(task), {"train.dropout": 0})
+    assert_same_maths(objective, encoded.examples)
+
+
+@pytest.mark.parametrize(("family", "dropout"), [("llama", 0), ("qwen2", 0), ("gpt2", 0), ("gpt2", 1e-12)])
+@pytest.mark.parametrize("rows", [1, 2, 6])
+def test_the_attention_for_long_sequences_gives_the_same_maths(
+    tiny_model, monkeypatch, family, dropout, rows
+):
+    monkeypatch.setattr(long_attention, "LONG_SEQUENCE", 50)
+    monkeypatch.setattr(attention, "_LONGEST_WINDOW", 0)
+    replies = ["old red cat " * 20, "one new saw " * 25, "red", "old red cat " * 21, "plum", "very " * 70]
+    chats = [conversation(("user", "the dog"), ("assistant", reply)) for reply in replies[:rows]]
+    objective, _, encoded = prepared(tiny_model(family), chats, {"train.dropout": dropout})
+    packed = pack(encoded.examples, causal=True)
+    assert long_attention.LongAttention.suits(packed, packed.ids, None)
     assert_same_maths(objective, encoded.examples)
 
 

@@ -9,6 +9,8 @@ from tunery.presets import image_use
 from tunery.presets.architecture import Architecture
 from tunery.presets.workload import Run
 
+LONG_SEQUENCE = 384
+"""From so many tokens on, a decoder on a CPU takes the fused attention, which keeps its output too."""
 # Python with torch and transformers; on a GPU, the CUDA context and its libraries' work space.
 _RUNTIME_BYTES = {"cpu": 430e6, "mps": 700e6, "cuda": 900e6}
 _BYTES_PER_VOCABULARY_ENTRY = 1_300
@@ -72,6 +74,8 @@ def kept_values(run: Run) -> float:
     """What one layer keeps for one token, until the backward pass."""
     model = run.model
     attention = 2 * model.query_width + 2 * model.key_width
+    is_fused = run.fast and model.causal and run.device == "cpu" and run.work.longest >= LONG_SEQUENCE
+    attention += model.query_width * (is_fused and not model.drops_attention)
     keys = max(run.work.keys, 64) if run.fast else run.work.longest
     # A GPU's kernels hold no scores. On a CPU, dropout keeps its mask, and transformers the scores too.
     scores = model.heads * keys * (1 if run.fast else 3) * (model.drops_attention and run.device != "cuda")

@@ -11,11 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tunery.engine.examples import Integers
+from tunery.engine.fast.long_attention import Attend, LongAttention
 from tunery.engine.fast.packing import Packed
 from tunery.engine.fast.tiles import Tile, tiled_attention
-
-Attend = Callable[[Tensor, Tensor, Tensor, float, float], Tensor]
-"""Takes queries, keys and values as (token, head, width), the scale and the dropout rate."""
 
 # Below this size a call costs more than the masked work that merging short examples adds.
 _SMALLEST_BLOCK = 64
@@ -34,6 +32,8 @@ class _Block:
 def attention_for(packed: Packed, queries: Integers, window: int | None, device: torch.device) -> Attend:
     if device.type == "cpu" and WindowAttention.suits(packed, queries, window):
         return WindowAttention(packed, partial(LoopedAttention, packed, queries, window, device))
+    if device.type == "cpu" and LongAttention.suits(packed, queries, window):
+        return LongAttention(packed, partial(LoopedAttention, packed, window=window, device=device))
     kind = LoopedAttention if device.type == "cpu" else BatchedAttention
     return kind(packed, queries, window, device)
 

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from tunery.engine.fast.attention import Attend, attention_for
+from tunery.engine.fast.attention import attention_for
+from tunery.engine.fast.long_attention import Attend
 from tunery.engine.fast.packing import Packed
 from tunery.engine.fast.projection import First, project
 
