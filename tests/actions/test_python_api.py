@@ -25,7 +25,7 @@ def test_evaluating_on_the_training_data_scores_only_the_held_out_rows(train, ta
     random.Random(0).shuffle(rows)
     result = tunery.evaluate(run.folder, rows)
     assert result.examples == run.result.eval_examples < 10
-    assert result.metrics == pytest.approx(result.metrics | run.result.metrics, rel=1e-4)
+    assert result.metrics == pytest.approx(run.result.metrics, rel=1e-4)
     assert f"only the other {result.examples} are scored" in result.warnings[0]
 
 

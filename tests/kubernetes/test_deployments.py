@@ -8,7 +8,9 @@ import pytest
 
 from tests.service.bench import Tenant
 from tests.service.test_deployments import register
-from tunery.control.deployments import routing
+from tunery.control.accounts.callers import operator
+from tunery.control.deployments import on_demand, routing
+from tunery.control.openai import models
 
 CRASH = {"terminated": {"exitCode": 2, "message": "Loading\nError: model.onnx is damaged."}}
 
@@ -50,6 +52,19 @@ def crash(bench, pod, restarts=0):
 def sizes(tenant):
     found = tenant.bench.installation.made("deployments")
     return {int(one["metadata"]["labels"]["tunery.dev/revision"]): one["spec"]["replicas"] for one in found}
+
+
+def test_a_tuned_model_is_loaded_on_demand_and_goes_when_it_is_idle(acme, bench, installation):
+    register(acme)
+    name = acme.get("/v1/fine_tuning/jobs")["data"][0]["fine_tuned_model"]
+    models.load(bench.state, operator(org_id := acme.get("/org")["id"]), name, bench.backend.capacity())
+    (pod,) = make_ready(acme, 1)
+    assert f"{name}=" in json.dumps(pod["spec"]["containers"])
+    bench.until(lambda: acme.get(f"/deployments/{name}")["status"] == "ready")
+    assert len(routing.targets(bench.state, "any", org_id, name)) == 1
+    bench.sql("UPDATE deployments SET used_at = 1")
+    on_demand.unload_idle(bench.state)
+    bench.until(lambda: not installation.made("deployments"))
 
 
 def test_it_is_a_deployment_and_a_service_whose_pods_fetch_only_their_model(acme, bench, installation):

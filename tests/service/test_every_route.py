@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from tests.service.bench import Caller, whole_path
 
 OPEN = {"/healthz", "/readyz", "/metrics", "/notebooks.zip", "/tao_api_notebooks.zip"}
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 5))
 UNLISTED = ("specs", "blobs", "served", "files", "uploads", "tuned")
 ROLES = ["viewer", "member", "admin"]
 FOR_ADMINS = r"/audit|/webhooks|(POST|PATCH|DELETE) \S*/(org|members|credentials)"

@@ -43,7 +43,8 @@ def test_a_script_tunes_by_examples_and_then_by_pairs(make_server, tiny_model, t
     (_, _), (last, reply) = replies(preferred)
     assert "\n1,0.693" in preferred.stdout and json.loads(reply) == CALL
     evaluation = client.jobs.create("evaluate", parent=last.rpartition(":")[2])
-    scores = client.jobs.wait(evaluation.id).metrics
+    result = client.jobs.result(evaluation.id)
+    scores = result["metrics"] | result["reply_metrics"]
     assert (scores["reward_accuracy"], scores["right_arguments"]) == pytest.approx((1, 1))
 
     refused = run([*rows[:2], {"messages": [{"role": "robot", "content": "x"}]}], "tiny", "supervised")

@@ -100,7 +100,10 @@ def test_the_tuned_model_is_shown_beside_the_one_that_it_started_from(tuned, tin
     ]
     right = sum(text == row["messages"][-1]["content"] for text, row in zip(written, rows, strict=True))
     assert [reply.text for reply in found.replies] == written and right > 3
-    assert (found.metrics["exact_match"], found.baseline_metrics["exact_match"]) == (right / 12, 0)
+    assert (found.reply_metrics["exact_match"], found.baseline_reply_metrics["exact_match"]) == (
+        right / 12,
+        0,
+    )
     assert found.tallies["exact_match"].model_dump() == {"replies": 12, "better": right, "worse": 0}
     summaries.show_evaluation(found)
     shown = capsys.readouterr().out
@@ -115,10 +118,7 @@ def test_every_reply_of_a_conversation_can_be_asked_for(tuned):
     assert [(reply.prompt, reply.reference) for reply in found.replies] == [("cat", "a"), ("red", "b")]
     assert (found.baseline, found.baseline_metrics) == (None, {})
     assert len(tunery.evaluate(tuned, [row], spec={"compare.replies": 1}).replies) == 1
-    assert tunery.evaluate(tuned, [row], spec={"compare.replies": 0}).metrics.keys() == {
-        "loss",
-        "token_accuracy",
-    }
+    assert tunery.evaluate(tuned, [row], spec={"compare.replies": 0}).reply_metrics == {}
 
 
 def test_replies_are_cut_near_the_wanted_length_unless_a_limit_is_given(tiny_model):

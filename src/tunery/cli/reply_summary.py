@@ -12,8 +12,9 @@ _EXAMPLES, _MOST_CHARACTERS = 3, 240
 def show(result: EvaluateResult) -> None:
     console, compares = terminal.console(), bool(result.baseline)
     table = terminal.table("", *["baseline"] * compares, "score", "replies", *["better", "worse"] * compares)
-    for name, score in result.metrics.items():
-        scores = [f"{result.baseline_metrics[name]:.3f}"] if compares else []
+    theirs = result.baseline_metrics | result.baseline_reply_metrics
+    for name, score in (result.metrics | result.reply_metrics).items():
+        scores = [f"{theirs[name]:.3f}"] if compares else []
         counts = result.tallies[name].model_dump(exclude_none=True).values() if name in result.tallies else ()
         label = name + (" (lower is better)" if name in LOWER_IS_BETTER else "")
         table.add_row(label, *scores, f"{score:.3f}", *(f"{count:,}" for count in counts))

@@ -55,6 +55,9 @@ class EvaluateResult(Result):
     examples: int
     baseline: str | None = Field(None, exclude_if=lambda baseline: baseline is None)
     baseline_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
+    reply_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
+    """Of a sample of written replies. `metrics` has only what training and exports also report."""
+    baseline_reply_metrics: dict[str, float] = Field({}, exclude_if=lambda metrics: not metrics)
     tallies: dict[str, Tally] = Field({}, exclude_if=lambda tallies: not tallies)
     replies: list[WrittenReply] = Field([], exclude_if=lambda replies: not replies)
     classes: dict[str, ClassScore]

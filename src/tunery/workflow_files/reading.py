@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tunery.specs.errors import suggest
-from tunery.specs.registry import REPLY_METRICS, TASKS
+from tunery.specs.registry import TASKS
 from tunery.specs.workflows.format import REQUIREMENT, Workflow
 from tunery.specs.workflows.graph import GraphError, steps_of
 from tunery.specs.workflows.outline import Outline
@@ -72,7 +72,7 @@ def _document(text: Text) -> Document:
 
 def _warn_of_unknown_metrics(document: Document, workflow: Workflow) -> None:
     """Otherwise a slip would show only once the model had been trained."""
-    known = sorted({metric for task in TASKS.values() for metric in task.metrics} | {*REPLY_METRICS})
+    known = sorted({metric for task in TASKS.values() for metric in task.metrics})
     scripts = {entry.task.name for entry in Outline(workflow) if not entry.task.action}
     for entry in Outline(workflow):
         for index, parts in enumerate(map(REQUIREMENT.fullmatch, entry.task.require)):

@@ -59,8 +59,8 @@ def evaluate(spec: EvaluateSpec, data: Dataset, context: Context) -> EvaluateRes
     )
     if questions and own.graded:
         others = baseline.graded if baseline else None
-        result.metrics |= own.graded.metrics
-        result.baseline_metrics |= others.metrics if others else {}
+        result.reply_metrics = own.graded.metrics
+        result.baseline_reply_metrics = others.metrics if others else {}
         result.tallies = replies.tallies(own.graded, others)
         result.replies = replies.shown(questions, own.graded, others)
         if own.graded.cut:
