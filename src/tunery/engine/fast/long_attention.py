@@ -42,11 +42,11 @@ class LongAttention:
         parts = []
         with torch.autocast("cpu", enabled=False):
             for places, own in self._branches:
-                heads = (
+                queries, keys, values = (
                     one.index_select(0, places).float().transpose(0, 1)[None] for one in (query, key, value)
                 )
                 attended = F.scaled_dot_product_attention(
-                    *heads, is_causal=True, scale=scale, enable_gqa=True
+                    queries, keys, values, is_causal=True, scale=scale, enable_gqa=True
                 )
                 parts.append(attended[0].transpose(0, 1)[-own:].flatten(1).to(query.dtype))
         if self._for_rest is None:
