@@ -16,17 +16,15 @@ from tunery.cli.options import (
     Overwrite,
     Remote,
     SpecFile,
+    Task,
     command_group,
     print_json,
     settings_from,
 )
 from tunery.cli.progress import ProgressView
 from tunery.cli.running import run_and_show
-from tunery.specs.registry import TASKS
 
 app = command_group("Look at data, and convert, curate, augment, annotate and split it.")
-
-Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
 
 
 @app.command()

@@ -67,7 +67,9 @@ def read_dataset(
     # The formats know a corpus by one name.
     read_as = registry.LANGUAGE_MODELING if task in registry.CORPUS_TASKS else task
     request = read_rows(source, task=read_as, options=options, labelled=labelled, splits=splits)
-    if keeps_pairs is not None and task in (None, registry.CHAT) and _holds_pairs(request):
+    # With no task pairs stay pairs by themselves, and under chat they become chat.
+    is_to_change = keeps_pairs is not None and task == (registry.CHAT if keeps_pairs else None)
+    if is_to_change and _holds_pairs(request):
         request.task = task = registry.PREFERENCE if keeps_pairs else registry.CHAT
     data = records_of(request, joins_lines and labelled)
     return replace(data, task=task) if task else data

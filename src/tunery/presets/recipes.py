@@ -18,7 +18,7 @@ USUAL_LENGTH = {
 FEW_ERRORS_LEFT, GENTLE_SHARE = 0.15, 1 / 3
 # A plan cannot fit the head. It expects few errors left if the words alone leave under this share.
 FEW_ERRORS_LEFT_BY_WORDS = 0.35
-# Preferences only adjust a model that answers already. At the usual rate it unlearns both replies.
+# Preferences only adjust a model that answers already. The share has not been tuned.
 PREFERENCE_RATE_SHARE = 0.1
 LORA_RANK = 16
 PATIENCE = 4

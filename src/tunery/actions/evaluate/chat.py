@@ -20,7 +20,7 @@ from tunery.specs.inference import EvaluateSpec
 from tunery.specs.registry import CHAT, PREFERENCE, TASKS, TUNING_ACTIONS
 from tunery.specs.results import EvaluateResult
 from tunery.storage.model_info import ModelInfo, model_identity, read_info
-from tunery.tasks.preference.codec import leads, rewards
+from tunery.tasks.preference.codec import leads, rewards, ties
 
 _TEMPLATE_FILE = "chat_template.jinja"
 
@@ -155,11 +155,11 @@ def _scored(
 def _rewards(
     own: _Scored, baseline: _Scored | None, data: Dataset
 ) -> tuple[dict[str, float], dict[str, float]]:
-    if baseline and baseline.rows != own.rows:
+    if baseline is None:
+        return ties().metrics, {}
+    if baseline.rows != own.rows:
         raise InputError(
             f"{baseline.spec.model} cuts the pairs of {data.name} at other places than {own.spec.model}. "
             "Raise max_length, or choose a baseline with the same tokenizer."
         )
-    beta, ties = own.spec.preference.beta or 0, np.zeros(1)
-    gains = own.leads - baseline.leads if baseline else ties
-    return rewards(gains, beta).metrics, rewards(ties, beta).metrics if baseline else {}
+    return rewards(own.leads - baseline.leads, own.spec.preference.beta or 0).metrics, ties().metrics

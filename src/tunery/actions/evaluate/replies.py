@@ -69,11 +69,13 @@ def write(runner: Answerer, questions: Dataset, spec: EvaluateSpec, room: int, c
 
 
 def tallies(own: Graded, baseline: Graded | None) -> dict[str, Tally]:
-    found = {name: Tally(replies=len(own.column(name))) for name in own.metrics}
-    for name, tally in found.items() if baseline else ():
-        gains = np.subtract(own.column(name), baseline.column(name) if baseline else 0)
-        tally.better, tally.worse = int((gains > 0).sum()), int((gains < 0).sum())
-    return found
+    def tally(metric: str) -> Tally:
+        if baseline is None:
+            return Tally(replies=len(own.column(metric)))
+        gains = np.subtract(own.column(metric), baseline.column(metric))
+        return Tally(replies=len(gains), better=int((gains > 0).sum()), worse=int((gains < 0).sum()))
+
+    return {metric: tally(metric) for metric in own.metrics}
 
 
 def shown(questions: Dataset, own: Graded, baseline: Graded | None) -> list[WrittenReply]:

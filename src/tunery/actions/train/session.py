@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
-
 from tunery.actions.planning.refusals import require_metric
 from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
@@ -45,7 +43,7 @@ from tunery.specs.train import TrainSpec
 from tunery.storage.checkpoints import STATE_FILE, Checkpoints, LoopState
 from tunery.storage.event_log import EventLog
 from tunery.tasks.assembly import Runner, Task
-from tunery.tasks.preference.codec import rewards
+from tunery.tasks.preference.codec import ties
 from tunery.tracking.listener import tracked
 
 
@@ -239,8 +237,8 @@ class Session:
             return {}
         self.context.stage("Scoring the starting model")
         self.context.warn(*self.scorer.encoded.warnings)
-        if self.reference and self.metric is None:  # It is its own reference, so every pair is a tie.
-            return rewards(np.zeros(1), 0).metrics
+        if self.reference and self.metric is None:
+            return ties().metrics
         metrics = self.shared.starting_metrics(self.scorer)
         if self.metric is not None:
             best = asked.train.best_metric or next(iter(metrics))

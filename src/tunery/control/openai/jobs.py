@@ -24,7 +24,7 @@ SETTINGS = {
     "learning_rate_multiplier": "train.rate_multiplier",
     "beta": "preference.beta",
 }
-_FILES = {"data": "training_file", "eval": "validation_file"}
+FILE_FIELDS = {"data": "training_file", "eval": "validation_file"}
 # The client's type has no word for paused.
 _STATUSES = {"paused": "queued", "starting": "running", "pausing": "running", "cancelling": "cancelled"}
 _SCANNED_AT_ONCE = 200
@@ -81,7 +81,7 @@ def shown(tx: Connection, job: Row) -> Json:
         or spec.get("model")
         or "auto",
         "fine_tuned_model": names.of(job, organisations.get(tx, job.org_id).name) if is_done else None,
-        **{field: job.inputs.get(name) for name, field in _FILES.items()},
+        **{field: job.inputs.get(name) for name, field in FILE_FIELDS.items()},
         "result_files": [CURVE_PREFIX + job.id] if is_done else [],
         "trained_tokens": job.progress.get("tokens") if is_done else None,
         "seed": spec.get("seed", 0),
@@ -104,8 +104,12 @@ def _error(job: Row) -> Json:
     if job.error_kind != "input":
         return {"code": "server_error", "message": job.error, "param": None}
     filenames = (job.openai or {}).get("filenames", {})
-    by_id = [name for name in _FILES if name in job.inputs and job.inputs[name] in job.error]
+    by_id = [name for name in FILE_FIELDS if name in job.inputs and job.inputs[name] in job.error]
     by_name = [name for name, file in filenames.items() if re.match(rf"{re.escape(file)}[,: ]", job.error)]
     if len(blamed := by_id or by_name) == 1:
-        return {"code": f"invalid_{_FILES[blamed[0]]}", "message": job.error, "param": _FILES[blamed[0]]}
+        return {
+            "code": f"invalid_{FILE_FIELDS[blamed[0]]}",
+            "message": job.error,
+            "param": FILE_FIELDS[blamed[0]],
+        }
     return {"code": "invalid_request", "message": job.error, "param": None}

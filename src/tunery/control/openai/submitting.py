@@ -11,7 +11,7 @@ from tunery.control.accounts.callers import Caller
 from tunery.control.errors import Malformed, NotFound
 from tunery.control.jobs import journal, lifecycle, submitting
 from tunery.control.openai import files, models, names
-from tunery.control.openai.jobs import SETTINGS
+from tunery.control.openai.jobs import FILE_FIELDS, SETTINGS
 from tunery.control.openai.shapes import FineTuningRequest, Json
 from tunery.control.state import State
 from tunery.control.store.rows import Row
@@ -78,7 +78,7 @@ def _first_try(tx: Connection, caller: Caller, digest: str) -> "Row | None":
 
 def _datasets(tx: Connection, org_id: str, asked: FineTuningRequest) -> dict[str, Row]:
     found: dict[str, Row] = {}
-    for name, field in {"data": "training_file", "eval": "validation_file"}.items():
+    for name, field in FILE_FIELDS.items():
         try:
             found |= {name: files.dataset(tx, org_id, file_id)} if (file_id := getattr(asked, field)) else {}
         except NotFound as absent:

@@ -63,6 +63,11 @@ def rewards(gains: NDArray[np.float64], beta: float) -> Scores:
     )
 
 
+def ties() -> Scores:
+    """Of a model that is its own reference."""
+    return rewards(np.zeros(1), 0)
+
+
 def _signed(example: Example, sign: int) -> Example:
     return replace(example, targets=np.stack([example.targets, np.full_like(example.targets, sign)], axis=1))
 
