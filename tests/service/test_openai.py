@@ -347,6 +347,7 @@ def test_a_model_loaded_on_demand_stands_in_the_way_of_nothing(api, acme, create
     loaded_and_idle("gpt-4o-mini")
     acme.post("/deployments", {"name": "gpt-4o-mini", "model": job.id, "replicas": 0})
     loaded_and_idle(job.fine_tuned_model)
+    assert acme.refusal("PATCH", f"/deployments/{job.fine_tuned_model}", {"replicas": 9})[0] == 429
     acme.call("PATCH", "/deployments/gpt-4o-mini", {"replicas": 8})  # All of the quota.
     assert deployed(acme) == ["gpt-4o-mini"]
     acme.call("DELETE", "/deployments/gpt-4o-mini")

@@ -82,6 +82,7 @@ def change(
         revision = _revision(state, caller, kept.model_copy(update=asked), capacity)
     with state.database.writing(caller.org_id) as tx:
         deployment, changes = find(tx, caller.org_id, deployment.id), dict[str, Any]()
+        on_demand.keep(tx, deployment.id)
         current = rollout.revision_of(tx, deployment.id, deployment.revision)
         if revision and any(revision[key] != getattr(current, key) for key in _WHAT_MAKES_A_REVISION):
             changes["revision"] = _add_revision(tx, caller, deployment, revision)
@@ -96,8 +97,7 @@ def change(
             caller.record(tx, "deployment.scale", deployment.id)
         if not changes and (deployment.error or deployment.failed_revision):
             caller.record(tx, "deployment.retry", deployment.id)
-        # Whoever changes one that a request loaded wants to keep it.
-        rollout.change(tx, deployment.id, used_at=None, **rollout.FRESH_START | changes)
+        rollout.change(tx, deployment.id, **rollout.FRESH_START | changes)
         if revision or request.max_replicas:
             _require_a_place(tx, deployment.id, capacity)
     return str(deployment.id)

@@ -34,6 +34,11 @@ def note_use(state: State, deployment: Row) -> None:
             )
 
 
+def keep(tx: Connection, deployment_id: str) -> None:
+    """Whoever changes one wants it to stay, so it must not give way to its own new size either."""
+    tx.execute(update(deployments).where(deployments.c.id == deployment_id).values(used_at=None))
+
+
 def unload(tx: Connection, model_id: str) -> None:
     serving = select(revisions.c.deployment_id).where(revisions.c.model_id == model_id)
     for deployment in tx.execute(_ON_DEMAND.where(deployments.c.id.in_(serving))).all():
