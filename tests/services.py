@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import itertools
 import os
 import secrets
 import shutil
@@ -20,11 +21,24 @@ import obstore
 ROOT = Path(os.environ.get("TUNERY_SERVICES", "/var/tmp/tunery-services"))
 
 
+def _own_ports():
+    """Each test worker goes round a band of its own, so a port is not given again while its server is down.
+
+    The bands lie above the ports that servers keep for themselves (MinIO refuses 13333, and Ray's workers
+    take up to 19999), and below those that the system gives to clients.
+    """
+    first = 20_000 + _BAND * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % _BANDS)
+    return (first + turn % _BAND for turn in itertools.count(secrets.randbelow(_BAND)))
+
+
+_BAND, _BANDS = 750, 16
+_PORTS = _own_ports()
+
+
 def free_port():
-    """Below the range that the system gives to clients, so that none takes it while its server is down."""
     while True:
         try:
-            with socket.create_server(("127.0.0.1", 10_000 + secrets.randbelow(22_000))) as probe:
+            with socket.create_server(("127.0.0.1", next(_PORTS))) as probe:
                 return probe.getsockname()[1]
         except OSError:
             continue

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import socket
 import sys
 import traceback
 from multiprocessing import Pipe
@@ -10,6 +9,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from subprocess import Popen
 from unittest import mock
+
+from tests.services import free_port
 
 _MOST, _PATIENCE_SECONDS = 4, 180
 
@@ -41,11 +42,6 @@ class Members:
             line.close()
         os.killpg(self._process.pid, 9)
         self._process.wait()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def _serve(line):

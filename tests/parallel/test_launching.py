@@ -13,8 +13,8 @@ import pytest
 
 import tunery
 from tests import runs
-from tests.parallel.members import free_port
 from tests.runs import largest_difference
+from tests.services import free_port
 from tests.toy_data import CHAT, TEXT, TOKENS, records
 from tunery.actions.train.launching import torchrun
 from tunery.specs.train import TrainSpec
