@@ -35,7 +35,7 @@ RUN pip install --no-cache-dir --constraint /opt/constraints.txt --no-deps --ind
     && pip install --no-cache-dir --constraint /opt/constraints.txt torch
 RUN --mount=type=bind,from=wheel,source=/wheels,target=/wheels \
     pip install --no-cache-dir --constraint /opt/constraints.txt \
-    "$(echo /wheels/*.whl)[detection,export,kubernetes,mlflow,postgres,qlora,tensorboard,wandb]"
+    "$(echo /wheels/*.whl)[audio,detection,export,kubernetes,mlflow,postgres,qlora,tensorboard,wandb]"
 # GKE mounts the driver in /usr/local/nvidia. NVIDIA_VISIBLE_DEVICES stays unset, or a pod that asks for
 # no GPU would get all of its node's.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
@@ -48,5 +48,5 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-cache-dir --constraint /opt/constraints.txt --no-deps --index-url ${TORCH_INDEX} torch
 RUN --mount=type=bind,from=wheel,source=/wheels,target=/wheels \
     pip install --no-cache-dir --constraint /opt/constraints.txt \
-    "$(echo /wheels/*.whl)[detection,export,kubernetes,mlflow,postgres,tensorboard,wandb]"
+    "$(echo /wheels/*.whl)[audio,detection,export,kubernetes,mlflow,postgres,tensorboard,wandb]"
 USER 10001:0

@@ -27,6 +27,7 @@ from tunery._workflow_api import run_workflow, validate_workflow
 from tunery.specs.annotating import AnnotateResult
 from tunery.specs.augmenting import AugmentResult
 from tunery.specs.curation import CurateResult
+from tunery.specs.custom import CustomTask
 from tunery.specs.errors import GateFailed, InputError, Interrupted, RequestError, StopTraining, TuneryError
 from tunery.specs.events import Event
 from tunery.specs.results import (
@@ -51,6 +52,7 @@ __all__ = [
     "AutomlResult",
     "Client",
     "CurateResult",
+    "CustomTask",
     "EvaluateResult",
     "Event",
     "ExportResult",

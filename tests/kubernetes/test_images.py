@@ -81,7 +81,7 @@ def test_each_image_asks_for_extras_that_exist_and_are_pinned(wheel):
         metadata = message_from_bytes(content.read(name))
     lines = (ROOT / "constraints.txt").read_text().splitlines()
     pins = {canonicalize_name(name): pin for name, _, pin in (line.partition("==") for line in lines) if pin}
-    common = {"detection", "export", "kubernetes", "mlflow", "postgres", "tensorboard", "wandb"}
+    common = {"audio", "detection", "export", "kubernetes", "mlflow", "postgres", "tensorboard", "wandb"}
     for target, wanted in {"cpu": common, "cuda": common | {"qlora"}}.items():
         commands = " && ".join(instructions(target, "RUN")).split("&&")
         assert all("--constraint /opt/constraints.txt" in one for one in commands if "pip install" in one)

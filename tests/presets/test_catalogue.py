@@ -10,9 +10,9 @@ from tests import tiny
 from tests.toy_data import CHAT, records
 from tunery.actions.models.describing import describe, list_presets
 from tunery.engine.fast.path import FAMILIES
+from tunery.presets.any_model import architecture_of, special_tasks
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import preset_for, presets
-from tunery.presets.image_models import architecture_of, sees
 from tunery.presets.models import default_models
 from tunery.specs.errors import InputError
 from tunery.specs.registry import TASKS, model_task
@@ -49,7 +49,7 @@ def own_presets(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, one in presets().items() if not sees(one.architecture.family)]
+    "name", [name for name, one in presets().items() if not special_tasks(one.architecture.family)]
 )
 def test_a_presets_size_is_that_of_the_model_that_transformers_builds(name):
     settings = dict(presets()[name].config)
@@ -83,6 +83,9 @@ def test_so_is_that_of_other_families(family):
         "resnet-18",
         "dinov2-small",
         "detr",
+        "flan-t5-small",
+        "bart-base",
+        "whisper-tiny",
     ],
 )
 def test_a_preset_has_the_shape_of_the_real_model(hub, name):

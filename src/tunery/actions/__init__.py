@@ -6,7 +6,7 @@ from typing import Any
 
 from tunery.specs.common import DataSpec
 from tunery.specs.context import Context, Inputs
-from tunery.specs.registry import module_of
+from tunery.specs.registry import module_of, require_applicable
 
 # Nothing phones home, and nothing asks the hub to convert a model on the user's behalf.
 _QUIET_LIBRARIES = {
@@ -18,6 +18,7 @@ _QUIET_LIBRARIES = {
 
 
 def run(action: str, spec: DataSpec, inputs: Inputs, context: Context) -> Any:
+    require_applicable(action, spec.task)
     quieten_libraries()
     return import_module(module_of(action)).run(spec, inputs, context)
 

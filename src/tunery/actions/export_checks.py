@@ -8,6 +8,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.export import PRECISIONS, REPOSITORIES, ExportSpec
+from tunery.specs.registry import require_applicable
 from tunery.storage.extras import require_export_extra
 from tunery.storage.model_info import read_info
 from tunery.tasks.codec import codec_of
@@ -17,6 +18,7 @@ _LIBRARIES = {"hf": (), "gguf": ("gguf",)}
 
 def settled(spec: ExportSpec, context: Context) -> ExportSpec:
     format, task = spec.format, spec.task or ""
+    require_applicable("export", task, format)
     require_export_extra(f"--format {format}", *_LIBRARIES.get(format, ("onnx", "onnxruntime")))
     settled_before = _precision_of_export(spec)
     precision = settled_before or spec.precision or PRECISIONS[format][0]

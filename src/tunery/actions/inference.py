@@ -75,10 +75,9 @@ def read_for_model(
     # Only the model itself is scored on pairs. Its exports are chat models, and get the chosen replies.
     keeps_pairs = isinstance(spec, EvaluateSpec) and not (info and info.export)
     task = PREFERENCE if keeps_pairs and asks_for_pairs else spec.task or ""
-    if TASKS[task].sees and isinstance(source, list) and any(map(_is_prose, source[:1])):
-        raise InputError(
-            f"{spec.model} takes images, and not text. Name an image's file, or a folder of them."
-        )
+    if TASKS[task].media and isinstance(source, list) and any(map(_is_prose, source[:1])):
+        noun, one = ("images", "an image") if TASKS[task].sees else ("recordings", "a recording")
+        raise InputError(f"{spec.model} takes {noun}, and not text. Name {one}'s file, or a folder of them.")
     data, options = read_for(
         info, source, task, spec.data, splits=TO_TEST, labelled=labelled, keeps_pairs=keeps_pairs and is_open
     )

@@ -1,34 +1,40 @@
 """`data inspect`: what is understood of some data, and what is wrong with it. It needs no torch."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tunery.actions.eval_data import read_eval_data
+from tunery.actions.model_data import task_suggested_by
 from tunery.data.checks import require_learnable, warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.language import foreign_language
 from tunery.data.reading import read_dataset
 from tunery.engine.examples import Integers
 from tunery.presets import hub, recipes
+from tunery.presets.any_model import architecture_of
 from tunery.presets.architecture import Architecture
 from tunery.presets.models import default_models, locate, settled_name
 from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
 from tunery.specs.context import Context, Inputs
-from tunery.specs.data_actions import InspectSpec
+from tunery.specs.data_actions import AudioFacts, InspectSpec
 from tunery.specs.errors import InputError
 from tunery.specs.registry import CHAT, IMAGE_TASKS, LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING, TASKS
 from tunery.specs.results import InspectResult, LengthRange, Lengths, Span
 from tunery.tasks.measuring import USUAL_SHARE, Measurer, Sample
 
 _ROWS_MEASURED, _CHARACTERS_MEASURED = 12_000, 3_000_000
+_OF_A_RECORDING = ("name", "seconds", "sample_rate")
 
 
 def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
     named = spec.model and settled_name(spec.model)
-    data = read_dataset(inputs.data, task=spec.task, options=spec.data)
+    data = read_dataset(
+        inputs.data, task=spec.task, options=spec.data, leaning=lambda: task_suggested_by(named)
+    )
     held = read_eval_data(inputs, data, spec.data, spec.eval.split)
     context.warn(*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held))
     try:
@@ -55,8 +61,23 @@ def run(spec: InspectSpec, inputs: Inputs, context: Context) -> InspectResult:
         context.warn(*measurer.truncation_warnings(max_length), *measurer.unknown_token_warnings(name))
         if data.task == CHAT and spec.render:
             rendered = _rendered(data, spec.render, tokenizer, settings)
-    return _result(
-        data, context, records=list(data.records[: spec.examples]), lengths=lengths, rendered=rendered
+    records = list(data.records[: spec.examples])
+    if not TASKS[data.task].hears:
+        return _result(data, context, records=records, lengths=lengths, rendered=rendered)
+    shown = [one | {"audio": {key: one["audio"][key] for key in _OF_A_RECORDING}} for one in records]
+    return _result(data, context, records=shown, lengths=lengths, rendered=None, audio=_audio_facts(data))
+
+
+def _audio_facts(data: Dataset) -> AudioFacts:
+    seconds, rates = zip(
+        *((one["audio"]["seconds"], one["audio"]["sample_rate"]) for one in data.records), strict=True
+    )
+    return AudioFacts(
+        total=sum(seconds),
+        shortest=min(seconds),
+        median=float(np.median(seconds)),
+        longest=max(seconds),
+        sample_rates=dict(Counter(rates).most_common()),
     )
 
 
@@ -108,7 +129,7 @@ def _load(model: str, context: Context) -> tuple[str, Architecture, Any]:
         with hub.explained(name):
             # AutoTokenizer would import torch, which takes longer than all the rest.
             tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name, revision=revision)
-        return name, Architecture.of(config, name), tokenizer
+        return name, architecture_of(config, name), tokenizer
     from tunery.engine.source import open_source
 
     source = open_source(model, context.warn)

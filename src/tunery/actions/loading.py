@@ -7,7 +7,8 @@ from tunery.actions.inference import Spec, no_head
 from tunery.data.dataset import Dataset
 from tunery.engine import hardware, lora
 from tunery.engine.fast.self_check import checked_path
-from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.seq2seq.objective import Seq2SeqObjective
+from tunery.engine.seq2seq.path import path_for_seq2seq
 from tunery.engine.source import ModelSource, open_source
 from tunery.engine.weights import LoadedModel
 from tunery.presets import recipes
@@ -15,7 +16,7 @@ from tunery.presets.memory_use import scoring_bytes
 from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.storage.model_info import ModelInfo
-from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings
+from tunery.tasks.assembly import Runner, Task, checked_length, inherited_settings, plain_path
 from tunery.tasks.codec import Encoded
 
 
@@ -55,7 +56,7 @@ def load(
     # A reply is not cut short at the length that the model happened to be trained on.
     usual = source.max_length if generates else inherited.get("train.max_length")
     max_length = checked_length(
-        source, spec.max_length, min(usual or recipes.USUAL_LENGTH.get(task.name, 0), 1 << 20)
+        source, spec.max_length, min(usual or recipes.USUAL_LENGTH.get(task.facts.kind, 0), 1 << 20)
     )
     precision = hardware.fastest_precision(device) if source.causal else "fp32"
     choices = task.codec.inherited_choices(inherited, max_length)
@@ -80,9 +81,11 @@ def load(
     codec = task.make_codec(source.name, model, task.labels_of(source), max_length, spec)
     encoded = codec.encode(data, labelled)
     context.warn(*encoded.warnings)
-    objective = task.objective(model.network)
-    path: ModelPath = PlainPath(objective)
-    if spec.fast_path and encoded.examples and not (generates or codec.sees):
+    objective = task.make_objective(model, codec)
+    path = plain_path(objective)
+    if spec.fast_path and isinstance(objective, Seq2SeqObjective):
+        path = path_for_seq2seq(objective, encoded.examples, context.warn, training=False)
+    elif spec.fast_path and encoded.examples and not (generates or codec.sees):
         path = checked_path(objective, encoded.examples, context.warn, training=False)
-    spec = parsing.changed(spec, {"fast_path": not isinstance(path, PlainPath)})
+    spec = parsing.changed(spec, {"fast_path": not path.is_plain})
     return Loaded(spec, source, model, Runner(codec, objective, path), encoded)

@@ -10,10 +10,22 @@ import numpy as np
 
 from tunery.data.dataset import Dataset
 from tunery.data.reading import read_dataset
+from tunery.presets import hub
+from tunery.presets.any_model import architecture_of, special_tasks
+from tunery.presets.catalogue import preset_for
+from tunery.presets.models import locate
 from tunery.specs.context import Context
 from tunery.specs.data import DataOptions
 from tunery.specs.errors import InputError, count, some
-from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS, model_task
+from tunery.specs.registry import (
+    CHAT,
+    CORPUS_TASKS,
+    IMAGE_TASKS,
+    LANGUAGE_MODELING,
+    TEXT_TO_TEXT,
+    kind_of,
+    model_task,
+)
 from tunery.storage.model_info import ModelInfo, read_info, read_trained_rows, spelt_keys
 
 
@@ -26,12 +38,22 @@ def read_for(
     splits: Sequence[str],
     labelled: bool = True,
     keeps_pairs: bool = False,
+    model: str | None = None,
 ) -> tuple[Dataset, DataOptions]:
-    """Columns that were named for the model's training still count, if this data has them."""
+    """Columns that were named for the model's training still count, if this data has them.
+
+    Where the data could be for several tasks, `model` decides.
+    """
     if info and info.task in IMAGE_TASKS:
         options = _with_classes_of(info, options)
     read = partial(
-        read_dataset, source, labelled=labelled, splits=splits, joins_lines=True, keeps_pairs=keeps_pairs
+        read_dataset,
+        source,
+        labelled=labelled,
+        splits=splits,
+        joins_lines=True,
+        keeps_pairs=keeps_pairs,
+        leaning=partial(task_suggested_by, model),
     )
     stored = info.spec.get("data", {}).get("columns", {}) if info else {}
     inherited = {field: column for field, column in stored.items() if field not in options.columns}
@@ -43,7 +65,25 @@ def read_for(
                 task=task if task or info.task in CORPUS_TASKS else model_task(info.task), options=merged
             )
             return _noted(data, info, inherited), merged
-    return _noted(read(task=task, options=options), info, {}), options
+    data = read(task=task, options=options)
+    if info and task is None and kind_of(info.task) == data.task:
+        data = replace(data, task=info.task)
+    return _noted(data, info, {}), options
+
+
+def task_suggested_by(model: str | None) -> str | None:
+    """For data that could be for several. Only tunery's own models say more than their kind."""
+    if model is None:
+        return None
+    with suppress(InputError):  # Opening the model will say what is wrong with it.
+        if info := read_info(name := locate(model)):
+            return CHAT if info.task == LANGUAGE_MODELING else kind_of(model_task(info.task))
+        preset = preset_for(model)
+        config = (preset and preset.config) or hub.read_json(name, "config.json", None) or {}
+        if (architecture := architecture_of(config, model)).causal:
+            return CHAT
+        return TEXT_TO_TEXT if TEXT_TO_TEXT in special_tasks(architecture.family) else None
+    return None
 
 
 def _with_classes_of(info: ModelInfo, options: DataOptions) -> DataOptions:

@@ -14,14 +14,14 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import count
 from tunery.specs.inference import PredictSpec
 from tunery.specs.records import Prediction
-from tunery.specs.registry import CHAT, TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS
 from tunery.specs.results import PredictResult
 from tunery.storage.outputs import require_new_file
 
 if TYPE_CHECKING:
     from tunery.tasks.answering import Answerer
 
-_IMAGES_AT_ONCE = 64
+_FILES_AT_ONCE = 64
 
 
 def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
@@ -32,7 +32,7 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=False)
     if out is not None and format == ".xlsx":
         writing.require_fit_for_excel(_input_table(data), out.name)
-    if (empty := data.digest.characters == 0).any() and not TASKS[data.task].sees:
+    if (empty := data.digest.characters == 0).any() and not TASKS[data.task].media:
         context.warn(
             f"{data.name} has {count(int(empty.sum()), 'row')} with no text (the first is "
             f"{data.places[int(empty.argmax())]}). Predictions for such rows mean nothing."
@@ -40,13 +40,14 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     ready = get_ready(spec, data, context, labelled=False)
     context.stage("Predicting")
     with closing(ready.runner) as runner:
-        is_text = not runner.codec.sees
+        is_text = not runner.codec.media
         predictions = (
-            runner.predict(ready.encoded, context.progress) if is_text else _seen(runner, data, context)
+            runner.predict(ready.encoded, context.progress) if is_text else _of_files(runner, data, context)
         )
     cut = sum(prediction.get("finish_reason") == "length" for prediction in predictions)
-    if cut and data.task == CHAT:  # Other text is not expected to end.
-        context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise generate.max_new_tokens.")
+    if cut and data.task not in CORPUS_TASKS:  # Their text is not expected to end.
+        limits = "generate.max_new_tokens" + " and max_length" * TASKS[data.task].seq2seq
+        context.warn(f"{cut:,} of {len(predictions):,} replies were cut off. Raise {limits}.")
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)
         if format in writing.TABLES:
@@ -65,14 +66,14 @@ def run(spec: PredictSpec, inputs: Inputs, context: Context) -> PredictResult:
     )
 
 
-def _seen(runner: "Answerer", data: Dataset, context: Context) -> list[Prediction]:
-    """A few at a time, as a mask's logits are large. Each names its image, as a folder has no order."""
-    predictions: list[Prediction] = []
-    for start in range(0, len(data), _IMAGES_AT_ONCE):
-        part = data.select(range(len(data))[start : start + _IMAGES_AT_ONCE])
+def _of_files(runner: "Answerer", data: Dataset, context: Context) -> list[Prediction]:
+    """A few at a time, as a mask's logits are large. Each names its file, as a folder has no order."""
+    predictions, field = list[Prediction](), runner.codec.media or ""
+    for start in range(0, len(data), _FILES_AT_ONCE):
+        part = data.select(range(len(data))[start : start + _FILES_AT_ONCE])
         found = runner.predict(runner.codec.encode(part, labelled=False))
         predictions += [
-            {"image": record["image"]["name"]} | one for record, one in zip(part.records, found, strict=True)
+            {field: record[field]["name"]} | one for record, one in zip(part.records, found, strict=True)
         ]
         context.progress(len(predictions), len(data))
     return predictions
@@ -86,7 +87,9 @@ def _input_table(data: Dataset) -> Iterator[list[Any]]:
         yield [row.get(name) for name in data.rows.names]
 
 
-def _write_beside_inputs(out: Path, data: Dataset, answers: list[tuple[str, float | None]]) -> list[str]:
+def _write_beside_inputs(
+    out: Path, data: Dataset, answers: list[tuple[str | float, float | None]]
+) -> list[str]:
     rows = _input_table(data)
     header = next(rows)
     # An input may hold an earlier prediction, and that stays.

@@ -15,6 +15,7 @@ from tunery.actions.reporting import shown, without_effect
 from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
+from tunery.specs.registry import require_applicable
 from tunery.specs.results import ModelShape, PruneResult
 from tunery.specs.shrinking import PruneSpec
 from tunery.storage.model_info import INFO_FILE, model_identity
@@ -38,6 +39,7 @@ def run(spec: PruneSpec, inputs: Inputs, context: Context, given: TrainingData |
     with output.folder.locked():
         output.require_free()
         spec = with_model_settled(spec)
+        require_applicable("prune", spec.task)
         output.folder.require_apart_from(locate(spec.model or ""))
         if not parsing.given(spec.prune).keys() - {"tokens"}:
             spec = parsing.changed(spec, {"prune.work": _USUAL_WORK})

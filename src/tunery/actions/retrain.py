@@ -8,8 +8,10 @@ from tunery.presets.models import locate, settled_name, usual_teacher
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
+from tunery.specs.registry import require_applicable
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
+from tunery.storage.model_info import read_info
 
 
 def run(
@@ -21,6 +23,8 @@ def run(
 ) -> TrainResult:
     if spec.model is None:
         raise InputError("No model was named. Give a pruned model, or a small one and --teacher.")
+    if info := read_info(locate(spec.model)):
+        require_applicable("retrain", spec.task or info.task)
     teacher = None
     if spec.distil.weight:
         teacher = spec.teacher or usual_teacher(Path(locate(spec.model)))

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from tunery.cli import terminal
 from tunery.specs.curation import CurateResult
-from tunery.specs.data_actions import ImageFacts, ImageSize
+from tunery.specs.data_actions import AudioFacts, ImageFacts, ImageSize
 from tunery.specs.errors import count
 from tunery.specs.records import Record
 from tunery.specs.registry import OBJECT_DETECTION, SEMANTIC_SEGMENTATION
@@ -70,6 +70,8 @@ def show_inspection(result: InspectResult) -> None:
         _show_lengths(console, result.lengths)
     if result.images:
         _show_sizes(console, result.images, result.usable)
+    if result.audio:
+        _show_durations(console, result.audio)
     if result.rendered:
         _show_rendered(console, result.rendered)
     console.print("\nWarnings" if result.warnings else "\nNo problems were found.", style="bold")
@@ -89,6 +91,8 @@ def _fields(record: Record) -> Iterator[tuple[str, object]]:
                 yield name if name in ("chosen", "rejected") else turn["role"], turn["content"] or calls or ""
         elif name == "image" and isinstance(value, dict):
             yield name, f"{value['name']} ({value['width']}x{value['height']})"
+        elif name == "audio":
+            yield name, f"{value['name']} ({value['seconds']:.1f} s)"
         elif name == "mask":
             yield name, f"{value['name']} ({', '.join(dict.fromkeys(value['classes'].values()))})"
         elif name == "objects":
@@ -140,6 +144,15 @@ def _show_sizes(console: Console, images: ImageFacts, total: int) -> None:
         console.print(f"  The smallest is {named(images.smallest)}, and the largest {named(images.largest)}.")
     if images.without_objects:
         console.print(f"  There is no object in {count(images.without_objects, 'image')}.")
+
+
+def _show_durations(console: Console, audio: AudioFacts) -> None:
+    console.print(f"\n{terminal.duration(audio.total)} of sound", style="bold")
+    _show_bars(console, [(f"{rate:,} Hz", number) for rate, number in audio.sample_rates.items()])
+    console.print(
+        f"  The shortest has {audio.shortest:.1f} s, the median {audio.median:.1f} s, "
+        f"and the longest {audio.longest:,.1f} s."
+    )
 
 
 def _show_bars(console: Console, rows: list[tuple[str, int]]) -> None:

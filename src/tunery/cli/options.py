@@ -32,7 +32,10 @@ TrainingData = Annotated[
         show_default=False,
     ),
 ]
-Task = Annotated[str | None, typer.Option(help=f"One of {', '.join(TASKS)}. Usually recognised.")]
+Task = Annotated[
+    str | None,
+    typer.Option(help=f"One of {', '.join(TASKS.built_in)}, or an installed one. Usually recognised."),
+]
 SpecFile = Annotated[Path | None, typer.Option("--spec", metavar="FILE", help="Settings, in JSON or YAML.")]
 TrainingFile = Annotated[
     Path | None,

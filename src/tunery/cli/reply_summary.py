@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from tunery.cli import terminal
-from tunery.specs.registry import LOWER_IS_BETTER
+from tunery.specs.registry import lower_is_better
 from tunery.specs.results import EvaluateResult, WrittenReply
 
 _EXAMPLES, _MOST_CHARACTERS = 3, 240
@@ -16,7 +16,7 @@ def show(result: EvaluateResult) -> None:
     for name, score in (result.metrics | result.reply_metrics).items():
         scores = [f"{theirs[name]:.3f}"] if compares else []
         counts = result.tallies[name].model_dump(exclude_none=True).values() if name in result.tallies else ()
-        label = name + (" (lower is better)" if name in LOWER_IS_BETTER else "")
+        label = name + (" (lower is better)" if lower_is_better(name) else "")
         table.add_row(label, *scores, f"{score:.3f}", *(f"{count:,}" for count in counts))
     console.print(table)
     if result.baseline:

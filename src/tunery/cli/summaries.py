@@ -11,18 +11,10 @@ from tunery.actions.cards import new_model
 from tunery.cli import reply_summary, terminal
 from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
-from tunery.specs.registry import CHAT, IMAGE_TASKS, LOWER_IS_BETTER, TASKS, model_task
+from tunery.specs.registry import CHAT, TASKS, lower_is_better, model_task
 from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
 
 _WEAKEST = 5
-_UNITS = {"object-detection": "boxes", "semantic-segmentation": "pixels"}
-_EXAMPLE_INPUT = {
-    "question-answering": ("--text", "Your question?", "--context", "A text that answers it."),
-    "chat": ("--text", "Your message"),
-    "language-modeling": ("--text", "The start of a text"),
-    "masked-language-modeling": ("--text", "A text with a [MASK] in it"),
-    **dict.fromkeys(IMAGE_TASKS, ("your-image.jpg",)),
-}
 
 
 def show_training(result: TrainResult) -> None:
@@ -52,10 +44,7 @@ def show_training(result: TrainResult) -> None:
 
 
 def show_how_to_try(result: Result) -> None:
-    console, example = (
-        terminal.console(),
-        _EXAMPLE_INPUT.get(model_task(result.task), ("--text", "Your text")),
-    )
+    console, example = terminal.console(), TASKS[result.task].example
     console.print(f"\nThe model is in {terminal.visible(result.model)}. Try it:")
     console.print(f"  {terminal.command('tunery', 'predict', result.model, *example)}", style="bold")
 
@@ -91,9 +80,9 @@ def show_plan(result: PlanResult) -> None:
 def metrics_table(columns: Mapping[str, Mapping[str, float]]) -> Table:
     table = terminal.table("", *columns)
     for name in list(columns.values())[-1]:
-        values = (f"{column[name]:.3f}" if name in column else "" for column in columns.values())
+        values = (terminal.score(column[name]) if name in column else "" for column in columns.values())
         table.add_row(
-            terminal.visible(name) + (" (lower is better)" if name in LOWER_IS_BETTER else ""), *values
+            terminal.visible(name) + (" (lower is better)" if lower_is_better(name) else ""), *values
         )
     return table
 
@@ -118,7 +107,7 @@ def _show_weakest(classes: Mapping[str, ClassScore], task: str) -> None:
     imperfect = [(name, score) for name, score in classes.items() if score.f1 < 1 and score.examples]
     if not imperfect:
         return
-    table = terminal.table("", "f1", "precision", "recall", _UNITS.get(task, "examples"))
+    table = terminal.table("", "f1", "precision", "recall", TASKS[task].label_unit)
     for name, score in sorted(imperfect, key=lambda entry: entry[1].f1)[:_WEAKEST]:
         shares = (f"{share:.2f}" for share in (score.f1, score.precision, score.recall))
         table.add_row(terminal.visible(name), *shares, f"{score.examples:,}")

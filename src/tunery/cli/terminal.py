@@ -52,3 +52,14 @@ def table(first: str, *others: str) -> Table:
     for name in others:
         made.add_column(name, justify="right")
     return made
+
+
+def score(value: float) -> str:
+    """An error in the data's own units may be tiny."""
+    return (
+        f"{value:.2e}"
+        if 0 < abs(value) < 0.0005
+        else f"{value:,.3f}"
+        if abs(value) >= 10_000
+        else f"{value:.3f}"
+    )

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from tunery.cli import terminal
 from tunery.specs.events import Event
+from tunery.specs.registry import lower_is_better
 from tunery.specs.search_results import TrialState, shown_value
 
 _HEADINGS = {
@@ -61,5 +62,5 @@ class Board:
         return table
 
     def _place(self, trial: TrialState) -> tuple[float, ...]:
-        score = trial.metrics.get(self.metric, 0) * (1 if self.metric == "loss" else -1)
+        score = trial.metrics.get(self.metric, 0) * (1 if lower_is_better(self.metric) else -1)
         return _ORDER.index(trial.status), trial.number != self.best, not trial.metrics, score, trial.number

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tunery.data import limits
 from tunery.data.dataset import Dataset
 from tunery.data.label_checks import label_warnings, listed
 from tunery.data.rows import quoted
@@ -11,16 +12,21 @@ from tunery.data.splitting import borrows_from
 from tunery.specs.errors import InputError, count
 from tunery.specs.registry import (
     IMAGE_TASKS,
+    MULTI_LABEL_CLASSIFICATION,
     OBJECT_DETECTION,
     QUESTION_ANSWERING,
+    SPEECH_RECOGNITION,
     TEXT_CLASSIFICATION,
+    TEXT_REGRESSION,
     TOKEN_CLASSIFICATION,
 )
 
-_ROWS_SORTED_AT_ONCE = 1_000_000
-# A prompt may well have several good replies, so chat is not here.
+_ROWS_SORTED_AT_ONCE, _RECORDINGS_NAMED, _FAR = 1_000_000, 10, 10
+# A prompt may well have several good replies, and a text several ratings, so those are not here.
 _CONFLICTS = {
     TEXT_CLASSIFICATION: ("labels", "text"),
+    MULTI_LABEL_CLASSIFICATION: ("labels", "text"),
+    SPEECH_RECOGNITION: ("transcripts", "recording"),
     TOKEN_CLASSIFICATION: ("tags", "sentence"),
     QUESTION_ANSWERING: ("answers", "question"),
 }
@@ -30,10 +36,20 @@ def require_learnable(train: Dataset, *, has_labels_already: bool = False) -> No
     """A model that already has labels can go on with just one."""
     if train.task in IMAGE_TASKS:
         _require_classes(train, has_labels_already)
-    if train.task == TEXT_CLASSIFICATION and len(train.labels) < 2 and not has_labels_already:
+    if train.kind == TEXT_CLASSIFICATION and len(train.labels) < 2 and not has_labels_already:
         raise InputError(
             f"{train.name} has only one label, {listed(train.labels)}, so there is nothing to tell apart. "
             "Add examples of another, or name the right column with --set data.columns.label=NAME."
+        )
+    if train.kind == MULTI_LABEL_CLASSIFICATION and not 0 < len(train.labels) <= limits.MAX_LABELS_AT_ONCE:
+        raise InputError(
+            f"{train.name} has {count(len(train.labels), 'label')}, and {train.task} takes 1 to "
+            f"{limits.MAX_LABELS_AT_ONCE:,}. Name the right column with --set data.columns.labels=NAME."
+        )
+    if train.kind == TEXT_REGRESSION and len(np.unique(train.digest.targets)) < 2:
+        raise InputError(
+            f"Every row of {train.name} has the value {train.records[0]['value']:g}, so there is nothing to "
+            "learn. Name the right column with --set data.columns.value=NAME."
         )
     if train.task == TOKEN_CLASSIFICATION and not train.labels:
         raise InputError(
@@ -65,7 +81,47 @@ def warnings_about(data: Dataset, held: Dataset | None) -> list[str]:
 
         repeats = [finding.warning for finding in findings(data, held)]
         return [*(_leaks(data, held) if held else ()), *repeats, *label_warnings(data, held)]
-    return [*(_leaks(data, held) if held else ()), *_repeats(data), *label_warnings(data, held)]
+    return [
+        *(_leaks(data, held) if held else ()),
+        *_repeats(data),
+        *label_warnings(data, held),
+        *_outliers(data),
+        *learnable_part(data)[1],
+    ]
+
+
+def learnable_part(data: Dataset) -> tuple[Dataset, list[str]]:
+    """Also a warning of the rest, which can only be scored."""
+    if data.task != SPEECH_RECOGNITION:
+        return data, []
+    seconds = np.array([record["audio"]["seconds"] for record in data.records])
+    if not len(long := np.flatnonzero(seconds > limits.WINDOW_SECONDS)):
+        return data, []
+    return data.select(np.flatnonzero(seconds <= limits.WINDOW_SECONDS)), [
+        f"{data.name}: training leaves out {count(len(long), 'recording')} of over {limits.WINDOW_SECONDS} "
+        f"seconds ({_named(data, long, seconds)}). Cut each into shorter ones with their own transcripts, "
+        "or list its parts by offset and duration."
+    ]
+
+
+def _named(data: Dataset, rows: np.ndarray, seconds: np.ndarray) -> str:
+    first = ", ".join(f"{data.places[row]} has {seconds[row]:,.1f} s" for row in rows[:_RECORDINGS_NAMED])
+    return first + (f" and {len(rows) - _RECORDINGS_NAMED:,} more" if len(rows) > _RECORDINGS_NAMED else "")
+
+
+def _outliers(data: Dataset) -> Iterator[str]:
+    """A few such values would outweigh all the others. They are often a misplaced mark, or a code."""
+    if data.kind != TEXT_REGRESSION:
+        return
+    values = np.fromiter((record["value"] for record in data.records), np.float64, len(data))
+    low, high = np.quantile(values, (0.05, 0.95))
+    distances = np.maximum(low - values, values - high)
+    if high > low and (rows := int((distances > _FAR * (high - low)).sum())):
+        worst = int(distances.argmax())
+        yield (
+            f"{data.name} has {count(rows, 'value')} far from the usual {low:g} to {high:g} (the farthest is "
+            f"{values[worst]:g}, at {data.places[worst]}). Correct or remove any that are mistakes."
+        )
 
 
 def _leaks(train: Dataset, held: Dataset) -> Iterator[str]:
@@ -121,8 +177,8 @@ def _repeats(data: Dataset) -> Iterator[str]:
             f"{data.name} has {count(duplicates.number, 'duplicate row')} (the first: {later} repeats "
             f"{earlier}). Duplicates are kept, on one side of any split."
         )
-    if conflicts.first and data.task in _CONFLICTS:
-        answers, unit = _CONFLICTS[data.task]
+    if conflicts.first and data.kind in _CONFLICTS:
+        answers, unit = _CONFLICTS[data.kind]
         example = ", ".join(_answer_at(data, row) for row in conflicts.first)
         yield (
             f"{data.name} gives different {answers} to the same {unit}, for {count(conflicts.number, unit)} "

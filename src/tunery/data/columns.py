@@ -18,8 +18,10 @@ from tunery.data.values import as_text, is_blank, unpacked
 from tunery.specs.errors import InputError, some, suggest
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1_000, 1 << 24
-_ANSWER_FIELDS = ("label", "tags", "answers", "answer_start", "response", "objects", "mask")
-_JOINABLE_FIELDS = ("text", "text_pair", "question", "context", "system", "prompt", "response")
+_ANSWER_FIELDS: tuple[str, ...] = ("label", "tags", "answers", "answer_start", "response", "objects", "mask")
+_LISTED_FIELDS = ("labels", "target")
+_ANSWER_FIELDS += (*_LISTED_FIELDS, "value")
+_JOINABLE_FIELDS = ("text", "text_pair", "question", "context", "system", "prompt", "response", "source")
 
 
 class Columns:
@@ -28,6 +30,7 @@ class Columns:
     def __init__(self, request: Request, report: Report, *, nested: bool) -> None:
         rows = request.rows
         self.labelled, self.report, self._nested = request.labelled, report, nested
+        self.options, self.leaning = request.options, request.leaning
         # Spread over the file, which may be sorted by label.
         stride = max(len(rows.items) // _SAMPLE_ROWS, rows.items.size // _SAMPLE_BYTES) + 1
         self._sample = [row for _, row in rows.items[::stride]]
@@ -52,10 +55,12 @@ class Columns:
         """The column of each field, once a task has chosen them."""
         self._paths: list[str] = []
         self._joined: dict[str, list[str]] = {}
+        self.several: dict[str, list[str]] = {}
+        """The columns of a field that was given several, and keeps them apart."""
         for field, wanted in request.options.columns.items() if rows.has_columns else ():
             self._give(field, wanted)
         parts = {part for joined in self._joined.values() for part in joined}
-        self._taken = parts | set(self.given.values())
+        self._taken = parts.union(self.given.values(), *self.several.values())
         self.names = [name for name in self.names if name not in parts] + self._paths + list(self._joined)
         self._sample = [self.view(row) for row in self._sample]
 
@@ -91,6 +96,9 @@ class Columns:
                     f"data.columns.{field} is {quoted(missing)}, but there is no such column. "
                     + suggest(missing, self.names)
                 )
+            return
+        if len(names) > 1 and field in _LISTED_FIELDS:
+            self.several[field] = list(map(str, names))
             return
         if len(names) > 1 and field not in _JOINABLE_FIELDS:
             raise self.report.error(

@@ -20,16 +20,21 @@ from tunery.specs.records import Record
 from tunery.specs.registry import (
     CLASSIFIERS,
     IMAGE_TASKS,
+    MULTI_LABEL_CLASSIFICATION,
     OBJECT_DETECTION,
     QUESTION_ANSWERING,
     SEMANTIC_SEGMENTATION,
+    SPEECH_RECOGNITION,
     TOKEN_CLASSIFICATION,
+    kind_of,
 )
 from tunery.storage.spool import Mapped, Spool
 
 if TYPE_CHECKING:
     from tunery.data.tokenised import Tokenised
 
+SEVERAL_LABELS = (MULTI_LABEL_CLASSIFICATION, TOKEN_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION)
+_WITH_A_FILE = (*IMAGE_TASKS, SPEECH_RECOGNITION)
 _MARK = np.dtype([("key", np.uint64), ("group", np.uint64), ("is_copy", np.bool_)])
 
 
@@ -94,6 +99,11 @@ class Dataset:
         return len(self.entries)
 
     @property
+    def kind(self) -> str:
+        """The built-in task whose records these are."""
+        return kind_of(self.task)
+
+    @property
     def records(self) -> Sequence[Record]:
         return Mapped(self.entries, itemgetter(1))
 
@@ -105,9 +115,9 @@ class Dataset:
     @cached_property
     def labels(self) -> Counter[str]:
         """The rows of each label, the mentions or the boxes of each type, or the masks with each class."""
-        if self.task in (TOKEN_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION):
+        if self.kind in SEVERAL_LABELS:
             return Counter(label for record in self.records for label in labels_in(record))
-        if self.task not in CLASSIFIERS:
+        if self.kind not in CLASSIFIERS:
             return Counter()
         rows = np.zeros(len(self.digest.label_names), dtype=np.int64)
         np.add.at(rows, self.digest.targets, 1)
@@ -151,9 +161,11 @@ class Dataset:
 
 
 def labels_in(record: Record) -> list[str]:
-    """Its label; or one for each entity, for each box, or for each class in its mask."""
+    """Its labels; or one for each entity, for each box, or for each class in its mask."""
     if "label" in record:
         return [record["label"]]
+    if "labels" in record:
+        return list(record["labels"])
     if "tags" in record:
         return [tag[2:] for tag in record["tags"] if tag[0] == "B"]
     if "mask" in record:
@@ -165,7 +177,7 @@ class Collector:
     """Takes records one by one."""
 
     def __init__(self, task: str) -> None:
-        self._task = task
+        self._task = kind_of(task)
         self.entries: Spool[tuple[str, Record]] = Spool()
         self._keys, self._groups = array("Q"), array("Q")
         self._targets, self._characters = array("I"), array("I")
@@ -180,7 +192,7 @@ class Collector:
             self._marks.extend((origin.key, origin.group, origin.is_copy))
         self.entries.append((place, record))
         self._keys.append(identity.row_key(task, record))
-        self._characters.append(1 if task in IMAGE_TASKS else sum(map(len, identity.texts_of(task, record))))
+        self._characters.append(1 if task in _WITH_A_FILE else sum(map(len, identity.texts_of(task, record))))
         if task == QUESTION_ANSWERING:
             self._groups.append(identity.hash_texts([record["context"]]))
         if task not in CLASSIFIERS:

@@ -1,4 +1,4 @@
-"""Images that are inside a value: as a data: URL, as base64, as bytes, or as a Python object."""
+"""Images and recordings inside a value: as a data: URL, as base64, as bytes, or as a Python object."""
 
 import base64
 import io
@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from tunery.data import limits
 from tunery.data.rows import BadRow
 
-_MAGIC = {
+_IMAGE_MAGIC = {
     "jpeg": rb"\xff\xd8\xff",
     "png": rb"\x89PNG\r\n",
     "webp": rb"(?s:RIFF.{4}WEBP)",
@@ -18,9 +18,15 @@ _MAGIC = {
     "gif": rb"GIF8[79]a",
     "x-portable-anymap": rb"P[1-6]\s+(#.*\s+)*\d+\s+\d+\s",
 }
+_SOUND_MAGIC = {
+    "wav": rb"(?s:(RIFF|RF64).{4}WAVE)",
+    "flac": rb"fLaC[\0\x80]",
+    "ogg": rb"OggS\0",
+    "mpeg": rb"ID3[\x02-\x04]\0|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+}
+_MAGIC = _IMAGE_MAGIC | _SOUND_MAGIC
 _URL = re.compile(r"\s*data:([^,]{0,300}),", re.IGNORECASE)
 _IN_PNG = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_HOW = "Give the image itself, as base64 or a data: URL."
 
 
 def kind_of(content: bytes) -> str | None:
@@ -30,33 +36,50 @@ def kind_of(content: bytes) -> str | None:
 
 def url_of(content: bytes) -> str:
     kind = kind_of(content)
-    media = f"image/{kind}" if kind else "application/octet-stream"
+    media = f"{_media_of(kind)}/{kind}" if kind else "application/octet-stream"
     return f"data:{media};base64,{base64.b64encode(content).decode()}"
 
 
 def is_embedded(text: str) -> bool:
-    """Whether it is an image's data: URL, or base64 that begins as an image does."""
+    return media_in(text) is not None
+
+
+def media_in(text: str) -> str | None:
+    """'image' or 'audio', for the data: URL of one, or for base64 that begins as one does."""
     if url := _URL.match(text):
-        if url[1].lower().startswith("image/"):
-            return True
+        if (media := url[1].lower().partition("/")[0]) in ("image", "audio"):
+            return media
         text = text[url.end() : url.end() + 32]
     start = re.match(r"[A-Za-z0-9+/_-]{32}", text)
-    return bool(start and kind_of(base64.urlsafe_b64decode(start[0])))
+    kind = start and kind_of(base64.urlsafe_b64decode(start[0]))
+    return _media_of(kind) if kind else None
 
 
-def content_of(value: object) -> bytes:
+def _media_of(kind: str) -> str:
+    return "audio" if kind in _SOUND_MAGIC else "image"
+
+
+def reference_in(value: Any) -> str:
+    """The path, address or data: URL in a cell. `datasets` has an object of `bytes` and `path` there."""
+    if isinstance(value, dict):
+        value = next(filter(None, map(value.get, ("bytes", "base64", "path", "src", "url"))), None)
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def content_of(value: object, what: str = "an image") -> bytes:
     """Raises `BadRow`."""
+    how = f"Give the {what.partition(' ')[2]} itself, as base64 or a data: URL."
     if isinstance(value, bytes) and (kind_of(value) or not value.isascii() or not value):
         return within_limit(value)
     if not isinstance(value, str | bytes):
-        raise BadRow(f"it is not an image. {_HOW}")
+        raise BadRow(f"it is not {what}. {how}")
     text = value if isinstance(value, str) else value.decode()
     if url := _URL.match(text):
         text = text[url.end() :]
         if not url[1].lower().endswith("base64"):
             return within_limit(unquote_to_bytes(text.encode(errors="replace")))
     elif not is_embedded(text := text.strip()):
-        raise BadRow(f"it is not an image, and neither a path nor an address is opened. {_HOW}")
+        raise BadRow(f"it is not {what}, and neither a path nor an address is opened. {how}")
     plain = "".join(text.split()).rstrip("=")
     try:
         return within_limit(base64.b64decode(plain + "=" * (-len(plain) % 4), b"-_", validate=True))
@@ -66,12 +89,14 @@ def content_of(value: object) -> bytes:
 
 def within_limit(content: bytes) -> bytes:
     if len(content) > limits.MAX_IMAGE_BYTES:
-        raise BadRow(f"it has more than {limits.MAX_IMAGE_BYTES:,} bytes, which is the limit. Scale it down.")
+        raise BadRow(
+            f"it has more than {limits.MAX_IMAGE_BYTES:,} bytes, which is the limit. Make it smaller."
+        )
     return content
 
 
 def url_of_object(value: Any, *, may_be_array: bool) -> str | None:
-    """For an image's bytes, a Pillow image, or an array of pixels."""
+    """For a file's bytes, a Pillow image, or an array of pixels."""
     if isinstance(value, bytes):
         return url_of(value) if kind_of(value) else None
     is_array = may_be_array and getattr(value, "ndim", 0) in (2, 3) and hasattr(value, "__array_interface__")

@@ -7,13 +7,25 @@ import zlib
 from collections.abc import Iterable
 
 from tunery.specs.records import Record
-from tunery.specs.registry import CHAT, IMAGE_TASKS, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    CHAT,
+    IMAGE_TASKS,
+    PREFERENCE,
+    QUESTION_ANSWERING,
+    SPEECH_RECOGNITION,
+    TEXT_TO_TEXT,
+    TOKEN_CLASSIFICATION,
+)
 
 
 def row_key(task: str, record: Record) -> int:
     """A hash of the input alone, blind to case and spacing. Model folders store it, so it must not change."""
     if task in IMAGE_TASKS:
         return int(record["image"]["sha256"][:16], 16)
+    if task == SPEECH_RECOGNITION:
+        return hash_texts([str(record["audio"].get(name, "")) for name in ("sha256", "start")])
+    if task == TEXT_TO_TEXT:
+        return hash_texts([record["source"]])
     if task == TOKEN_CLASSIFICATION:
         return hash_texts(["".join(record["tokens"])])
     if task in (CHAT, PREFERENCE):
@@ -31,6 +43,10 @@ def target_key(task: str, record: Record) -> int:
         target = [turn for turn in record["messages"] if turn["role"] == "assistant"]
     elif task in IMAGE_TASKS:
         target = sorted(map(repr, record.get("objects", ()))), _content(record).get("mask")
+    elif task == SPEECH_RECOGNITION:
+        target = record.get("text")
+    elif answers := [record[field] for field in ("labels", "value", "target") if field in record]:
+        target = sorted(record["labels"]) if isinstance(record.get("labels"), list) else answers
     else:
         target = [record.get(field) for field in ("tags", "chosen", "rejected")]
     return zlib.crc32(repr(target).encode())
@@ -40,6 +56,10 @@ def texts_of(task: str, record: Record) -> list[str]:
     """All the prose that a model would read."""
     if task in IMAGE_TASKS:
         return []
+    if task == SPEECH_RECOGNITION:
+        return [record["text"]] if "text" in record else []
+    if task == TEXT_TO_TEXT:
+        return [record["source"], *references_in(record)]
     if task == TOKEN_CLASSIFICATION:
         return [" ".join(record["tokens"])]
     if task == QUESTION_ANSWERING:
@@ -47,6 +67,12 @@ def texts_of(task: str, record: Record) -> list[str]:
     if task in (CHAT, PREFERENCE):
         return [turn["content"] for turn in (*_turns(task, record), *record.get("chosen", ()))]
     return [record["text"], record["text_pair"]] if "text_pair" in record else [record["text"]]
+
+
+def references_in(record: Record) -> list[str]:
+    """A target is one text, or a list of several that are all right."""
+    target = record.get("target", [])
+    return [target] if isinstance(target, str) else list(target)
 
 
 def hash_texts(texts: list[str]) -> int:
@@ -63,7 +89,9 @@ def fingerprint(records: Iterable[Record]) -> str:
 
 
 def _content(record: Record) -> Record:
-    """Without what its images are called, and where they lie."""
+    """Without what its files are called, and where they lie."""
+    if isinstance(audio := record.get("audio"), dict) and "sha256" in audio:
+        return record | {"audio": [audio["sha256"], audio.get("start"), audio.get("seconds")]}
     pictures = {name: record[name] for name in ("image", "mask") if isinstance(record.get(name), dict)}
     return record | {name: [one.get("sha256"), one.get("classes")] for name, one in pictures.items()}
 

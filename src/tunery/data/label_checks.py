@@ -25,7 +25,7 @@ def label_warnings(train: Dataset, held: Dataset | None) -> Iterator[str]:
         return
     kind = "entity types" if train.task == TOKEN_CLASSIFICATION else "labels"
     yield from _rare(train.labels, kind)
-    if train.task in CLASSIFIERS:
+    if train.kind in CLASSIFIERS:
         yield from _imbalance(train.labels)
     if twins := _twins(train.labels + held.labels if held else train.labels):
         yield f"These {kind} are nearly the same, but count as different: {some(twins)}. Spell each one way."

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,7 @@ _LIKE_ENGLISH = ("en", "pcm", "zxx")  # also Nigerian Pidgin, and "no language"
 _ENGLISH_WORDS = re.compile(
     r"\b(the|and|you|your|my|what|how|with|that|this|have|it|not|why|from)\b", re.IGNORECASE
 )
+_CHARACTERS_OF_A_SENTENCE = 40
 _NOT_LATIN = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
 
 
@@ -36,6 +38,15 @@ def foreign_language(data: Dataset) -> str | None:
         return None
     found = Counter(filter(None, map(_language_of, doubtful)))
     return found.most_common(1)[0][0] if found.total() > _FOREIGN_SHARE * len(rows) else None
+
+
+def language_of_all(texts: Sequence[str]) -> str | None:
+    """None if they are in several. They are judged a few together, since a word alone tells little."""
+    joined = " ".join(texts)
+    parts = [joined[start : start + _CHARACTERS] for start in range(0, len(joined), _CHARACTERS)][:_ROWS]
+    long_enough = [text[:_CHARACTERS] for text in texts if len(text) >= _CHARACTERS_OF_A_SENTENCE]
+    found = Counter(_language_of(text) or "en" for text in (long_enough if len(long_enough) >= 20 else parts))
+    return next((code for code, number in found.most_common(1) if number > 0.7 * found.total()), None)
 
 
 def _other_script(text: str) -> bool:

@@ -28,12 +28,20 @@ NAMES: dict[str, list[str]] = {
         "rejected_response response_rejected",
     }.items()
 }
-_IMAGE_NAMES = {
+_EVERYDAY_NAMES = {
     "image": "image img picture photo image_path img_path file_name filename file_path filepath path file "
     "image_file image_name image_url image_id pixel_values",
     "file_name": "file_name filename",
     "objects": "objects",
     "mask": "mask mask_path mask_file_name annotation segmentation label_path",
+    "audio": "audio audio_filepath audio_path audio_file wav wav_filename recording file_name filename "
+    "file_path filepath path file",
+    "transcript": "text transcription transcript sentence normalized_text",
+    "labels": "labels tags categories topics genres classes emotions intents",
+    "value": "value score similarity relatedness price amount grade age",
+    "source": "source src source_text input_text mr meaning_representation article document dialogue",
+    "target": "target tgt targets target_text ref refs reference references human_reference summary "
+    "highlights translation",
 }
 TEXT_PAIRS = [
     ("text", "text_pair"),
@@ -54,9 +62,10 @@ TEXT_PAIRS = [
     ("text", "hypothesis"),
 ]
 _KNOWN = {name for names in [*NAMES.values(), *TEXT_PAIRS] for name in names}
-# A line of prose may be "photo" or "path", so only the likeliest of these tell a header.
-_KNOWN |= {"image", "image_path", "file_name", "filename"}
-NAMES |= {field: names.split() for field, names in _IMAGE_NAMES.items()}
+# A line of prose may be "photo" or "score", so only the likeliest of these tell a header.
+_KNOWN |= {"image", "image_path", "file_name", "filename", "audio_filepath", "transcription", "transcript"}
+_KNOWN |= {"source", "value", "mr", "ref"}
+NAMES |= {field: names.split() for field, names in _EVERYDAY_NAMES.items()}
 
 
 def plain_name(name: str) -> str:

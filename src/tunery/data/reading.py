@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tunery.data.audio.recognition import may_list_recordings
 from tunery.data.columns import Columns
 from tunery.data.dataset import Collector, Dataset
 from tunery.data.formats.memory import read_memory
@@ -15,12 +17,15 @@ from tunery.data.images.recognition import has_only_images, may_hold_images, tas
 from tunery.data.origins import origin_field
 from tunery.data.passages import passages
 from tunery.data.provenance import marks_in
-from tunery.data.recognition import recognise_task, unrecognised
+from tunery.data.recognition import recognise_task, unrecognised, verdict_on
 from tunery.data.records import (
     chat,
     language_modeling,
+    multi_label_classification,
     question_answering,
     text_classification,
+    text_regression,
+    text_to_text,
     token_classification,
 )
 from tunery.data.records.builder import Builder
@@ -38,6 +43,9 @@ TO_TRAIN, TO_VALIDATE, TO_TEST = (TRAIN,), (VALIDATION, TEST), (TEST, VALIDATION
 
 _PREPARE: dict[str, Callable[[Columns], Builder]] = {
     registry.TEXT_CLASSIFICATION: text_classification.prepare,
+    registry.MULTI_LABEL_CLASSIFICATION: multi_label_classification.prepare,
+    registry.TEXT_REGRESSION: text_regression.prepare,
+    registry.TEXT_TO_TEXT: text_to_text.prepare,
     registry.TOKEN_CLASSIFICATION: token_classification.prepare,
     registry.QUESTION_ANSWERING: question_answering.prepare,
     registry.CHAT: chat.prepare,
@@ -55,18 +63,21 @@ def read_dataset(
     splits: Sequence[str] = TO_TRAIN,
     joins_lines: bool = False,
     keeps_pairs: bool | None = None,
+    leaning: Callable[[], str | None] = lambda: None,
 ) -> Dataset:
     """Read a source as the records of a task, which is recognised if not given.
 
     With `labelled=False` the rows are inputs to predict for: they need no answers, and all are kept.
     With `joins_lines`, a text file that is a corpus gives passages, and not a record for each line.
     `keeps_pairs` says whether preference pairs stay pairs or become chat, whichever of those is the task.
+    `leaning` gives the task that the model suggests, and is asked only where the data leaves a choice.
     """
     if isinstance(source, str | os.PathLike) and is_shard_folder(folder := os.path.expanduser(source)):  # noqa: PTH111
         return _read_shards(Path(folder), task or registry.LANGUAGE_MODELING, labelled)
     # The formats know a corpus by one name.
     read_as = registry.LANGUAGE_MODELING if task in registry.CORPUS_TASKS else task
     request = read_rows(source, task=read_as, options=options, labelled=labelled, splits=splits)
+    request.leaning = cache(leaning)
     # With no task pairs stay pairs by themselves, and under chat they become chat.
     is_to_change = keeps_pairs is not None and task == (registry.CHAT if keeps_pairs else None)
     if is_to_change and _holds_pairs(request):
@@ -77,7 +88,7 @@ def read_dataset(
 
 def _holds_pairs(request: Request) -> bool:
     with suppress(InputError):  # Reading the records will say what is wrong.
-        return not request.images and (
+        return not request.media and (
             recognise_task(Columns(request, Report(""), nested=False)) == registry.PREFERENCE
         )
     return False
@@ -111,7 +122,8 @@ def read_rows(
 ) -> Request:
     if task is not None and task not in registry.TASKS:
         raise InputError(f"There is no task called '{task}'. {suggest(task, registry.TASKS)}")
-    request = Request(task, options or DataOptions(), labelled, splits, Report("the data"), takes_images=True)
+    task = task and registry.kind_of(task)
+    request = Request(task, options or DataOptions(), labelled, splits, Report("the data"), takes_media=True)
     if isinstance(source, str | os.PathLike):
         if not (path := os.fspath(source)):
             raise InputError("The path of the data is empty. Name a file or a folder.")
@@ -119,7 +131,7 @@ def read_rows(
         read_source(path, request)
     else:
         read_memory(source, request)
-    if not (request.rows.names or request.images):
+    if not (request.rows.names or request.media):
         raise request.report.error("there are no examples in it.")
     _note_idle_settings(request)
     return request
@@ -135,8 +147,13 @@ def _note_idle_settings(request: Request) -> None:
 
 def records_of(request: Request, joins_lines: bool = False) -> Dataset:
     """Looks inside objects only if the plain columns will not do, so that metadata cannot change the task."""
-    if request.images:
-        return request.images
+    if request.media:
+        return request.media
+    if may_list_recordings(request):
+        from tunery.data.audio.reading import read_listed
+
+        if data := read_listed(request):
+            return data
     if may_hold_images(request):
         from tunery.data.images.reading import read_table
 
@@ -167,9 +184,13 @@ def records_of(request: Request, joins_lines: bool = False) -> Dataset:
 
 
 def _build(request: Request, columns: Columns, joins_lines: bool) -> Dataset:
-    task = request.task or recognise_task(columns)
+    task, note = (request.task, "") if request.task else verdict_on(columns)
     if task is None:
         raise unrecognised(columns)
+    if note and request.labelled:
+        columns.report.warn(note)
+    if request.options.decimal and registry.kind_of(task) != registry.TEXT_REGRESSION:
+        columns.report.warn(f"data.decimal has no effect, as it is for {registry.TEXT_REGRESSION}.")
     if request.task and has_only_images(columns):
         raise columns.report.error(
             f"it looks like data for {task_of(columns)}, and does not fit {task}. "
@@ -179,7 +200,7 @@ def _build(request: Request, columns: Columns, joins_lines: bool) -> Dataset:
         return _collect(request, task, columns, joins_lines)
     except InputError as error:
         likely = recognise_task(columns) if request.labelled else None
-        if likely in (None, task):
+        if likely in (None, registry.kind_of(task)):
             raise
         kind = "text with no labels" if likely == registry.LANGUAGE_MODELING else f"data for {likely}"
         raise InputError(
@@ -189,7 +210,7 @@ def _build(request: Request, columns: Columns, joins_lines: bool) -> Dataset:
 
 def _collect(request: Request, task: str, columns: Columns, joins_lines: bool) -> Dataset:
     rows, report = request.rows, columns.report
-    build, collector = _PREPARE[task](columns), Collector(task)
+    build, collector = _PREPARE[registry.kind_of(task)](columns), Collector(task)
     is_running_text = joins_lines and task in registry.CORPUS_TASKS and rows.format == "text"
     for place, row in passages(rows) if is_running_text else rows.items:
         try:

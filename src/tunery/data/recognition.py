@@ -2,6 +2,7 @@
 
 import re
 
+from tunery.data.answer_kinds import Verdict, refined
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES
 from tunery.data.values import unpacked
@@ -10,7 +11,11 @@ from tunery.specs.errors import InputError
 
 
 def recognise_task(columns: Columns) -> str | None:
-    return _from_settings(columns) or _from_names(columns) or _from_content(columns)
+    return verdict_on(columns).task
+
+
+def verdict_on(columns: Columns) -> Verdict:
+    return refined(_from_settings(columns) or _from_names(columns) or _from_content(columns), columns)
 
 
 def unrecognised(columns: Columns) -> InputError:
@@ -27,12 +32,16 @@ def unrecognised(columns: Columns) -> InputError:
 def _from_settings(columns: Columns) -> str | None:
     telling_fields = {
         registry.PREFERENCE: {"chosen", "rejected"},
+        registry.MULTI_LABEL_CLASSIFICATION: {"labels"},
+        registry.TEXT_REGRESSION: {"value"},
+        registry.TEXT_TO_TEXT: {"source", "target"},
         registry.TEXT_CLASSIFICATION: {"label", "text_pair"},
         registry.TOKEN_CLASSIFICATION: {"tokens", "tags"},
         registry.QUESTION_ANSWERING: {"question", "answers"},
         registry.CHAT: {"messages", "response"},
     }
-    return next((task for task, fields in telling_fields.items() if fields & columns.given.keys()), None)
+    given = columns.given.keys() | columns.several.keys()
+    return next((task for task, fields in telling_fields.items() if fields & given), None)
 
 
 def _from_names(columns: Columns) -> str | None:

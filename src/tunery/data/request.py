@@ -1,7 +1,7 @@
 """What a reader is asked for, and where it puts what it finds."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -29,11 +29,13 @@ class Request:
     labelled: bool
     preferred_splits: Sequence[str]
     report: Report
-    takes_images: bool = False
-    images: "Dataset | None" = field(init=False, default=None)
-    """Images are made into records at once, while their archive is open."""
+    takes_media: bool = False
+    leaning: Callable[[], str | None] = lambda: None
+    """The task that the model suggests, for data that could be for several."""
+    media: "Dataset | None" = field(init=False, default=None)
+    """Images and recordings are made into records at once, while their archive is open."""
     table: "DataFile | None" = field(init=False, default=None)
-    """The first file that gave rows. The paths of images start from its folder."""
+    """The first file that gave rows. The paths of other files start from its folder."""
     packed_bytes: int = field(init=False, default=0)
     rows: Rows = field(init=False)
     _may_unpack: int = field(init=False)

@@ -34,7 +34,7 @@ class Report:
         self.name = name
         self.file = ""
         """Where a source has several files, the one that is being read."""
-        self.noun = "row"
+        self.noun, self.places_shown = "row", _PLACES_SHOWN
         self._nouns: dict[str, str] = {}
         self._warnings: list[str] = []
         self._counts = Counter[str]()
@@ -59,8 +59,8 @@ class Report:
     def tallies(self) -> list[str]:
         return [
             f"{message.replace('{rows}', count(rows, self._nouns[message]))} "
-            f"({', '.join(self._places[message][:_PLACES_SHOWN])}"
-            + (f" and {rows - _PLACES_SHOWN:,} more)." if rows > _PLACES_SHOWN else ").")
+            f"({', '.join(self._places[message][: self.places_shown])}"
+            + (f" and {rows - self.places_shown:,} more)." if rows > self.places_shown else ").")
             for message, rows in self._counts.items()
         ]
 

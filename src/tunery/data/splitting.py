@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery.data.dataset import Dataset, labels_in
+from tunery.data.dataset import SEVERAL_LABELS, Dataset, labels_in
 from tunery.data.origins import ORIGIN, origin_in
 from tunery.specs.errors import count
-from tunery.specs.registry import CLASSIFIERS, IMAGE_TASKS, TOKEN_CLASSIFICATION
+from tunery.specs.registry import CLASSIFIERS, TOKEN_CLASSIFICATION
 
 Keys = NDArray[np.uint64]
 
@@ -89,13 +89,13 @@ def halves(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
 
 
 def _classes(dataset: Dataset) -> list[str]:
-    """A tagged sentence or an image belongs to its rarest label. Tasks without labels form one class."""
-    if dataset.task in CLASSIFIERS:
+    """A row with several labels belongs to its rarest. Tasks without labels form one class."""
+    if dataset.kind in CLASSIFIERS:
         return [dataset.digest.label_names[target] for target in dataset.digest.targets.data]
-    if dataset.task not in (TOKEN_CLASSIFICATION, *IMAGE_TASKS):
+    if dataset.kind not in SEVERAL_LABELS:
         return [""] * len(dataset)
     rarest_first = sorted(dataset.labels, key=lambda name: (dataset.labels[name], name))
-    if dataset.task in IMAGE_TASKS:
+    if dataset.task != TOKEN_CLASSIFICATION:
         ranks = {name: rank for rank, name in enumerate(rarest_first)}
         return [min(labels_in(record), key=ranks.__getitem__, default="") for record in dataset.records]
     return [

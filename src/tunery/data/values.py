@@ -32,7 +32,7 @@ class Cleaner:
 
     def clean(self, value: Any, depth: int = 0) -> Any:
         if depth <= 2 and isinstance(value, str) and len(value) > _LONG and is_embedded(value):
-            return value  # An image has limits of its own.
+            return value  # An image or a recording has limits of its own.
         self._size += len(value) if isinstance(value, str) else 1
         if self._size > self._most:
             raise BadRow(_TOO_LONG.format(self._most))

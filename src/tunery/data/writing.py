@@ -17,7 +17,7 @@ from tunery.data.provenance import MODEL_LABELLED
 from tunery.specs.errors import InputError, count, suggest
 from tunery.specs.records import Record
 from tunery.storage.files import new_file
-from tunery.storage.spool import Spool
+from tunery.storage.spool import Mapped, Spool
 
 TABLES = (".csv", ".tsv", ".xlsx")
 FORMATS = (".jsonl", ".jsonl.gz", ".json", *TABLES, ".parquet", ".conll")
@@ -40,11 +40,16 @@ def format_of(path: Path, allowed: Sequence[str] = FORMATS) -> str:
 
 
 def write_records(path: Path, records: Sequence[Record]) -> list[str]:
-    """Returns warnings. Images go into the file itself."""
+    """Returns warnings. Images and recordings go into the file itself."""
     format = format_of(path)
-    if records and isinstance(image := records[0].get("image"), dict) and "sha256" in image:
-        from tunery.data.images import standalone
+    held = [records[0].get(name) for name in ("image", "audio")] if records else []
+    if any(isinstance(file, dict) and "sha256" in file for file in held):
+        from tunery.data.media import standalone
 
+        if held[1]:
+            from tunery.data.audio.recordings import cut_out
+
+            records = Mapped(records, lambda record: record | {"audio": cut_out(record["audio"])})
         if format == ".parquet":
             with new_file(path) as file:
                 standalone.write_parquet(file, records)

@@ -41,6 +41,16 @@ class Example:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def rows(self) -> int:
+        """Of its outputs."""
+        return len(self.read)
+
+    @property
+    def span(self) -> int:
+        """What max_length limits."""
+        return len(self)
+
     def decoded(self) -> "Example":
         """With all that comes before the model done."""
         return self

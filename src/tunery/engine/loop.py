@@ -125,15 +125,12 @@ class Loop:
         gain = (
             math.inf if state.best_step is None else sign * (scores.metrics[name] - state.best_metrics[name])
         )
-        state.metrics = scores.metrics
+        state.metrics, state.fitted = scores.metrics, scores.fitted
         state.evaluations_without_gain = 0 if gain > 0 else state.evaluations_without_gain + 1
         # A tie goes to the later model: a metric stuck at 0 or 1 must not pin an early one.
         if gain >= 0:
-            state.best_step, state.best_metrics, state.best_classes = (
-                state.step,
-                scores.metrics,
-                scores.classes,
-            )
+            state.best_step, state.best_metrics = state.step, scores.metrics
+            state.best_classes, state.best_fitted = scores.classes, scores.fitted
         self.context.emit(Event(kind="evaluation", step=state.step, metrics=scores.metrics))
 
     def _scores(self) -> Scores:

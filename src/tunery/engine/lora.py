@@ -22,6 +22,8 @@ TASK_TYPES = {
     "SequenceClassification": "SEQ_CLS",
     "TokenClassification": "TOKEN_CLS",
     "QuestionAnswering": "QUESTION_ANS",
+    "Seq2SeqLM": "SEQ_2_SEQ_LM",
+    "SpeechSeq2Seq": None,  # With a type, PEFT would pass Whisper the arguments of a text model.
 }
 
 
@@ -32,7 +34,7 @@ def attach_new(model: LoadedModel, kind: str, options: LoraOptions, revision: st
     network = model.network
     if model.body_was_renamed:
         raise InputError("PEFT could not load a LoRA adapter for this model and task again. Set method=full.")
-    heads = [] if kind == "CausalLM" else _head_names(network)
+    heads = [] if network.can_generate() else _head_names(network)
     layers = _linear_layers(network)
     config = peft.LoraConfig(
         task_type=TASK_TYPES[kind],
@@ -110,7 +112,8 @@ def _linear_layers(network: Any) -> dict[str, nn.Module]:
     return {
         name: module
         for name, module in network.base_model.named_modules()
-        if type(module).__name__ in ("Linear", "Conv1D", "FalconLinear") and not name.startswith("pooler")
+        if type(module).__name__ in ("Linear", "Conv1D", "FalconLinear")
+        and not name.startswith(("pooler", "lm_head"))
     }
 
 

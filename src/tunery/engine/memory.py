@@ -6,14 +6,19 @@ from tunery.engine import hardware
 from tunery.engine.examples import Example, longest_of, usual_prefix
 from tunery.engine.images.examples import ImageExample
 from tunery.engine.path import ModelPath
+from tunery.engine.seq2seq.examples import Seq2SeqExample
 from tunery.presets.time_use import INFERENCE_TOKENS
 
-_USABLE_SHARE = 0.7
+_USABLE_SHARE, _WRITTEN_TOGETHER = 0.7, 8
 
 
 def inference_tokens(path: ModelPath, examples: Sequence[Example]) -> int:
     if isinstance(examples[0], ImageExample):
         return INFERENCE_TOKENS[path.device.type]
+    if isinstance(examples[0], Seq2SeqExample):  # Each token that is written costs a pass over the weights.
+        return max(
+            INFERENCE_TOKENS[path.device.type], _WRITTEN_TOGETHER * min(len(longest_of(examples)), 2048)
+        )
     config, is_plain = path.network.config, path.is_plain
     wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
     scores = (

@@ -52,6 +52,10 @@ class Objective(ABC):
         """What the learning rate is multiplied by for this weight."""
         return 1.0
 
+    def unit(self, weight_name: str) -> float:
+        """For a weight that is so many times as large as usual. Its steps are too, and it decays no more."""
+        return 1.0
+
     def look_ahead(self, examples: Sequence[Example]) -> None:  # noqa: B027
         """Begins, on other threads, any work that these will soon need."""
 
@@ -74,5 +78,5 @@ def targets_of(examples: Sequence[Example], device: torch.device, field: str = "
 
 
 def by_example(rows: Tensor, examples: Sequence[Example]) -> list[Floats]:
-    ends = np.cumsum([len(example.read) for example in examples])
+    ends = np.cumsum([example.rows for example in examples])
     return np.split(rows.float().cpu().numpy(), ends[:-1])

@@ -24,12 +24,13 @@ class Optimizer:
             if isinstance(module, nn.Embedding)
         }
         decayed = {name for name, weight in self.weights.items() if weight.ndim > 1 and name not in tables}
-        kinds: dict[tuple[bool, float], list[nn.Parameter]] = {}
+        kinds: dict[tuple[bool, float, float], list[nn.Parameter]] = {}
         for name, weight in self.weights.items():
-            kinds.setdefault((name in decayed, path.objective.haste(name)), []).append(weight)
+            kind = (name in decayed, path.objective.haste(name), path.objective.unit(name))
+            kinds.setdefault(kind, []).append(weight)
         groups = [
-            {"params": weights, "weight_decay": settings.weight_decay * decays, "haste": haste}
-            for (decays, haste), weights in kinds.items()
+            {"params": weights, "weight_decay": settings.weight_decay * decays / unit, "haste": haste * unit}
+            for (decays, haste, unit), weights in kinds.items()
         ]
         self.torch: torch.optim.Optimizer
         if settings.optimizer == "adamw":

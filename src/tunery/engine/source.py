@@ -12,9 +12,11 @@ from transformers.models.auto import modeling_auto
 
 from tunery.engine.images.preprocessing import Preprocessing
 from tunery.presets import hub
+from tunery.presets.any_model import FAMILIES, architecture_of
 from tunery.presets.architecture import Architecture
-from tunery.presets.image_models import IMAGE_FAMILIES, architecture_of, sees
+from tunery.presets.image_models import sees
 from tunery.presets.models import locate
+from tunery.presets.seq2seq_models import is_seq2seq
 from tunery.specs.errors import InputError
 from tunery.storage import confinement, screening
 from tunery.storage.model_files import BUNDLED_BASE, PREPROCESSOR
@@ -64,6 +66,7 @@ def is_causal(config: Any) -> bool:
     return (
         config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         and config.model_type not in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        and not is_seq2seq(config.model_type)
     )
 
 
@@ -92,11 +95,14 @@ def open_source(model: str, warn: Callable[[str], None] = lambda _: None) -> Mod
     if sees(config.model_type) and adapter is None:
         preprocessing = Preprocessing.of(hub.read_json(name, PREPROCESSOR, revision) or {}, name)
         return ModelSource(name, base, revision, None, config, None, info, preprocessing=preprocessing)
-    if not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder:
-        seeing = dict.fromkeys(family for families in IMAGE_FAMILIES.values() for family in families)
+    is_other = (
+        not hasattr(config, "vocab_size") or hasattr(config, "num_mel_bins") or config.is_encoder_decoder
+    )
+    if is_other and not is_seq2seq(config.model_type):
+        known = dict.fromkeys(family for families in FAMILIES.values() for family in families)
         raise InputError(
             f"{name} is a {config.model_type} model, which is neither a text encoder (such as BERT) "
-            f"nor a decoder (such as Llama), nor an image model that tunery knows ({', '.join(seeing)}). "
+            f"nor a decoder (such as Llama), nor another that tunery knows ({', '.join(known)}). "
             "Choose another model, or leave it out for the default."
         )
     if info and info.base_identity not in (None, model_identity(base)):

@@ -41,6 +41,8 @@ class LoadedModel:
             self.network.preprocessing.save(folder, self.network.config.model_type)
         else:
             self.tokenizer.save_pretrained(folder)
+        if bands := getattr(self.network.config, "num_mel_bins", None):
+            transformers.WhisperFeatureExtractor(bands).save_pretrained(folder)
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,15 @@ def supports(source: ModelSource, kind: str) -> bool:
 
 
 def load(
-    source: ModelSource, kind: str, labels: list[str], dtype: torch.dtype, *, new_head: bool
+    source: ModelSource,
+    kind: str,
+    labels: list[str],
+    dtype: torch.dtype,
+    *,
+    new_head: bool,
+    problem: str | None = None,
 ) -> LoadedModel:
-    """`kind` completes the name AutoModelFor…; `labels` are those of the head to load or to make."""
+    """`kind` completes the name AutoModelFor…; `labels` name the outputs of the head to load or to make."""
     if source.preprocessing:
         network, new = image_weights.load(source, kind, labels, dtype)
         network.preprocessing = source.preprocessing
@@ -82,7 +90,7 @@ def load(
             use_safetensors=is_confined() or None,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
-            **_head_settings(kind, labels),
+            **_head_settings(kind, labels, problem),
         )
     absent = {*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])}
     prefix = f"{network.base_model_prefix}."
@@ -102,7 +110,7 @@ def load(
         setattr(network, network.base_model_prefix, found)
         absent = absent - body | {prefix + name for name in report["missing_keys"]}
     # Any other head is about to be trained, but a language model's is part of what it knows.
-    needed = absent if kind == "CausalLM" else absent & body
+    needed = absent if network.can_generate() else absent & body
     if lost := sorted(name for name in needed if ".pooler." not in name):
         raise InputError(
             f"The weights of {source.base} do not match its config.json: {some(lost, 2)} "
@@ -159,6 +167,9 @@ def set_dropout(network: nn.Module, rate: float) -> None:
 
 
 def freeze_lowest(network: Any, count: int) -> None:
+    if network.config.is_encoder_decoder:
+        _freeze_from_the_encoder_up(network, count)
+        return
     depth = network.config.num_hidden_layers
     stacks = (module for module in network.base_model.modules() if isinstance(module, nn.ModuleList))
     layers = next((stack for stack in stacks if len(stack) == depth), None)
@@ -172,12 +183,23 @@ def freeze_lowest(network: Any, count: int) -> None:
             module.requires_grad_(False)
 
 
-def _head_settings(kind: str, labels: list[str]) -> dict[str, Any]:
+def _freeze_from_the_encoder_up(network: Any, count: int) -> None:
+    """The decoder's layers count as lying above the encoder's."""
+    encoder, decoder = network.get_encoder(), network.get_decoder()
+    lower, upper = (
+        next(one for one in half.children() if isinstance(one, nn.ModuleList)) for half in (encoder, decoder)
+    )
+    tables = (module for module in network.modules() if isinstance(module, nn.Embedding | nn.Conv1d))
+    for module in (*[*lower, *upper][:count], *tables, *[encoder] * (count >= len(lower))):
+        module.requires_grad_(False)
+
+
+def _head_settings(kind: str, labels: list[str], problem: str | None) -> dict[str, Any]:
     names = labels or (["start", "end"] if kind == "QuestionAnswering" else [])
     if not names:
         return {}
     return {
         "id2label": dict(enumerate(names)),
         "label2id": {name: index for index, name in enumerate(names)},
-        "problem_type": "single_label_classification" if kind == "SequenceClassification" else None,
+        "problem_type": problem,
     }

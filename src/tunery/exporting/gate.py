@@ -15,7 +15,7 @@ from tunery.runtimes.llama_cpp import LlamaCpp
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.export import ExportSpec
-from tunery.specs.registry import TASKS
+from tunery.specs.registry import TASKS, lower_is_better
 from tunery.specs.results import Trial
 from tunery.tasks.answering import Answerer
 from tunery.tasks.codec import Encoded
@@ -49,6 +49,7 @@ class Gate:
     ) -> None:
         self._spec, self._context, self._probes, self._data = spec, context, probes, data
         self.predicts_tokens, self.metric = source.codec.predicts_tokens, TASKS[probes.task].gate_metric
+        self._comparable = source.codec.comparable
         encoded = source.codec.encode(probes, labelled=self.predicts_tokens)
         self._on_probes = _Reference(encoded, source.outputs(encoded))
         if not all(np.isfinite(rows).all() for rows in self._on_probes.outputs):
@@ -93,11 +94,13 @@ class Gate:
             if trial.difference < _BEYOND_MEASURE:
                 trial.metrics = export.codec.score(encoded, outputs).metrics
                 before, after = self.source_metrics[self.metric], trial.metrics[self.metric]
-                trial.drop = points_lost(before, after)
+                trial.drop = points_lost(
+                    *((after, before) if lower_is_better(self.metric) else (before, after))
+                )
                 if trial.drop > spec.max_drop:
                     return (
-                        f"{self.metric} fell from {before:.4f} to {after:.4f}. That is {trial.drop:.2f} "
-                        f"points, and max_drop is {spec.max_drop:g}."
+                        f"{self.metric} {'fell' if after < before else 'rose'} from {before:.4f} to "
+                        f"{after:.4f}. That is {trial.drop:.2f} points, and max_drop is {spec.max_drop:g}."
                     )
         if trial.difference >= _BEYOND_MEASURE:
             return "its outputs are NaN, infinite or of another shape."
@@ -111,15 +114,14 @@ class Gate:
     def _difference(self, outputs: Sequence[Floats], expected: Sequence[Floats]) -> float:
         if [rows.shape for rows in outputs] != [rows.shape for rows in expected]:
             return _BEYOND_MEASURE
-        # Beside a token's loss is whether it is the likeliest, and rounding can flip a tie.
-        columns, count = slice(1 if self.predicts_tokens else None), sum(map(len, expected))
-        mean = sum(rows[:, columns].sum(0, np.float64) for rows in expected) / count
+        outputs, expected = (list(map(self._comparable, each)) for each in (outputs, expected))
+        if not (count := sum(map(len, expected))):
+            return 0.0
+        mean = sum(rows.sum(0, np.float64) for rows in expected) / count
 
         def usual_distance(others: Iterable[Floats]) -> float:
             pairs = zip(expected, others, strict=False)
-            squares = (
-                np.square(rows[:, columns] - other[..., columns], dtype=np.float64) for rows, other in pairs
-            )
+            squares = (np.square(rows - other, dtype=np.float64) for rows, other in pairs)
             return math.sqrt(sum(float(one.mean(1).sum()) for one in squares) / count)
 
         # About each column's own mean, so that an export which ignores its input is off by the whole spread.
@@ -132,7 +134,7 @@ def nothing_to_lose(metric: str, source_score: float, data: Dataset) -> list[str
         f"The source's own {metric} on {data.name} is 0, so nothing can fail on the score. "
         "Train it for longer, or give other examples with --eval."
     )
-    return [] if source_score else [warning]
+    return [] if source_score or lower_is_better(metric) else [warning]
 
 
 def points_lost(before: float, after: float) -> float:

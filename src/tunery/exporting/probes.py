@@ -3,7 +3,7 @@
 from itertools import cycle, islice
 
 from tunery.data.dataset import Dataset
-from tunery.specs.registry import CHAT
+from tunery.specs.registry import CHAT, TASKS
 from tunery.tasks.codec import codec_of
 
 _TEXT = (
@@ -13,14 +13,14 @@ _TEXT = (
     "and at about 70 on top of Mount Everest. Please send the bill for $1,250.50 to Acme Ltd by Friday."
 )
 _WORDS, _MOST_WORDS, _MOST_REPLY_WORDS = (1, 4, 9, 14, 22, 37, 75), 400, 9
-_IMAGES = 4
+_MADE_UP = 4
 
 
 def probes_for(task: str, max_length: int) -> Dataset:
     """The last one fills the model's length, unless that is very long."""
     codec, words = codec_of(task), _TEXT.split()
-    if codec.sees:
-        return codec.dataset_of(task, map(codec.made_up_input, range(_IMAGES)))
+    if codec.sees or TASKS[task].seq2seq:
+        return codec.dataset_of(task, map(codec.made_up_input, range(_MADE_UP)))
     # A chat's prompt must leave room for its reply.
     longest = min(max_length // 6 if task == CHAT else max_length, _MOST_WORDS)
     rows = []

@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from tunery.presets import fitting
-from tunery.presets.architecture import FAST_PATH_FAMILIES
+from tunery.presets.any_model import has_fast_path
 from tunery.presets.catalogue import presets
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.memory_use import training_bytes
 from tunery.presets.recipes import LORA_RANK
 from tunery.presets.workload import Run
 from tunery.specs.errors import some
-from tunery.specs.registry import QUESTION_ANSWERING
+from tunery.specs.registry import QUESTION_ANSWERING, kind_of
 from tunery.storage.extras import has_modules
 
 _PRESETS_NAMED = 3
@@ -33,8 +33,11 @@ def _other_settings(run: Run, hardware: Hardware) -> list[str]:
     steps: list[tuple[str, dict[str, Any]]] = [
         ("train.micro_batch_tokens=null", {"part_tokens": 1}),
         ("train.activation_checkpointing=true", {"recompute": True}),
-        ("train.fast_path=true", {"fast": run.model.family in FAST_PATH_FAMILIES}),
-        (f"parallel.shards={shards}", {"layout": replace(run.layout, data=1, shards=shards)}),
+        ("train.fast_path=true", {"fast": has_fast_path(run.model)}),
+        (
+            f"parallel.shards={shards}",
+            {} if run.seq2seq else {"layout": replace(run.layout, data=1, shards=shards)},
+        ),
         ("method=lora", {"method": "lora"} if may_adapt else {}),
         (f"lora.rank={LORA_RANK}", {"lora_rank": LORA_RANK}),
         ("train.precision=bf16", {"precision": "bf16" if run.precision == "fp32" else run.precision}),
@@ -66,7 +69,7 @@ def _other_models(run: Run, hardware: Hardware, is_english: bool) -> list[str]:
     for preset in presets().values():
         if (
             (model := preset.architecture)
-            and run.task in (preset.tasks or ())
+            and kind_of(run.task) in (preset.tasks or ())
             and ("lora" if run.adapts else "full") in preset.methods
         ):
             work = replace(run.work, longest=min(run.work.longest, model.max_length or run.work.longest))
@@ -75,7 +78,7 @@ def _other_models(run: Run, hardware: Hardware, is_english: bool) -> list[str]:
                 model=model,
                 work=work,
                 layout=any_heads,
-                fast=run.fast and model.family in FAST_PATH_FAMILIES,
+                fast=run.fast and has_fast_path(model),
             )
             lighter = fitting.fitted(other, hardware.limit, part_tokens=part_tokens, recompute=recompute)
             if lighter and model.causal == run.model.causal and (is_english or preset.multilingual):

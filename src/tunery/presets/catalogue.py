@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from tunery.presets.any_model import architecture_of
 from tunery.presets.architecture import Architecture
-from tunery.presets.image_models import architecture_of
 from tunery.specs import parsing
 from tunery.specs.base import Section
 from tunery.specs.errors import InputError, suggest

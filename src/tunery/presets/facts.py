@@ -4,11 +4,13 @@ import math
 from importlib.metadata import version
 from typing import Any
 
-from tunery.presets import image_recipes, image_use, recipes
+from tunery.presets import image_recipes, image_use, recipes, seq2seq_use
+from tunery.presets.any_model import has_fast_path, special_tasks
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Preset, Runtime
-from tunery.presets.image_models import IMAGE_FAMILIES, PIXELS_IN_A_TOKEN, ImageArchitecture, sees
+from tunery.presets.image_models import PIXELS_IN_A_TOKEN, ImageArchitecture, sees
 from tunery.presets.memory_use import checkpoint_bytes, inference_bytes, training_bytes
+from tunery.presets.seq2seq_models import is_seq2seq
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.images import LARGEST_SIDE, ImageOptions
@@ -38,7 +40,7 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
         max_length=model.max_length,
         tasks=preset.tasks or _tasks_of(model),
         methods=list(methods),
-        fast_path=model.family in FAST_PATH_FAMILIES or sees(model.family),
+        fast_path=has_fast_path(model),
         tuning_defaults={method: _defaults(model, method, preset.tuning.get(method, {})) for method in runs},
         inference_defaults=generation | preset.inference if model.causal else {"precision": "fp32"},
         disk_bytes=model.stored_bytes,
@@ -53,14 +55,16 @@ def facts_of(preset: Preset, model: Architecture) -> ModelFacts:
 def disk_bytes(run: Run, kept_checkpoints: int) -> int:
     """The download and the finished model; and the kept checkpoints, the best, and one being written."""
     model, optimizer = checkpoint_bytes(run)
-    temporary = image_use.temporary_bytes(run) if run.sees else 0
+    temporary = (
+        image_use.temporary_bytes(run) if run.sees else seq2seq_use.temporary_bytes(run) if run.seq2seq else 0
+    )
     return temporary + run.model.stored_bytes + model + (max(kept_checkpoints, 1) + 2) * (model + optimizer)
 
 
 def _tasks_of(model: Architecture) -> list[str]:
-    if sees(model.family):
-        return [task for task, families in IMAGE_FAMILIES.items() if model.family in families]
-    reading = (task for task in TASKS.values() if not task.sees)
+    if special := special_tasks(model.family):
+        return special
+    reading = (task for task in TASKS.built_in.values() if not (task.sees or task.seq2seq))
     return [task.name for task in reading if not task.predicts_tokens or task.writes == model.causal]
 
 
@@ -74,10 +78,17 @@ def _usual_run(model: Architecture, method: str) -> Run:
             // PIXELS_IN_A_TOKEN
         )
         frozen = image_recipes.frozen_layers(task, model, recovers=False)
+    length += getattr(model, "frames", 0)
     return Run(
         model=model,
         task=CHAT if model.causal else _tasks_of(model)[0],
-        work=Workload(examples=10_000, tokens=length, keys=length, longest=length, read=length),
+        work=Workload(
+            examples=10_000,
+            tokens=length,
+            keys=length,
+            longest=length,
+            read=length / 2 if is_seq2seq(model.family) else length,
+        ),
         device="cuda",
         method=method,
         precision="bf16",
@@ -93,7 +104,7 @@ def _defaults(model: Architecture, method: str, own: dict[str, Any]) -> dict[str
         frozen = image_recipes.frozen_layers(task := _tasks_of(model)[0], model, recovers=False)
         usual = image_recipes.learning_rate(task, model, frozen, recovers=False)
         return {"train.learning_rate": usual, "train.freeze_layers": frozen} | own
-    rate = {"train.learning_rate": recipes.learning_rate(method, model.hidden, model.causal, has_head=False)}
+    rate = {"train.learning_rate": recipes.learning_rate(method, model, has_head=False)}
     return rate | (recipes.lora_choices(own.get("lora.rank")) if method == "lora" else {}) | own
 
 

@@ -11,7 +11,7 @@ _COMFORTABLE_SHARE = 0.8
 # A CPU is no faster on more tokens than these, so larger parts would only take memory. Training all
 # the weights gets more, because each part costs a pass over their gradients.
 _CPU_TOKENS_LORA, _CPU_TOKENS_FULL, _GPU_TOKENS = 640, 2048, 65_536
-_CPU_TOKENS_OF_IMAGES = 5120
+_CPU_TOKENS_OF_IMAGES, _CPU_RECORDINGS = 5120, 9
 
 
 def fitted(run: Run, limit: int, *, part_tokens: int | None, recompute: bool | None) -> Run | None:
@@ -38,6 +38,8 @@ def fastest_part(run: Run) -> int:
         return _GPU_TOKENS
     if run.sees:
         return _CPU_TOKENS_OF_IMAGES
+    if run.seq2seq:  # Most of a recording's tokens are only read, and each part reads the output layer.
+        return max(_CPU_TOKENS_FULL, _CPU_RECORDINGS * getattr(run.model, "frames", 0))
     # Each part computes a shared prefix again, so parts must be long beside it.
     return max(_CPU_TOKENS_LORA if run.adapts else _CPU_TOKENS_FULL, 4 * run.shared_tokens)
 

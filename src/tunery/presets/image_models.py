@@ -61,9 +61,8 @@ def sees(family: object) -> bool:
     return any(family in families for families in IMAGE_FAMILIES.values())
 
 
-def architecture_of(config: _Config, name: str, causal: bool | None = None) -> Architecture:
-    if not sees(family := config.get("model_type")):
-        return Architecture.of(config, name, causal)
+def image_architecture(config: _Config, name: str) -> ImageArchitecture:
+    family = config.get("model_type")
     try:
         stages, hidden, step = _READERS[str(family)](config)
         side = config.get("image_size", 224) if family == "vit" else None

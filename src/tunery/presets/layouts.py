@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tunery.presets.architecture import Architecture
 from tunery.presets.image_models import ImageArchitecture
+from tunery.presets.seq2seq_models import Seq2SeqArchitecture
 from tunery.specs.errors import InputError
 from tunery.specs.parallel import ParallelOptions
 from tunery.specs.train import TrainSpec
@@ -57,8 +58,9 @@ def require_possible(spec: TrainSpec) -> None:
 
 def layouts(spec: TrainSpec, model: Architecture, fast: bool) -> list[Layout]:
     """Those that the settings allow, from the least traffic between processes to the least memory."""
-    if isinstance(model, ImageArchitecture):
-        return _allowed(spec, lambda layout: "an image model stays whole" if layout.pieces > 1 else None)
+    if isinstance(model, ImageArchitecture | Seq2SeqArchitecture):
+        which = "an image model" if isinstance(model, ImageArchitecture) else f"a {model.family} model"
+        return _allowed(spec, lambda layout: f"{which} stays whole" if layout.pieces > 1 else None)
     return _allowed(spec, lambda layout: _obstacle(layout.tensor, model, fast))
 
 

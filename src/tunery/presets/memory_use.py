@@ -5,7 +5,7 @@ The counts of values follow the code in `engine`, and the tests hold them to wha
 
 from dataclasses import replace
 
-from tunery.presets import image_use
+from tunery.presets import image_use, seq2seq_use
 from tunery.presets.architecture import Architecture
 from tunery.presets.workload import Run
 
@@ -26,8 +26,8 @@ _LOGITS_AT_ONCE = {"cpu": 1 << 23, "mps": 1 << 27, "cuda": 1 << 27}
 def training_bytes(run: Run) -> int:
     """The peak of all the processes of one machine on a CPU, and of each card on a GPU."""
     model, on_host = run.model, run.device != "cuda"
-    if run.sees:
-        return _training_bytes_on_images(run)
+    if run.sees or run.seq2seq:
+        return _training_bytes_of_a_whole_model(run)
     runtime = _RUNTIME_BYTES[run.device] + on_host * _BYTES_PER_VOCABULARY_ENTRY * model.vocabulary
     is_converted = model.stored_bytes_per_weight != run.weight_bytes
     by_layers = run.layout.pieces > 1 or run.method == "qlora"
@@ -39,9 +39,21 @@ def training_bytes(run: Run) -> int:
     )
 
 
-def _training_bytes_on_images(run: Run) -> int:
-    weights = 4 * (run.model.parameters + (1 + run.moments) * image_use.trained_weights(run))
-    each = _RUNTIME_BYTES[run.device] + weights + _FRAGMENTATION[run.device] * image_use.activation_bytes(run)
+def trained_weights(run: Run) -> int:
+    if run.sees:
+        return image_use.trained_weights(run)
+    return seq2seq_use.trained_weights(run) if run.seq2seq else run.trained_weights
+
+
+def _training_bytes_of_a_whole_model(run: Run) -> int:
+    """One that is never divided, nor held in fewer bits."""
+    weights = 4 * (run.model.parameters + (1 + run.moments + run.adapts) * trained_weights(run))
+    activations = image_use.activation_bytes(run) if run.sees else seq2seq_use.activation_bytes(run)
+    runtime = (
+        _RUNTIME_BYTES[run.device]
+        + (run.device != "cuda") * _BYTES_PER_VOCABULARY_ENTRY * run.model.vocabulary
+    )
+    each = runtime + weights + _FRAGMENTATION[run.device] * activations
     return int(each * (1 if run.device == "cuda" else run.layout.on_a_node))
 
 
@@ -107,8 +119,8 @@ def scoring_bytes(model: Architecture, max_length: int) -> int:
 
 def checkpoint_bytes(run: Run) -> tuple[int, int]:
     """Of a checkpoint's model, and of its optimizer."""
-    saved = run.trained_weights if run.adapts else run.model.parameters
-    return 4 * saved, 4 * run.moments * (image_use.trained_weights(run) if run.sees else run.trained_weights)
+    saved = trained_weights(run) if run.adapts else run.model.parameters
+    return 4 * saved, 4 * run.moments * trained_weights(run)
 
 
 def _trained_state(run: Run) -> float:

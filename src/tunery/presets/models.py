@@ -11,13 +11,18 @@ from tunery.specs.registry import (
     IMAGE_CLASSIFICATION,
     LANGUAGE_MODELING,
     MASKED_LANGUAGE_MODELING,
+    MULTI_LABEL_CLASSIFICATION,
     OBJECT_DETECTION,
     QUESTION_ANSWERING,
     SEMANTIC_SEGMENTATION,
+    SPEECH_RECOGNITION,
     TASKS,
     TEXT_CLASSIFICATION,
+    TEXT_REGRESSION,
+    TEXT_TO_TEXT,
     TOKEN_CLASSIFICATION,
     TUNING_ACTIONS,
+    kind_of,
     model_task,
 )
 from tunery.storage import confinement
@@ -27,8 +32,13 @@ from tunery.storage.model_info import INFO_FILE, model_identity, read_info
 _MOST_NEIGHBOURS = 200
 
 # Each with the GPU memory in GB that makes it worth its time, from the largest model down.
-_ENGLISH = {
-    TEXT_CLASSIFICATION: ((6, "roberta"), (0, "minilm-l12")),
+_ENGLISH: dict[str, tuple[tuple[int, str], ...]] = {
+    **dict.fromkeys(
+        (TEXT_CLASSIFICATION, MULTI_LABEL_CLASSIFICATION, TEXT_REGRESSION),
+        ((6, "roberta"), (0, "minilm-l12")),
+    ),
+    TEXT_TO_TEXT: ((6, "flan-t5-base"), (0, "flan-t5-small")),
+    SPEECH_RECOGNITION: ((6, "whisper-small"), (0, "whisper-tiny")),
     TOKEN_CLASSIFICATION: ((6, "roberta"), (0, "minilm")),
     QUESTION_ANSWERING: ((0, "distilbert-squad"),),
     CHAT: ((14, "smollm2-1.7b"), (4, "smollm2-360m"), (0, "smollm2-135m")),
@@ -45,8 +55,10 @@ _MULTILINGUAL_DECODERS = ((14, "qwen2.5-1.5b"), (0, "qwen2.5-0.5b"))
 
 def default_models(task: str, gpu_bytes: int, is_english: bool) -> list[str]:
     """Presets, best first. A later one stands in if an earlier one does not fit, or cannot be had."""
-    ranked = _ENGLISH[model_task(task)]
-    if not (is_english or TASKS[task].sees):
+    ranked = _ENGLISH[kind_of(model_task(task))]
+    if task == TEXT_TO_TEXT and not is_english:
+        ranked = ((0, "mt0-small"), *ranked)
+    elif not (is_english or TASKS[task].media):
         # A small English decoder still reads any script, but an English encoder sees only unknown tokens.
         encoders = _MULTILINGUAL_MASKED if task == MASKED_LANGUAGE_MODELING else _MULTILINGUAL_ENCODERS
         ranked = (*_MULTILINGUAL_DECODERS, ranked[-1]) if TASKS[task].writes else encoders

@@ -7,12 +7,14 @@ from itertools import product
 from typing import Any
 
 from tunery.presets import fitting, image_recipes, reasons, recipes
+from tunery.presets.any_model import has_fast_path
 from tunery.presets.architecture import FAST_PATH_FAMILIES, Architecture
 from tunery.presets.catalogue import Method, Preset
 from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.image_models import ImageArchitecture
 from tunery.presets.layouts import layouts
 from tunery.presets.memory_use import training_bytes
+from tunery.presets.seq2seq_models import T5_FAMILIES
 from tunery.presets.workload import Run, Workload
 from tunery.specs import parsing
 from tunery.specs.errors import InputError
@@ -69,7 +71,7 @@ def plan(spec: TrainSpec, subject: Subject, data: DataFacts, hardware: Hardware)
     """Gives up, in this order: speed, a whole model in each process, the CPU's 32 bits, full tuning,
     headroom, all but 4 bits of the frozen weights, the ends of long rows."""
     lengths, methods = list(_lengths(spec, subject, data, hardware)), _methods(spec, subject, data.task)
-    precisions, model = _precisions(spec, data.task, hardware), subject.architecture
+    precisions, model = _precisions(spec, subject, data.task, hardware), subject.architecture
     spreads = layouts(spec, model, spec.train.fast_path and model.family in FAST_PATH_FAMILIES)
     ways = sorted(product((False, True), methods), key=lambda way: way[1] == "qlora")
     leanest: list[Run] = []
@@ -174,6 +176,10 @@ def _methods(spec: TrainSpec, subject: Subject, task: str) -> list[str]:
                 f"{task} has no {spec.method}. Leave method unset; train.freeze_layers saves memory and time."
             )
         return ["full"]
+    if TASKS[task].seq2seq:
+        if spec.method == "qlora":
+            raise InputError(f"{task} has no qlora. Set method=lora, or raise train.freeze_layers.")
+        return list(_unpacked_methods(spec, subject, task))
     if spec.method == "qlora" or (subject.is_four_bit and not spec.method):
         require_extra("qlora", "QLoRA", "bitsandbytes")
         _unpacked_methods(parsing.changed(spec, {"method": "lora"}), subject, task)
@@ -197,11 +203,12 @@ def _unpacked_methods(spec: TrainSpec, subject: Subject, task: str) -> Sequence[
     return ["full", "lora"]
 
 
-def _precisions(spec: TrainSpec, task: str, hardware: Hardware) -> list[str]:
+def _precisions(spec: TrainSpec, subject: Subject, task: str, hardware: Hardware) -> list[str]:
     if spec.train.precision:
         return [spec.train.precision]
     if hardware.device == "cuda":
-        return ["bf16" if hardware.has_bf16 else "fp16"]
+        overflows = subject.architecture.family in T5_FAMILIES
+        return ["bf16" if hardware.has_bf16 else "fp32" if overflows else "fp16"]
     # Only there do the weights themselves shrink.
     shrinks = TASKS[task].writes and spec.method != "full"
     return ["fp32", "bf16"] if hardware.has_bf16 and shrinks else ["fp32"]
@@ -224,7 +231,7 @@ def _run(
         device=hardware.device,
         method=method,
         precision=precision,
-        fast=options.fast_path and (TASKS[task].sees or subject.architecture.family in FAST_PATH_FAMILIES),
+        fast=options.fast_path and has_fast_path(subject.architecture),
         batch_size=min(options.batch_size or recipes.batch_size(task, work.examples), max(work.examples, 2)),
         part_tokens=1,
         frozen_layers=options.freeze_layers or 0,
@@ -250,7 +257,7 @@ def _settled(spec: TrainSpec, subject: Subject, run: Run, length: int) -> TrainS
         "train.micro_batch_tokens": run.part_tokens,
         "train.activation_checkpointing": run.recompute,
         "train.learning_rate": recipes.learning_rate(
-            "lora" if run.adapts else "full", model.hidden, model.causal, subject.has_head, recovers
+            "lora" if run.adapts else "full", model, subject.has_head, recovers
         ),
         "train.batch_size": run.batch_size,
         **(run.layout.settings if run.layout.processes > 1 else {}),

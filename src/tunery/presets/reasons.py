@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tunery.presets import fitting, recipes
+from tunery.presets.memory_use import trained_weights
 from tunery.presets.workload import Run
 from tunery.specs.errors import count
 from tunery.specs.registry import QUESTION_ANSWERING, TOKEN_CLASSIFICATION
@@ -56,8 +57,10 @@ def _method(run: Run, given_up: GivenUp) -> str:
         return f"{because}, so the frozen layers are held in 4 bits."
     if given_up.method:
         return "Training all the weights would not fit in memory."
+    if run.frozen_layers and run.seq2seq and not run.adapts:
+        return "The layers that are not frozen are trained whole."
     if run.adapts:
-        share = run.trained_weights / run.model.parameters
+        share = trained_weights(run) / run.model.parameters
         return f"It adds {share:.1%} to the model and trains that, which saves memory and keeps its skills."
     return "There is memory to train all the weights, which usually scores best."
 
@@ -65,6 +68,8 @@ def _method(run: Run, given_up: GivenUp) -> str:
 def _precision(run: Run, given_up: GivenUp) -> str:
     if given_up.precision:
         return "32 bits would not fit in memory."
+    if run.device == "cuda" and run.precision == "fp32":
+        return "This GPU has no bf16, and the model's values overflow in fp16."
     return {
         "fp32": "Exact, and the safe choice without an NVIDIA GPU.",
         "bf16": "The GPU's fastest format that needs no loss scaling.",
@@ -93,6 +98,6 @@ def _split(run: Run) -> str:
 
 def _rate(run: Run, has_head: bool) -> str:
     method = "LoRA" if run.adapts else "full tuning"
-    is_halved = has_head and run.method == "full" and not run.model.causal
+    is_halved = has_head and run.method == "full" and not (run.model.causal or run.seq2seq)
     halved = ", halved as it already does the task" if is_halved else ""
     return f"The usual rate for {method} of a model {run.model.hidden:,} wide{halved}."

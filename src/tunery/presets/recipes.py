@@ -3,10 +3,16 @@
 import math
 from dataclasses import dataclass
 
-from tunery.specs.registry import CLASSIFIERS, CORPUS_TASKS, PREFERENCE
+from tunery.presets.architecture import Architecture
+from tunery.presets.seq2seq_models import T5_FAMILIES, is_seq2seq
+from tunery.specs.registry import CLASSIFIERS, CORPUS_TASKS, PREFERENCE, TASKS, TEXT_REGRESSION, kind_of
 
 USUAL_LENGTH = {
     "text-classification": 256,
+    "multi-label-classification": 256,
+    "text-regression": 256,
+    "text-to-text": 256,
+    "speech-recognition": 448,
     "token-classification": 256,
     "question-answering": 384,
     "chat": 2048,
@@ -47,6 +53,10 @@ class _Recipe:
 # A tagger first learns that most words are no entity. What gets it beyond that is steps, not rows read.
 _RECIPES = {
     "text-classification": _Recipe(32, 1, 100, 10, "loss", 4),
+    "multi-label-classification": _Recipe(32, 2, 150, 10, "loss", 4),
+    "text-regression": _Recipe(32, 2, 150, 10, "rmse", 4),
+    "text-to-text": _Recipe(16, 1, 100, 10, "loss", 0),
+    "speech-recognition": _Recipe(8, 2, 150, 10, "wer", 0),
     "token-classification": _Recipe(32, 3, 500, 30, "f1", 4, steps_an_epoch=64),
     "question-answering": _Recipe(16, 2, 100, 5, "f1", 2),
     "chat": _Recipe(8, 1, 60, 5, "loss", 2),
@@ -76,7 +86,7 @@ def corpus_holdout_share(rows: int, characters: int) -> float:
 
 def max_length(task: str, usual_longest: int, device: str) -> int:
     """Long rows get a longer limit, up to a point. Windows already cover a long context or sentence."""
-    length = USUAL_LENGTH[task]
+    length = USUAL_LENGTH[kind_of(task)]
     is_enough = task in ("question-answering", "token-classification")
     is_enough |= task in CORPUS_TASKS and device == "cpu"
     most = length * (1 if is_enough else 2 if device == "cpu" else 4)
@@ -85,10 +95,13 @@ def max_length(task: str, usual_longest: int, device: str) -> int:
     return length
 
 
-def learning_rate(
-    method: str, hidden_size: int, causal: bool, has_head: bool, recovers: bool = False
-) -> float:
+def learning_rate(method: str, model: Architecture, has_head: bool, recovers: bool = False) -> float:
     """Wider models need lower rates. One that does the task needs a gentler one, unless it is pruned."""
+    hidden_size, causal = model.hidden, model.causal
+    if model.family in T5_FAMILIES:  # Its weights are far larger than is usual.
+        return 2e-3 if method == "lora" else 5e-4 if hidden_size <= 512 else 3e-4
+    if is_seq2seq(model.family) and method != "lora":
+        return float(f"{5e-5 * (384 if model.family == 'whisper' else 768) / hidden_size:.2g}")
     if method == "lora":
         return 5e-4 if hidden_size <= 1024 else 2e-4
     rate = 5e-5 * 768 / hidden_size if causal else min(5e-5 * (768 / hidden_size) ** 1.5, 1e-3)
@@ -98,13 +111,13 @@ def learning_rate(
 
 def batch_size(task: str, examples: int) -> int:
     """Below 4 examples a step is mostly overhead, so only the very smallest data gets fewer."""
-    recipe = _RECIPES[task]
+    recipe = _RECIPES[kind_of(task)]
     wanted = max(examples / recipe.steps_an_epoch, min(examples / 8, 4), 2)
     return min(recipe.batch_size, 1 << int(math.log2(wanted)))
 
 
 def epochs(task: str, steps_per_epoch: int, recovers: bool = False) -> int:
-    recipe = _RECIPES[task]
+    recipe = _RECIPES[kind_of(task)]
     usual = recipe.epochs_to_recover if recovers else recipe.epochs
     return min(max(usual, math.ceil(recipe.fewest_steps / steps_per_epoch)), recipe.most_epochs)
 
@@ -115,17 +128,19 @@ def eval_every(steps: int, steps_per_epoch: int) -> int:
 
 
 def fits_head_first(task: str) -> bool:
-    return task in CLASSIFIERS
+    return task in CLASSIFIERS or TASKS[task].reads_whole
 
 
 def task_choices(task: str) -> dict[str, object]:
+    facts = TASKS[task]
     return {
-        "train.best_metric": _RECIPES[task].best_metric,
+        "train.best_metric": facts.metrics[0] if facts.custom else _RECIPES[task].best_metric,
         "train.fit_head_first": fits_head_first(task),
         "train.loss.label_smoothing": 0.1 if task in CLASSIFIERS else 0.0,
         "train.loss.class_weights": "none",
         "train.freeze_layers": 0,
-        **({"train.dropout": 0.0} if task == PREFERENCE else {}),
+        # Dropout shifts the size of a model's outputs, which is just what a regression is to get right.
+        **({"train.dropout": 0.0} if facts.kind in (PREFERENCE, TEXT_REGRESSION) else {}),
     }
 
 

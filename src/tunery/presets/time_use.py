@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tunery.presets import image_use
+from tunery.presets import image_use, seq2seq_use
 from tunery.presets.hardware import Speed
 from tunery.presets.memory_use import checkpoint_bytes, kept_values
 from tunery.presets.workload import Run
@@ -30,9 +30,9 @@ def run_seconds(run: Run, speed: Speed, steps: int, evaluations: int) -> float:
     held = work.examples * work.held_share
     model, optimizer = checkpoint_bytes(run)
     saved = (model + optimizer) * (evaluations * bool(held)) + 2 * model + run.model.stored_bytes
-    if run.sees:
-        computing = image_use.computing_seconds(run, speed, steps, evaluations)
-        return _START_SECONDS + saved / _DISK_BYTES_PER_SECOND + computing
+    if run.sees or run.seq2seq:
+        computing = image_use.computing_seconds if run.sees else seq2seq_use.computing_seconds
+        return _START_SECONDS + saved / _DISK_BYTES_PER_SECOND + computing(run, speed, steps, evaluations)
     starting = (
         _START_SECONDS * (2 if run.layout.processes > 1 else 1)
         + (work.examples + held) * work.tokens / _TOKENISED_PER_SECOND

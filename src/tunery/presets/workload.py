@@ -27,6 +27,8 @@ class Workload:
     classes: int = 2
     held_share: float = 0.0
     """The size of the evaluation data, as a share of this."""
+    answered: float = 1.0
+    """The share of the examples that have an input of their own, for which scoring writes an answer."""
     views: int = 1
     """The forms that each image is seen in."""
 
@@ -67,6 +69,10 @@ class Run:
     @property
     def sees(self) -> bool:
         return TASKS[self.task].sees
+
+    @property
+    def seq2seq(self) -> bool:
+        return TASKS[self.task].seq2seq
 
     @property
     def weight_bytes(self) -> int:

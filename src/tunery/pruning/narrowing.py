@@ -7,7 +7,8 @@ from tunery.engine.examples import Example
 from tunery.engine.images.objective import SeeingObjective
 from tunery.engine.images.stages import backbone_of
 from tunery.engine.path import PlainPath
-from tunery.presets.image_models import DETECTORS, ImageArchitecture, architecture_of
+from tunery.presets.any_model import architecture_of
+from tunery.presets.image_models import DETECTORS, ImageArchitecture
 from tunery.pruning.convolutions import Narrower, Widths
 from tunery.pruning.structure import CannotPrune, parameters_of
 from tunery.specs.context import Context

@@ -62,7 +62,9 @@ def _settled(spec: Spec, info: ModelInfo, labelled: bool) -> Spec:
         return parsing.changed(spec, {"fast_path": False})
     if (spec.max_length or 0) > most:
         raise InputError(f"max_length is {spec.max_length}, but this export reads at most {most}. Lower it.")
-    kept: dict[str, object] = {name: info.spec[name] for name in ("train", "qa") if name in info.spec}
+    kept: dict[str, object] = {
+        name: info.spec[name] for name in ("train", "qa", "multi_label") if name in info.spec
+    }
     inherited = parsing.flatten(parsing.from_stored(TrainSpec, kept))
     usual = most if codec.writes and not labelled else inherited["train.max_length"]
     length = spec.max_length or min(usual or most, 1 << 20)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from tunery.specs.registry import lower_is_better
 from tunery.specs.search_results import SearchTrial, Survey, TrialState
 from tunery.specs.search_space import Space
 from tunery.storage.documents import Document
@@ -57,7 +58,7 @@ class History(Document):
 
 def score_of(metrics: dict[str, float], metric: str) -> Score:
     """Early in a run, a metric may be 0 for every trial, while their losses already differ."""
-    return metrics[metric] * (1 if metric == "loss" else -1), metrics.get("loss", 0.0)
+    return metrics[metric] * (1 if lower_is_better(metric) else -1), metrics.get("loss", 0.0)
 
 
 def ranked(trials: Sequence[Trial], rung: int) -> list[Trial]:

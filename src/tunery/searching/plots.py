@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tunery.searching.sampling import FEWEST_TO_LEARN_FROM
+from tunery.specs.registry import lower_is_better
 from tunery.specs.search_results import AutomlResult, SearchTrial, shown_value
 from tunery.specs.search_space import Range, Space
 
@@ -101,9 +102,9 @@ def _scatter(axes: Any, result: AutomlResult, place: Any) -> None:
 
 
 def _better(result: AutomlResult) -> Any:
-    return min if result.metric == "loss" else max
+    return min if lower_is_better(result.metric) else max
 
 
 def _title(result: AutomlResult) -> str:
-    direction = " (lower is better)" if result.metric == "loss" else ""
+    direction = " (lower is better)" if lower_is_better(result.metric) else ""
     return f"{result.metric} on {result.validation_examples:,} validation rows{direction}"

@@ -15,7 +15,7 @@ from tunery.serving.errors import Refusal, failure_of
 from tunery.serving.gpus import visible_gpus
 from tunery.serving.metrics import Metrics
 from tunery.serving.pool import Pool
-from tunery.serving.routes import kserve, openai, plain
+from tunery.serving.routes import kserve, openai, plain, transcriptions
 from tunery.serving.routes.exchange import Exchange, Service, json_response
 from tunery.serving.watching import Watcher
 from tunery.specs.errors import InputError
@@ -28,7 +28,13 @@ class App:
     def __init__(self, pool: Pool, watcher: Watcher) -> None:
         self._service, self._metrics = Service(pool, watcher), Metrics(pool)
         self._has_gpus = "gpu" in pool.budgets
-        table = [*kserve.ROUTES, *plain.ROUTES, *openai.ROUTES, ("GET", "/metrics", self._exposition)]
+        table = [
+            *kserve.ROUTES,
+            *plain.ROUTES,
+            *openai.ROUTES,
+            *transcriptions.ROUTES,
+            ("GET", "/metrics", self._exposition),
+        ]
         routes = [Route(path, _Endpoint(handler), methods=[method]) for method, path, handler in table]
         self._router = Router(routes, redirect_slashes=False)
 

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tunery.data.dataset import Collector, Dataset
-from tunery.data.identity import texts_of
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import Cleaner
 from tunery.serving.errors import Refusal, require_few
 from tunery.serving.settings import (
-    MOST_REQUEST_CHARACTERS,
     MOST_ROW_CHARACTERS,
 )
 from tunery.serving.stats import Stats
@@ -70,28 +68,30 @@ class Model(ABC):
         finally:
             self.arriving -= 1
 
+    @property
+    def input_name(self) -> str:
+        """The field that a bare string stands for."""
+        first, *others = self.codec.text_fields
+        return "text" if others else first
+
     def record_of(self, given: Any, number: int) -> Record:
-        name = "image" if self.codec.sees else "text"
+        name = self.input_name
         fields = {name: given} if isinstance(given, str) else given
         if not isinstance(fields, Mapping):
             raise BadRow(f'{quoted(given)} is no record. Write it as {{"{name}": "…"}}.')
-        if self.codec.sees:
+        if self.codec.media:
             return self.codec.record_asked(fields, number)
         return self.codec.record_asked(Cleaner(MOST_ROW_CHARACTERS).clean(fields), number)
 
     def dataset_of(self, inputs: Sequence[Any]) -> Dataset:
-        entries = []
+        entries, size = [], 0
         for number, given in enumerate(inputs, 1):
             try:
                 entries.append((f"row {number}", self.record_of(given, number)))
             except BadRow as error:
                 raise Refusal(f"Input {number}: {error}") from None
-        if self.codec.sees:
-            pixels = sum(record["image"]["width"] * record["image"]["height"] for _, record in entries)
-            require_few(pixels, self.codec.most_pixels, "pixels")
-        else:
-            characters = sum(len(text) for _, record in entries for text in texts_of(self.task, record))
-            require_few(characters, MOST_REQUEST_CHARACTERS, "characters")
+            size += self.codec.size_of(entries[-1][1])
+            require_few(size, *self.codec.most_in_a_request)
         return Dataset(
             "the input", self.task, "text", entries, _NO_DIGEST, len(entries), [], {}, None, (), None
         )

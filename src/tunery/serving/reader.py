@@ -1,4 +1,4 @@
-"""A model that reads its input and answers in one pass."""
+"""A model that answers each batch of inputs in one call."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -33,9 +33,9 @@ class Reader(Model):
 
     async def predict(self, inputs: Sequence[Any], size: int) -> Answers:
         def encode() -> tuple[Encoded, list[Example]]:
-            encoded = self.codec.encode(self.dataset_of(inputs), labelled=False)
-            require_few(int(encoded.examples.lengths.sum()), MOST_REQUEST_TOKENS, "tokens")
             try:
+                encoded = self.codec.encode(self.dataset_of(inputs), labelled=False)
+                require_few(int(encoded.examples.lengths.sum()), MOST_REQUEST_TOKENS, "tokens")
                 return encoded, self.codec.ready(encoded)
             except InputError as error:
                 raise Refusal(str(error)) from None
@@ -43,9 +43,9 @@ class Reader(Model):
         def decode(encoded: Encoded, outputs: list[Floats]) -> Answers:
             return Answers(self.codec.decode(encoded, outputs), encoded.warnings)
 
-        # A few bytes can hold a large image.
+        # A few bytes can hold a large image, or much sound.
         return await self.answer(
-            len(inputs), max(size, BYTES_WORTH_A_THREAD * self.codec.sees), encode, decode
+            len(inputs), max(size, BYTES_WORTH_A_THREAD * bool(self.codec.media)), encode, decode
         )
 
     async def answer(

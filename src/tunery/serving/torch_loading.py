@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tunery.actions.loading import load
 from tunery.engine import hardware
+from tunery.engine.fast.path import FastPath
 from tunery.engine.source import open_source
 from tunery.engine.weights import copy_from_files
 from tunery.serving.chat import torch_loading
@@ -29,7 +30,7 @@ def open_model(opening: Opening, folder: Path, info: ModelInfo | None) -> Model:
     copy_from_files(loaded.model.network)
     runner = loaded.runner
     compute = partial(runner.path.infer, most_tokens=1 << 30)  # The batcher has cut it to size.
-    pads = not loaded.spec.fast_path
+    pads = not isinstance(runner.path, FastPath)
     return opening.reader(
         runner.codec, runner.runtime, device, compute, rows=opening.settings.max_batch, pads=pads
     )

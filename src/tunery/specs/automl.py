@@ -90,9 +90,7 @@ class AutomlSpec(TrainSpec):
 
     def objective(self, task: str | None) -> str:
         """Without a task, any task's metric passes."""
-        known = list(
-            dict.fromkeys(m for one in TASKS.values() if task in (None, one.name) for m in one.metrics)
-        )
+        known = list(dict.fromkeys(m for one in ([task] if task else TASKS) for m in TASKS[one].metrics))
         named = {"automl.metric": self.automl.metric, "train.best_metric": self.train.best_metric}
         for key, name in named.items():
             if name is not None and name not in known:

@@ -1,6 +1,6 @@
 """Settings that several actions share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -11,9 +11,21 @@ from tunery.specs.registry import TASKS
 
 Precision = Literal["fp32", "bf16", "fp16"]
 MOST_TOKENS = 1_048_576
+THRESHOLDS = "multi_label.thresholds"
+FITTED = (THRESHOLDS,)
+"""The settings that training chooses for one model, by how it does on the held-out rows."""
 MaxLength = Annotated[
     int | None, Field(ge=8, le=MOST_TOKENS, description="The most tokens that the model sees at once.")
 ]
+Beams = Annotated[
+    int | None,
+    Field(ge=1, le=16, description="Drafts that are kept while writing. Unset: 1, or as it was trained."),
+]
+_Chance = Annotated[float, Field(ge=0, le=1)]
+
+
+def _with_every_task(schema: dict[str, Any]) -> None:
+    schema["enum"] = [*TASKS, None]
 
 
 class ChatOptions(Section):
@@ -55,6 +67,39 @@ class AnswerOptions(Section):
     )
 
 
+class MultiLabelOptions(Section):
+    """When a label is given (multi-label classification)."""
+
+    thresholds: _Chance | dict[str, _Chance] | None = Field(
+        None,
+        description="The least score at which a label is given: one for all, or one for each label. "
+        "Unset: chosen on the held-out rows, or as it was trained.",
+    )
+
+
+class Seq2SeqOptions(Section):
+    """How a source is put to the model, and how its answer is looked for (text to text)."""
+
+    prefix: str | None = Field(
+        None,
+        max_length=10_000,
+        description="Goes before every source, as in 'summarize: '. Unset: none, or as it was trained.",
+    )
+    beams: Beams = None
+
+
+class SpeechOptions(Section):
+    """What is heard, and how its transcript is looked for (speech recognition)."""
+
+    language: str | None = Field(
+        None,
+        pattern=r"^([a-z]{2,3}|auto)$",
+        description="A code such as en or de, or auto for the model to tell it in each recording. "
+        "Unset: that of the transcripts that it was trained on, or else auto.",
+    )
+    beams: Beams = None
+
+
 class EvalData(Section):
     """The rows that measure the model."""
 
@@ -72,7 +117,7 @@ class DataSpec(Section):
     task: str | None = Field(
         None,
         description="What the data is for. Unset: recognised from the data.",
-        json_schema_extra={"enum": [*TASKS, None]},
+        json_schema_extra=_with_every_task,
     )
     data: DataOptions = DataOptions()
 
@@ -90,7 +135,7 @@ class ActionSpec(DataSpec):
     task: str | None = Field(
         None,
         description="What the model is to do. Unset: recognised from the model and the data.",
-        json_schema_extra={"enum": [*TASKS, None]},
+        json_schema_extra=_with_every_task,
     )
     model: str | None = Field(
         None, min_length=1, max_length=4096, description="A folder, a name on the hub, or a preset."
@@ -103,3 +148,6 @@ class ActionSpec(DataSpec):
     chat: ChatOptions = ChatOptions()
     preference: PreferenceOptions = PreferenceOptions()
     qa: AnswerOptions = AnswerOptions()
+    multi_label: MultiLabelOptions = MultiLabelOptions()
+    seq2seq: Seq2SeqOptions = Seq2SeqOptions()
+    speech: SpeechOptions = SpeechOptions()

@@ -28,6 +28,11 @@ RecordField = Literal[
     "image",
     "objects",
     "mask",
+    "labels",
+    "value",
+    "source",
+    "target",
+    "audio",
 ]
 Column = (
     Annotated[int, Field(ge=1, le=100_000, strict=True)] | Annotated[str, Field(min_length=1, max_length=200)]
@@ -44,7 +49,8 @@ class DataOptions(Section):
     columns: dict[RecordField, Column | _Columns] = Field(
         default_factory=dict,
         description="The column that holds each field of a record: its name, a dotted path into an object, "
-        "or its number counted from 1. A list of several is joined into one text.",
+        "or its number counted from 1. A list of several is joined into one text; for labels, each is a "
+        "label, and for target, each is a reference.",
     )
     sheet: Column | None = Field(default=None, description="A workbook's sheet: its name or its number.")
     files: str | None = Field(
@@ -71,6 +77,9 @@ class DataOptions(Section):
         min_length=1,
         max_length=40,
         description="The file's text encoding, such as utf-8, cp1252 or shift_jis.",
+    )
+    decimal: Literal["comma", "point"] | None = Field(
+        default=None, description="The decimal mark of the numbers to learn, as in 1,500 or 1.500."
     )
     classes: dict[_ClassName, _ClassName] = Field(
         default_factory=dict,

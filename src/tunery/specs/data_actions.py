@@ -90,3 +90,14 @@ class SplitSpec(DataSpec):
 
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Decides which rows go where.")
     split: SplitOptions = SplitOptions()
+
+
+class AudioFacts(BaseModel):
+    """Times are in seconds."""
+
+    total: float
+    shortest: float
+    median: float
+    longest: float
+    sample_rates: dict[int, int]
+    """The recordings that have each."""

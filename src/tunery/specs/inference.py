@@ -8,7 +8,7 @@ from tunery.specs.images import DetectOptions
 
 
 class GenerateOptions(Section):
-    """How text is written (chat and language modeling)."""
+    """How text is written (chat, language modeling and text to text)."""
 
     max_new_tokens: int = Field(512, ge=1, le=MOST_TOKENS, description="The longest reply, in tokens.")
     temperature: float = Field(

@@ -56,7 +56,14 @@ def changed(spec: Model, settings: Mapping[str, Any]) -> Model:
 def filled(spec: Model, choices: Mapping[str, Any]) -> Model:
     """Gives the dotted keys their chosen values, except where the spec already has one."""
     present = flatten(spec)
-    return changed(spec, {key: value for key, value in choices.items() if present[key] is None})
+    partly_given = {
+        key: value | present[key]
+        for key, value in choices.items()
+        if isinstance(value, dict) and isinstance(present[key], dict)
+    }
+    return changed(
+        spec, {key: value for key, value in choices.items() if present[key] is None} | partly_given
+    )
 
 
 def from_stored(kind: type[Model], stored: Mapping[str, Any]) -> Model:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 from tunery.specs.errors import InputError, suggest
+from tunery.specs.task_facts import TaskFacts, Tasks
 
 TEXT_CLASSIFICATION = "text-classification"
 TOKEN_CLASSIFICATION = "token-classification"
@@ -18,69 +20,91 @@ MASKED_LANGUAGE_MODELING = "masked-language-modeling"
 IMAGE_CLASSIFICATION = "image-classification"
 OBJECT_DETECTION = "object-detection"
 SEMANTIC_SEGMENTATION = "semantic-segmentation"
+SPEECH_RECOGNITION = "speech-recognition"
+TEXT_TO_TEXT = "text-to-text"
+MULTI_LABEL_CLASSIFICATION = "multi-label-classification"
+TEXT_REGRESSION = "text-regression"
 IMAGE_TASKS = (IMAGE_CLASSIFICATION, OBJECT_DETECTION, SEMANTIC_SEGMENTATION)
 CLASSIFIERS = (TEXT_CLASSIFICATION, IMAGE_CLASSIFICATION)
 """They give one label to each record."""
 CORPUS_TASKS = (LANGUAGE_MODELING, MASKED_LANGUAGE_MODELING)
 """They learn from text alone, and so can start from nothing."""
-LOWER_IS_BETTER = ("loss", "perplexity")
-
-
-@dataclass(frozen=True)
-class TaskFacts:
-    name: str
-    metrics: tuple[str, ...]
-    """The first is the one that people are shown."""
-    sections: tuple[str, ...] = ()
-    """The parts of a spec that belong to this task alone."""
-    has_labels: bool = False
-    writes: bool = False
-    """Its model generates text."""
-    predicts_tokens: bool = False
-    """Its head is the language model's own, with an output for every token of the vocabulary."""
-    sees: bool = False
-    """Its model takes an image, and has no tokenizer."""
-    extra: tuple[str, ...] = ()
-    """The extra that training needs, and then its modules."""
-    gives: str | None = None
-    """The task that its model does afterwards, if that is another."""
-
-    @property
-    def gate_metric(self) -> str:
-        """What a smaller or exported model must keep. It is a fraction, so a loss can be told in points."""
-        return next(name for name in self.metrics if name not in LOWER_IS_BETTER)
-
-    @property
-    def package(self) -> str:
-        return f"tunery.tasks.{self.name.replace('-', '_')}"
-
 
 _NEW_MODEL = ("architecture", "tokenizer")
-_CORPUS = partial(TaskFacts, metrics=("loss", "perplexity", "token_accuracy"), predicts_tokens=True)
-_CHAT = partial(TaskFacts, writes=True, predicts_tokens=True)
-_SEEING = partial(TaskFacts, sections=("image",), has_labels=True, sees=True)
-TASKS = {
-    task.name: task
-    for task in (
-        TaskFacts(TEXT_CLASSIFICATION, ("accuracy", "macro_f1", "loss"), has_labels=True),
+_WHOLE_TEXT = partial(TaskFacts, reads_whole=True)
+_VOCABULARY = partial(TaskFacts, predicts_tokens=True, gate="token_accuracy")
+_CORPUS = partial(_VOCABULARY, metrics=("loss", "perplexity", "token_accuracy"))
+_CHAT = partial(_VOCABULARY, writes=True, example=("--text", "Your message"))
+_SEEING = partial(
+    TaskFacts, sections=("image",), inputs=("image",), example=("your-image.jpg",), has_labels=True, sees=True
+)
+_NOT_FOR_SEQ2SEQ = ("prune", "retrain", "optimize", "annotate")
+_SEQ2SEQ = partial(TaskFacts, seq2seq=True, predicts_tokens=True, formats=("hf",))
+TASKS = Tasks(
+    (
+        _WHOLE_TEXT(TEXT_CLASSIFICATION, ("accuracy", "macro_f1", "loss"), has_labels=True),
+        _WHOLE_TEXT(
+            MULTI_LABEL_CLASSIFICATION,
+            ("micro_f1", "macro_f1", "exact_match", "loss"),
+            ("multi_label",),
+            has_labels=True,
+            lacks=("annotate",),
+        ),
+        _WHOLE_TEXT(TEXT_REGRESSION, ("rmse", "mae", "spearman", "r2"), gate="r2", lacks=("annotate",)),
         TaskFacts(TOKEN_CLASSIFICATION, ("f1", "precision", "recall", "loss"), has_labels=True),
-        TaskFacts(QUESTION_ANSWERING, ("f1", "exact_match", "loss"), sections=("qa",)),
+        TaskFacts(
+            QUESTION_ANSWERING,
+            ("f1", "exact_match", "loss"),
+            ("qa",),
+            inputs=("question", "context"),
+            example=("--text", "Your question?", "--context", "A text that answers it."),
+        ),
         _CHAT(CHAT, ("loss", "token_accuracy"), ("chat", "generate", "compare")),
         _CHAT(
             PREFERENCE,
             ("reward_accuracy", "reward_margin", "loss"),
             ("chat", "generate", "compare", "preference"),
             gives=CHAT,
+            gate=None,
         ),
-        _CORPUS(LANGUAGE_MODELING, sections=(*_NEW_MODEL, "generate"), writes=True),
-        _CORPUS(MASKED_LANGUAGE_MODELING, sections=(*_NEW_MODEL, "masking")),
+        _SEQ2SEQ(
+            TEXT_TO_TEXT,
+            ("rouge_l", "bleu", "loss"),
+            ("seq2seq", "generate"),
+            inputs=("source",),
+            lacks=_NOT_FOR_SEQ2SEQ,
+        ),
+        _CORPUS(
+            LANGUAGE_MODELING,
+            sections=(*_NEW_MODEL, "generate"),
+            example=("--text", "The start of a text"),
+            writes=True,
+        ),
+        _CORPUS(
+            MASKED_LANGUAGE_MODELING,
+            sections=(*_NEW_MODEL, "masking"),
+            example=("--text", "A text with a [MASK] in it"),
+        ),
         _SEEING(IMAGE_CLASSIFICATION, ("accuracy", "macro_f1", "loss")),
         _SEEING(
-            OBJECT_DETECTION, ("map", "map_50"), sections=("image", "detect"), extra=("detection", "scipy")
+            OBJECT_DETECTION,
+            ("map", "map_50"),
+            sections=("image", "detect"),
+            label_unit="boxes",
+            extra=("detection", "scipy"),
         ),
-        _SEEING(SEMANTIC_SEGMENTATION, ("mean_iou", "pixel_accuracy")),
+        _SEEING(SEMANTIC_SEGMENTATION, ("mean_iou", "pixel_accuracy"), label_unit="pixels"),
+        _SEQ2SEQ(
+            SPEECH_RECOGNITION,
+            ("wer", "cer", "loss"),
+            ("speech",),
+            inputs=("audio",),
+            example=("your-recording.wav",),
+            hears=True,
+            lacks=(*_NOT_FOR_SEQ2SEQ, "augment", "curate"),
+        ),
     )
-}
+)
 REPLY_METRICS = ("exact_match", "rouge_l", "final_number", "valid_json", "right_tool", "right_arguments")
 """Of the replies that `evaluate` has a chat model write."""
 
@@ -174,10 +198,33 @@ def find_task(name: str) -> TaskFacts:
 
 def model_task(trained_for: str) -> str:
     """What a model does, once it has been trained for this task."""
-    return (trained_for in TASKS and TASKS[trained_for].gives) or trained_for
+    return (trained_for in TASKS.built_in and TASKS[trained_for].gives) or trained_for
+
+
+def kind_of(task: str) -> str:
+    """The built-in task whose records, models and defaults it has: usually itself."""
+    return TASKS[task].kind if task and task in TASKS else task
+
+
+def lower_is_better(metric: str | None) -> bool:
+    """A name has one direction in every task."""
+    tasks = chain(TASKS.built_in.values(), TASKS.values())
+    return next((metric in task.falling for task in tasks if metric in task.metrics), False)
+
+
+def require_applicable(action: str, task: str | None, format: str | None = None) -> None:
+    """`format` is that of an export."""
+    if not task or task not in TASKS:
+        return
+    facts = TASKS[task]
+    if action in facts.lacks:
+        others = ", ".join(name for name in ACTIONS if name not in facts.lacks)
+        raise InputError(f"{action} does not apply to {task}. These do: {others}.")
+    if format and facts.formats and format not in facts.formats:
+        raise InputError(f"--format {format} does not apply to {task}. Use {' or '.join(facts.formats)}.")
 
 
 def foreign_sections(task: str) -> set[str]:
     """The parts of a spec that have no effect on this task."""
     own = TASKS[task].sections if task in TASKS else ()
-    return {section for other in TASKS.values() for section in other.sections} - set(own)
+    return {section for other in TASKS.built_in.values() for section in other.sections} - set(own)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tunery.specs.data_actions import ImageFacts
+from tunery.specs.data_actions import AudioFacts, ImageFacts
 from tunery.specs.records import Prediction, Record
 
 
@@ -22,6 +22,8 @@ class ClassScore(BaseModel):
 class Scores(BaseModel):
     metrics: dict[str, float]
     classes: dict[str, ClassScore] = {}
+    fitted: dict[str, Any] = {}
+    """Settings that were open, and were chosen on the scored rows. A trained model keeps them."""
 
 
 class Result(BaseModel):
@@ -232,6 +234,7 @@ class InspectResult(BaseModel):
     """The first few."""
     lengths: Lengths | None
     images: ImageFacts | None = Field(None, exclude_if=lambda images: images is None)
+    audio: AudioFacts | None = Field(None, exclude_if=lambda audio: audio is None)
     rendered: list[Span] | None
 
 

@@ -71,7 +71,7 @@ class TrainOptions(Section):
         None, min_length=1, max_length=100, description="The metric that picks the model to keep."
     )
     lower_is_better: bool | None = Field(
-        None, description="Whether best_metric should fall. Unset: only for loss."
+        None, description="Whether best_metric should fall. Unset: for a loss or an error."
     )
     patience: int | None = Field(
         None, ge=0, le=1_000_000, description="Stop after this many evaluations with no gain; 0 for never."
@@ -89,7 +89,7 @@ class TrainOptions(Section):
     )
     fast_path: bool = Field(True, description="Skip the work that cannot change the result.")
     fit_head_first: bool | None = Field(
-        None, description="Fit a classifier's head on frozen features before the first step."
+        None, description="Fit the head for labels or a number on frozen features before the first step."
     )
     freeze_layers: int | None = Field(
         None,

@@ -29,6 +29,9 @@ class LoopState(Document):
     best_step: int | None = None
     best_metrics: dict[str, float] = {}
     best_classes: dict[str, ClassScore] = {}
+    fitted: dict[str, Any] = {}
+    """The settings that the latest evaluation chose."""
+    best_fitted: dict[str, Any] = {}
     evaluations_without_gain: int = 0
     micro_batch_tokens: int
     loss_scaler: dict[str, Any] = {}

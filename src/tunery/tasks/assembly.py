@@ -11,11 +11,15 @@ import torch
 from tunery.data.dataset import Dataset
 from tunery.engine import lora, memory, weights
 from tunery.engine.examples import Example, Floats
+from tunery.engine.objective import Objective
 from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.seq2seq.objective import Seq2SeqObjective
+from tunery.engine.seq2seq.path import Seq2SeqPath
 from tunery.engine.source import ModelSource, is_causal
 from tunery.engine.weights import LoadedModel
+from tunery.presets.any_model import FAMILIES, special_tasks
 from tunery.presets.architecture import Architecture
-from tunery.presets.image_models import IMAGE_FAMILIES, sees
+from tunery.presets.image_models import sees
 from tunery.presets.models import default_models
 from tunery.specs import parsing
 from tunery.specs.common import ActionSpec
@@ -25,8 +29,11 @@ from tunery.specs.registry import CORPUS_TASKS, TASKS, model_task
 from tunery.specs.train import TrainSpec
 from tunery.tasks.answering import Answerer, Progress
 from tunery.tasks.codec import Codec, Encoded, TextModel, codec_of
+from tunery.tasks.custom.model import objective_for
 from tunery.tasks.model import TaskObjective
 from tunery.tasks.vision.codec import ImageModel
+
+_ONE_LABEL, _SEVERAL = "single_label_classification", "multi_label_classification"
 
 
 class Task:
@@ -34,6 +41,8 @@ class Task:
         self.name, self.facts = name, TASKS[name]
         self.codec = codec_of(name)
         self.objective: type[TaskObjective] = import_module(f"{self.facts.package}.model").Objective
+        if self.facts.custom:
+            self.objective = objective_for(self.facts, self.objective)
         self.kind = self.objective.kind
 
     def require_fit(self, source: ModelSource) -> None:
@@ -45,13 +54,14 @@ class Task:
             )
 
     def require_writer(self, name: str, model: Architecture) -> None:
-        if self.facts.sees and model.family not in (families := IMAGE_FAMILIES[self.name]):
+        if (families := FAMILIES.get(self.name)) and model.family not in families:
             raise InputError(
                 f"{name} is a {model.family} model, and {self.name} needs one of {', '.join(families)}. "
                 f"Choose another, such as the preset {default_models(self.name, 0, is_english=True)[0]}."
             )
-        if not self.facts.sees and sees(model.family):
-            raise InputError(f"{name} is a model for images, so it cannot do {self.name}. Choose another.")
+        if not families and (special := special_tasks(model.family)):
+            purpose = "images" if sees(model.family) else special[0]
+            raise InputError(f"{name} is a model for {purpose}, so it cannot do {self.name}. Choose another.")
         if self.kind == "MaskedLM" and model.causal:
             raise InputError(
                 f"{name} is a {model.family} model, which reads only forwards, so it cannot do "
@@ -67,15 +77,22 @@ class Task:
         """Whether the model already has a trained head for this task."""
         if source.info is not None:
             return model_task(source.info.task) == model_task(self.name)
-        if source.adapter is not None:
-            return bool(source.adapter.get("task_type") == lora.TASK_TYPES.get(self.kind, ""))
         config = source.config
+        if self.facts.custom or self.facts.seq2seq:
+            return config.model_type in FAMILIES.get(self.name, ())
+        if source.adapter is not None:
+            is_usual = self.objective.problem in (None, _ONE_LABEL)
+            return is_usual and source.adapter.get("task_type") == lora.TASK_TYPES.get(self.kind, "")
         if self.kind == "CausalLM":
             return source.causal and not any(_has_other_head(name) for name in config.architectures or ())
         if self.kind == "MaskedLM":
             return any(name.endswith(("MaskedLM", "PreTraining")) for name in config.architectures or ())
-        has_choices = config.num_labels > 1 or self.kind == "ObjectDetection"
-        if config.problem_type in ("regression", "multi_label_classification") or not has_choices:
+        # As transformers tells it. tunery's regression has one output.
+        is_one_number = config.num_labels == 1 and self.kind != "ObjectDetection"
+        problem = config.problem_type or ("regression" if is_one_number else _ONE_LABEL)
+        if problem != (self.objective.problem or _ONE_LABEL) or (
+            problem != _SEVERAL and is_one_number != (problem == "regression")
+        ):
             return False
         return any(name.endswith(self.kind) for name in config.architectures or ())
 
@@ -102,10 +119,23 @@ class Task:
 
     def load(self, source: ModelSource, dtype: torch.dtype, *, trainable: bool) -> LoadedModel:
         """The model with its own head, and with its adapter if it is one."""
-        model = weights.load(source, self.kind, self.labels_of(source), dtype, new_head=False)
+        model = self.load_weights(source, self.labels_of(source), dtype, new_head=False)
         if source.adapter is not None:
             lora.attach_saved(model, source, trainable=trainable)
         return model
+
+    def load_weights(
+        self, source: ModelSource, labels: list[str], dtype: torch.dtype, *, new_head: bool
+    ) -> LoadedModel:
+        names = self.codec.output_names(labels)
+        return weights.load(
+            source, self.kind, names, dtype, new_head=new_head, problem=self.objective.problem
+        )
+
+    def make_objective(self, model: LoadedModel, codec: Codec) -> TaskObjective:
+        objective = self.objective(model.network)
+        objective.take_codec(codec)
+        return objective
 
     def make_codec(
         self, name: str, model: LoadedModel, labels: list[str], max_length: int, spec: ActionSpec
@@ -122,7 +152,13 @@ class Task:
         stops = model.network.generation_config.eos_token_id if model.network.can_generate() else []
         stop_ids = stops if isinstance(stops, list) else [stops]
         text_model = TextModel.of(
-            tokenizer, labels, max_length, causal=is_causal(config), config=config, stop_ids=stop_ids
+            tokenizer,
+            labels,
+            max_length,
+            causal=is_causal(config),
+            config=config,
+            stop_ids=stop_ids,
+            generation=model.network.generation_config.to_dict() if self.facts.seq2seq else {},
         )
         return self.codec(text_model, spec)
 
@@ -141,7 +177,7 @@ class Runner(Answerer):
         )
 
     def outputs_alone(self, example: Example) -> Floats:
-        return PlainPath(self.objective).outputs_alone(example)
+        return plain_path(self.objective).outputs_alone(example)
 
     def predict(self, encoded: Encoded, progress: Progress = None) -> list[Prediction]:
         if not encoded.examples:
@@ -150,9 +186,15 @@ class Runner(Answerer):
         return self.objective.predict(self.path, self.codec, encoded, tokens, progress)
 
 
+def plain_path(objective: Objective) -> ModelPath:
+    return Seq2SeqPath(objective) if isinstance(objective, Seq2SeqObjective) else PlainPath(objective)
+
+
 def task_of(source: ModelSource, wanted: str | None = None) -> Task | None:
     """Any base model from elsewhere could do a task on a corpus, so those have to be asked for."""
-    names = [name for name in (wanted,) if name] + [name for name in TASKS if name not in CORPUS_TASKS]
+    names = [name for name in (wanted,) if name] + [
+        name for name in TASKS.built_in if name not in CORPUS_TASKS
+    ]
     return next((task for task in map(Task, names) if task.is_done_by(source)), None)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from tunery.data.dataset import Collector, Dataset
+from tunery.data.identity import texts_of
 from tunery.data.rows import BadRow, quoted
 from tunery.data.values import as_text
 from tunery.engine.examples import Example, Examples, Floats, Integers, integers, padded
@@ -42,6 +43,8 @@ class TextModel:
     """Stands in for a text that gives no token."""
     stop_ids: list[int]
     """Tokens that end a reply; the first is the usual one."""
+    generation: Mapping[str, Any] = field(default_factory=dict)
+    """The model's generation_config.json, if it has an encoder and a decoder."""
 
     @classmethod
     def of(
@@ -53,6 +56,7 @@ class TextModel:
         causal: bool,
         config: Any,
         stop_ids: list[int],
+        generation: Mapping[str, Any] = {},
     ) -> "TextModel":
         """From a transformers tokenizer. `config` need only have the attributes that the model's has."""
         # A saved tokenizer may pad and truncate by itself. transformers sets both anew for each of its calls.
@@ -69,6 +73,7 @@ class TextModel:
             and getattr(config, "type_vocab_size", 0) > 1,
             filler_id=getattr(config, "pad_token_id", 0) or 0,
             stop_ids=stop_ids,
+            generation=generation,
         )
 
 
@@ -90,7 +95,8 @@ class Codec(ABC):
     writes: ClassVar[bool] = False
     predicts_tokens: ClassVar[bool] = False
     sees: ClassVar[bool] = False
-    """All three are as the registry says of the task whose package the class is in."""
+    media: ClassVar[str | None] = None
+    """All four are as the registry says of the task whose package the class is in."""
     example_kind: ClassVar[type[Example]] = Example
     text_fields: ClassVar[tuple[str, ...]] = ("text",)
     """What a caller with raw text gives."""
@@ -98,15 +104,16 @@ class Codec(ABC):
     other_request_fields: ClassVar[tuple[str, ...]] = ()
     """What else `record_asked` reads."""
     prediction_fields: ClassVar[dict[str, type]]
-    most_pixels: ClassVar[int] = 64_000_000
-    """In all the images of one request."""
+    most_in_a_request: ClassVar[tuple[int, str]] = (4_000_000, "characters")
+    """Of `size_of`."""
     logit_names: ClassVar[tuple[str, ...]] = ("logits",)
     """Several stand for one column of the outputs each."""
 
     def __init_subclass__(cls) -> None:
-        for task in TASKS.values():
+        for task in TASKS.built_in.values():
             if cls.__module__ == f"{task.package}.codec":
                 cls.writes, cls.predicts_tokens, cls.sees = task.writes, task.predicts_tokens, task.sees
+                cls.media = task.media
 
     def __init__(self, model: TextModel, spec: ActionSpec) -> None:
         self.model, self.spec = model, spec
@@ -115,6 +122,14 @@ class Codec(ABC):
     @staticmethod
     def labels_in(dataset: Dataset) -> list[str]:
         return []
+
+    @classmethod
+    def output_names(cls, labels: list[str]) -> list[str]:
+        """Of its head."""
+        return labels
+
+    def size_of(self, record: Record) -> int:
+        return sum(map(len, texts_of(self.spec.task or "", record)))
 
     @staticmethod
     def record_of(texts: Mapping[str, str]) -> Record:
@@ -169,7 +184,7 @@ class Codec(ABC):
     def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores: ...
 
     @abstractmethod
-    def brief(self, prediction: Prediction) -> tuple[str, float | None]:
+    def brief(self, prediction: Prediction) -> tuple[str | float, float | None]:
         """A prediction as one cell of a table, and its confidence."""
 
     def pictures(self, encoded: Encoded, outputs: Sequence[Floats], folder: Path) -> list[Path]:
@@ -195,6 +210,10 @@ class Codec(ABC):
     def outputs_from_logits(self, logits: Floats, example: Example) -> Floats:
         """For a runtime that gives logits: what the task's objective would keep of them."""
         return logits
+
+    def comparable(self, outputs: Floats) -> Floats:
+        """What an export must reproduce. Rounding can change which of two tokens is the likeliest."""
+        return outputs[:, :1] if self.predicts_tokens else outputs
 
     def example_of_tokens(self, record: int, ids: Integers, type_ids: Integers | None) -> Example:
         """For a caller who tokenised the text, and wants the logits."""
@@ -229,8 +248,9 @@ class Codec(ABC):
 
 
 def codec_of(task: str) -> type[Codec]:
-    found: type[Codec] = import_module(f"{TASKS[task].package}.codec").TaskCodec
-    return found
+    facts = TASKS[task]
+    found: type[Codec] = import_module(f"{facts.package}.codec").TaskCodec
+    return import_module("tunery.tasks.custom.codec").codec_for(facts, found) if facts.custom else found
 
 
 def text_in(fields: Mapping[str, Any], name: str) -> str:

@@ -1,11 +1,11 @@
-"""Trains a classifier's head alone, on features from one pass of the frozen model over the data.
+"""Trains a head alone, on features from one pass of the frozen model over the data.
 
 The BERT families have a hidden layer in their head. As pretrained it loses much of the signal;
 trained afresh, it makes the head a small network, which beats logistic regression.
 """
 
-import copy
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ from tunery.engine.objective import targets_of
 from tunery.engine.path import ModelPath
 from tunery.engine.weights import output_layer
 from tunery.specs.context import Context
-from tunery.tasks.model import ClassObjective
+from tunery.tasks.model import ClassObjective, TaskObjective
 
 _MOST_EXAMPLES = 50_000
 _EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 20, 400, 128
@@ -51,7 +51,40 @@ _HIDDEN_LAYERS = {
 }
 
 
-class FittedFirst(ClassObjective):
+class FittedFirst(TaskObjective):
+    """A task with one row of outputs, and one loss, for each example."""
+
+    scale = 1.0
+    """How many times as large as usual its outputs are."""
+
+    @abstractmethod
+    def row_losses(self, logits: Tensor, targets: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def errors_left(self, logits: Tensor, targets: Tensor, known: Tensor) -> float:
+        """As a share of the errors of guessing from the `known` targets."""
+
+    def targets(self, examples: Sequence[Example]) -> Tensor:
+        return targets_of(examples, self.network.device)
+
+    def row_weights(self, targets: Tensor) -> Tensor:
+        return torch.ones(len(targets), device=targets.device)
+
+    def standardised(self, values: Tensor) -> Tensor:
+        """Outputs or targets, free of the data's units."""
+        return values
+
+    def usual_outputs(self, targets: Tensor) -> Tensor | float:
+        """Where those of a new head start."""
+        return 0.0
+
+    def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
+        targets = self.targets(examples)
+        return (self.row_losses(logits, targets) * self.row_weights(targets)).sum()
+
+    def count(self, examples: Sequence[Example]) -> float:
+        return len(examples)
+
     def fit_head(
         self,
         path: ModelPath,
@@ -60,70 +93,60 @@ class FittedFirst(ClassObjective):
         context: Context,
         remember: Remember,
     ) -> float:
-        return fit_head(
-            path,
-            examples,
-            self.class_weights,
-            self.smoothing,
-            bool(untrained),
-            context,
-            remember,
-            self.families,
+        """A new head starts from nothing; of a trained one, only the output layer moves."""
+        if len(examples) > _MOST_EXAMPLES:
+            # With a generator of its own, so that every process of a team draws the same.
+            order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
+            examples = [examples[index] for index in order[:_MOST_EXAMPLES].tolist()]
+        _, output = output_layer(path.network)
+        hidden = _HIDDEN_LAYERS.get(path.network.config.model_type) if untrained else None
+        first = _find(path.network, hidden.pattern) if hidden else output
+        inputs = remember(examples, lambda: _inputs_of(first, path, examples, context))
+        features, targets = torch.from_numpy(inputs).to(path.device), self.targets(examples)
+        if untrained:
+            for weight in (*first.parameters(), *output.parameters()):
+                nn.init.zeros_(weight)
+            if output.bias is not None:
+                output.bias.data += self.usual_outputs(targets)
+        problem = _Problem(
+            self, features, targets, lambda: _Head(first, output, hidden, features, self.scale)
         )
+        families = None if self.families is None else self.families[[one.record for one in examples]]
+        steps, errors_left = problem.try_lengths(families)
+        problem.fit(torch.arange(len(examples)), steps).write_back()
+        return errors_left
 
 
-def fit_head(
-    path: ModelPath,
-    examples: Sequence[Example],
-    class_weights: Floats,
-    smoothing: float,
-    is_new: bool,
-    context: Context,
-    remember: Remember,
-    families: NDArray[np.uint64] | None = None,
-) -> float:
-    """A new head starts from nothing; of a trained one, only the output layer moves.
+class FittedClassifier(FittedFirst, ClassObjective):
+    def row_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)
 
-    Returns the head's errors on rows that it has not seen, as a share of the errors of guessing.
-    """
-    if len(examples) > _MOST_EXAMPLES:
-        # With a generator of its own, so that every process of a team draws the same.
-        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
-        examples = [examples[index] for index in order[:_MOST_EXAMPLES].tolist()]
-    _, output = output_layer(path.network)
-    hidden = _HIDDEN_LAYERS.get(path.network.config.model_type) if is_new else None
-    first = _find(path.network, hidden.pattern) if hidden else output
-    features = torch.from_numpy(remember(examples, lambda: _inputs_of(first, path, examples, context))).to(
-        path.device
-    )
-    targets = targets_of(examples, path.device)
-    weights = torch.from_numpy(class_weights).to(path.device)[targets]
-    if is_new:
-        for weight in (*first.parameters(), *output.parameters()):
-            nn.init.zeros_(weight)
-    problem = _Problem(features, targets, weights, smoothing, lambda: _Head(first, output, hidden, features))
-    steps, errors_left = problem.try_lengths(
-        None if families is None else families[[one.record for one in examples]]
-    )
-    problem.fit(torch.arange(len(examples)), steps).write_back()
-    return errors_left
+    def row_weights(self, targets: Tensor) -> Tensor:
+        return torch.from_numpy(self.class_weights).to(targets.device)[targets]
+
+    def count(self, examples: Sequence[Example]) -> float:
+        return ClassObjective.count(self, examples)
+
+    def errors_left(self, logits: Tensor, targets: Tensor, known: Tensor) -> float:
+        guessing = (targets != known.bincount().argmax()).sum()
+        return float((logits.argmax(1) != targets).sum() / guessing) if guessing else 1.0
 
 
 class _Head(nn.Module):
     """A trial head, apart from the model. It learns a change to the first layer on standardised features."""
 
     def __init__(
-        self, first: nn.Linear, output: nn.Linear, hidden: _HiddenLayer | None, features: Tensor
+        self, first: nn.Linear, output: nn.Linear, hidden: _HiddenLayer | None, features: Tensor, scale: float
     ) -> None:
         super().__init__()
-        self._model_layers, self._hidden = (first, output), hidden
+        self._model_layers, self._hidden, self._scale = (first, output), hidden, scale
         has_bias = first.bias is not None
         self._mean = features.mean(0) * has_bias
         spread = (features - self._mean).square().mean(0).sqrt()
         # With a floor, so that a feature that hardly varies is not blown up.
         self._spread = spread.clamp(min=max(0.1 * float(spread.median()), 1e-4))
         self.change = nn.Linear(first.in_features, first.out_features, has_bias).to(features.device)
-        self.output = copy.deepcopy(output) if hidden else None
+        self.output = _empty_like(output) if hidden else None
         if hidden is None:
             nn.init.zeros_(self.change.weight)
         if has_bias:
@@ -133,25 +156,37 @@ class _Head(nn.Module):
         standard = (features - self._mean) / self._spread
         change = self.change(dropout(standard, _FEATURE_DROPOUT * self.training))
         if self._hidden and self.output:
-            return self.output(dropout(self._hidden.activation(change), _HIDDEN_DROPOUT * self.training))
-        return self._model_layers[0](features).detach() + change
+            values = dropout(self._hidden.activation(change), _HIDDEN_DROPOUT * self.training)
+            return self._model_layers[1].bias.detach() + self._scale * self.output(values)
+        return self._model_layers[0](features).detach() + self._scale * change
 
     def write_back(self) -> None:
         first, output = self._model_layers
-        weight = self.change.weight.data / self._spread
+        scale = 1 if self.output else self._scale
+        weight = scale * self.change.weight.data / self._spread
         first.weight.data += weight
         if first.bias is not None:
-            first.bias.data += self.change.bias.data - weight @ self._mean
+            first.bias.data += scale * self.change.bias.data - weight @ self._mean
         if self.output:
-            output.load_state_dict(self.output.state_dict())
+            output.weight.data += self._scale * self.output.weight.data
+            output.bias.data += self._scale * self.output.bias.data
+
+
+def _empty_like(layer: nn.Linear) -> nn.Linear:
+    """It takes no random draws."""
+    empty: nn.Linear = nn.utils.skip_init(
+        nn.Linear, layer.in_features, layer.out_features, device=layer.weight.device
+    )
+    for weight in empty.parameters():
+        nn.init.zeros_(weight)
+    return empty
 
 
 @dataclass(frozen=True)
 class _Problem:
+    objective: FittedFirst
     features: Tensor
     targets: Tensor
-    weights: Tensor
-    smoothing: float
     new_head: Callable[[], _Head]
 
     def try_lengths(self, families: NDArray[np.uint64] | None) -> tuple[int, float]:
@@ -168,10 +203,10 @@ class _Problem:
         steps = next(
             (steps for steps, loss in losses.items() if loss <= _ABOUT_AS_GOOD * min(losses.values())), 1
         )
-        errors = (heads[steps](self.features[apart]).argmax(1) != self.targets[apart]).sum()
-        guessing = (self.targets[apart] != self.targets.bincount().argmax()).sum()
+        logits = heads[steps](self.features[apart]).detach()
+        errors_left = self.objective.errors_left(logits, self.targets[apart], self.targets)
         # Still gaining at the longest trial, the head gets the full length.
-        return longest if steps == max(heads) else steps, float(errors / guessing) if guessing else 1.0
+        return longest if steps == max(heads) else steps, errors_left
 
     def fit(self, rows: Tensor, steps: int) -> _Head:
         head = self.new_head()
@@ -188,9 +223,8 @@ class _Problem:
         return head
 
     def _loss(self, head: _Head, rows: Tensor) -> Tensor:
-        logits, weights = head(self.features[rows]), self.weights[rows]
-        losses = F.cross_entropy(logits, self.targets[rows], reduction="none", label_smoothing=self.smoothing)
-        return losses @ weights / weights.sum()
+        weights = self.objective.row_weights(targets := self.targets[rows])
+        return self.objective.row_losses(head(self.features[rows]), targets) @ weights / weights.sum()
 
 
 def _fifth_apart(number: int, families: NDArray[np.uint64] | None) -> tuple[Tensor, Tensor]:

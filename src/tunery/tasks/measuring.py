@@ -9,6 +9,8 @@ import numpy as np
 
 from tunery.data.dataset import Dataset
 from tunery.engine.examples import Floats, Integers, sequences_of, usual_prefix
+from tunery.engine.seq2seq.examples import seq2seq_among
+from tunery.presets.seq2seq_models import WHISPER_FRAMES
 from tunery.presets.workload import Workload
 from tunery.specs import parsing
 from tunery.specs.common import MOST_TOKENS, ActionSpec
@@ -74,7 +76,7 @@ class Measurer:
             return (characters / _CHARACTERS_PER_TOKEN).astype(np.int64) + _TOKENS_AROUND_A_TEXT
         lengths = np.zeros(len(self.sample.data), dtype=np.int64)
         for sequence in sequences_of(self.whole.examples):
-            lengths[sequence.record] = max(lengths[sequence.record], len(sequence))
+            lengths[sequence.record] = max(lengths[sequence.record], sequence.span)
         return lengths
 
     def encoded(self, max_length: int) -> Encoded:
@@ -104,7 +106,10 @@ class Measurer:
         # Some decoders name their end token as the unknown one, though they have a token for every byte.
         if unknown is None or unknown in self._stop_ids:
             return []
-        share = np.mean(np.concatenate([example.ids for example in self.whole.examples]) == unknown)
+        sources = (one.source for one in seq2seq_among(self.whole.examples) if one.source is not None)
+        share = np.mean(
+            np.concatenate([*(example.ids for example in self.whole.examples), *sources]) == unknown
+        )
         if share < _MANY_UNKNOWN:
             return []
         return [f"{share:.0%} of the text's tokens are unknown to {model}. Choose a multilingual model."]
@@ -123,6 +128,7 @@ class Measurer:
                 weights * self.row_lengths / lengths if self.sample.data.task in CORPUS_TASKS else weights
             )
             read, prefix, vocabulary = lengths / 2, 0, None
+            lengths = lengths + WHISPER_FRAMES * (self._codec.media == "audio")
         else:
             examples = self.encoded(max_length).examples
             loaded = list(examples)
@@ -139,6 +145,7 @@ class Measurer:
             read=float(np.average(read, weights=weights)),
             prefix=prefix,
             vocabulary=vocabulary,
+            answered=len(np.unique(self.sample.data.digest.keys)) / len(self.sample.data),
             classes=len(self.sample.data.digest.label_names),
         )
 

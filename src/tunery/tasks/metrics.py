@@ -43,7 +43,7 @@ def class_scores(
 
 def rouge_l(text: str, reference: str) -> float:
     """The F1 of their longest common subsequence of words, with no stemming."""
-    ours, theirs = _words_in(text), _words_in(reference)
+    ours, theirs = words_in(text), words_in(reference)
     places = defaultdict[str, int](int)
     for place, word in enumerate(theirs):
         places[word] |= 1 << place
@@ -55,7 +55,7 @@ def rouge_l(text: str, reference: str) -> float:
     return 2 * (len(theirs) - row.bit_count()) / max(len(ours) + len(theirs), 1)
 
 
-def _words_in(text: str) -> list[str]:
+def words_in(text: str) -> list[str]:
     """Runs of letters, digits and marks. Many scripts write their vowels as marks."""
     plain = _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", text.casefold()))
     return "".join(one if unicodedata.category(one)[0] in "LMN" else " " for one in plain).split()

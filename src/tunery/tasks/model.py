@@ -27,6 +27,8 @@ from tunery.tasks.metrics import log_softmax
 class TaskObjective(Objective):
     kind: ClassVar[str]
     """Completes the name AutoModelFor…"""
+    problem: ClassVar[str | None] = None
+    """The config's problem_type."""
     smoothing = 0.0
     teacher_weight, temperature = 0.0, 1.0
     vary_text: Callable[[list[Example], np.random.Generator], list[Example]] | None = None
@@ -40,6 +42,7 @@ class TaskObjective(Objective):
     """Of one example's logits: the axis that the model chooses along."""
     teaches_chances: ClassVar[bool] = True
     """Otherwise a lesson is the teacher's outputs as they are."""
+    chances_add_up: ClassVar[bool] = True
 
     @abstractmethod
     def label_loss(self, logits: Tensor, examples: Sequence[Example]) -> Tensor: ...
@@ -77,6 +80,9 @@ class TaskObjective(Objective):
     ) -> list[str]:
         """Makes the tokenizer fit the data, before anything is encoded. Returns warnings."""
         return []
+
+    def take_codec(self, codec: Codec) -> None:
+        """For a task whose outputs depend on more than the examples."""
 
     def take_settings(self, spec: TrainSpec) -> None:
         """Those of the task's own section that its loss needs."""

@@ -27,6 +27,7 @@ _FOR_NEW_LABELS = ("relabel", "min_confidence")
 
 
 def require_labels_to_make(task: str) -> None:
+    registry.require_applicable("annotate", task)
     if task not in KINDS:
         advice = "To have a model continue or fill in texts, use `tunery predict`."
         raise InputError(

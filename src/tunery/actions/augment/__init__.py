@@ -14,12 +14,13 @@ from tunery.data.reading import read_dataset
 from tunery.specs.augmenting import AugmentResult, AugmentSpec
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
-from tunery.specs.registry import IMAGE_TASKS
+from tunery.specs.registry import IMAGE_TASKS, require_applicable
 
 
 def run(spec: AugmentSpec, inputs: Inputs, context: Context) -> AugmentResult:
     output = Output(spec, inputs.data, context)
     data = read_dataset(inputs.data, task=spec.task, options=spec.data)
+    require_applicable("augment", data.task)
     context.warn(*data.warnings, *data.other_splits_warning(spec.data))
     output.require_fit_for(data)
     spec, models = settled(spec, data, context)

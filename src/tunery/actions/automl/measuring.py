@@ -11,7 +11,6 @@ from tunery.actions.planning.refusals import require_trainable
 from tunery.actions.train.start import new_start
 from tunery.data.dataset import Dataset
 from tunery.engine import hardware
-from tunery.engine.path import PlainPath
 from tunery.presets.hub import Unavailable
 from tunery.presets.memory_use import scoring_bytes
 from tunery.presets.planner import Plan
@@ -21,7 +20,7 @@ from tunery.specs.errors import InputError
 from tunery.specs.search_space import Dimension, values_of
 from tunery.specs.train import TrainSpec
 from tunery.tasks import timing
-from tunery.tasks.assembly import Task, checked_length
+from tunery.tasks.assembly import Task, checked_length, plain_path
 
 _PROBE_SECONDS, _ROWS_TIMED = 0.2, 200
 
@@ -68,7 +67,8 @@ class Surveyor:
         start = new_start(task, self._source, spec, self._data, Context())
         codec = task.make_codec(start.base, start.model, start.labels, length, spec)
         examples = codec.encode(self._data.train.evenly_spaced(_ROWS_TIMED), labelled=True).examples
-        path = PlainPath(task.objective(start.model.network.eval()))
+        path = plain_path(task.make_objective(start.model, codec))
+        path.network.eval()
         return timing.milliseconds([path.outputs_alone], examples)[0]
 
     def _planned(self, changes: Mapping[str, Any]) -> Planned:

@@ -15,6 +15,7 @@ from tunery.searching.strategy import MOST_FAILURES_IN_A_ROW
 from tunery.specs import parsing
 from tunery.specs.errors import count
 from tunery.specs.events import Event
+from tunery.specs.registry import lower_is_better
 from tunery.specs.search_results import AutomlResult, Verdict, shown_value
 from tunery.specs.train import TrainSpec
 from tunery.storage import files
@@ -76,7 +77,7 @@ def _result(search: Search, best: Trial, verdict: Verdict, out: Path) -> AutomlR
     history, metric, survey = search.history, search.metric, search.candidate_of(best).survey
     default = verdict.metrics if best.number == 1 else verdict.default_metrics
     gain = (
-        (verdict.metrics[metric] - default[metric]) * (-1 if metric == "loss" else 1) + 0.0
+        (verdict.metrics[metric] - default[metric]) * (-1 if lower_is_better(metric) else 1) + 0.0
         if default
         else None
     )

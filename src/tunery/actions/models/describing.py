@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tunery.presets import hub
+from tunery.presets.any_model import architecture_of
 from tunery.presets.catalogue import Preset, preset_for, presets
 from tunery.presets.facts import facts_of
-from tunery.presets.image_models import architecture_of
 from tunery.presets.models import locate
 from tunery.specs.errors import InputError
 from tunery.specs.registry import find_task

@@ -12,6 +12,7 @@ from tunery.presets.models import locate
 from tunery.specs import parsing
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError
+from tunery.specs.registry import require_applicable
 from tunery.specs.results import OptimizeResult
 from tunery.specs.shrinking import OptimizeSpec
 from tunery.storage.extras import require_export_extra
@@ -24,6 +25,7 @@ def run(spec: OptimizeSpec, inputs: Inputs, context: Context) -> OptimizeResult:
     output = ModelOutput(context.out, context.overwrite)
     with output.folder.locked():
         spec = with_model_settled(spec)
+        require_applicable("optimize", spec.task)
         output.folder.require_apart_from(model := locate(spec.model or ""))
         rows = divide(spec, inputs)
         # What is allowed and what is tried may change, and the models that are done still count.

@@ -16,6 +16,7 @@ from tunery.exporting.gate import nothing_to_lose, points_lost
 from tunery.pruning.structure import CannotPrune, parameters_of
 from tunery.runtimes import onnx
 from tunery.specs import parsing
+from tunery.specs.common import FITTED
 from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import GateFailed, count
 from tunery.specs.export import ExportSpec
@@ -54,6 +55,7 @@ class Session:
         context.stage("Loading the model")
         self._source = load(to_evaluate(spec), rows.choice, context, labelled=True)
         chosen = parsing.given_and_known(self._source.spec, OptimizeSpec)
+        chosen = {key: value for key, value in chosen.items() if key not in FITTED}  # Each model has its own.
         self._asked, self._spec = spec, parsing.filled(spec, chosen)
         self._check_before_any_work()
         context.stage("Scoring the source")

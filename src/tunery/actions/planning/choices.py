@@ -19,6 +19,7 @@ from tunery.presets.hardware import Hardware, gigabytes
 from tunery.presets.hub import Unavailable
 from tunery.presets.models import default_models, settled_name
 from tunery.presets.planner import DoesNotFit, Plan, Subject
+from tunery.presets.seq2seq_models import Seq2SeqArchitecture
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, some
 from tunery.specs.registry import (
@@ -26,6 +27,7 @@ from tunery.specs.registry import (
     MASKED_LANGUAGE_MODELING,
     SEMANTIC_SEGMENTATION,
     TASKS,
+    kind_of,
     model_task,
 )
 from tunery.specs.train import TrainSpec
@@ -34,6 +36,7 @@ from tunery.tasks.measuring import Measurer, Sample
 
 _ROWS_MEASURED, _CHARACTERS_MEASURED = 1000, 600_000
 _SMALL_PARAMETERS = 100_000_000
+_KEPT_ON = ("seq2seq.prefix",)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def make_plan(
     team: Team | None = None,
 ) -> Planned:
     task = data.train.task
-    language = None if TASKS[task].sees else foreign_language(data.train)
+    language = None if TASKS[task].media else foreign_language(data.train)
     sample = Sample.of(data.train, _ROWS_MEASURED, _CHARACTERS_MEASURED)
     if starts_from_nothing(asked, data.train):
         return Planned(*design(asked, data, sample, hardware, warn, team or Team()))
@@ -75,7 +78,7 @@ def make_plan(
     if not asked.model:
         text = f"not all in English (some is '{language}')" if language else "in English"
         speed = "suits this GPU" if hardware.device == "cuda" else "is quick on a CPU"
-        which = "This" if TASKS[task].sees else f"The text is {text}, and this"
+        which = "This" if TASKS[task].media else f"The text is {text}, and this"
         why = f"{which} model for {task} {speed}.{''.join(passed_over)}"
         planned.plan.reasons = {"model": why} | planned.plan.reasons
     warn(*_doubts(planned, preset, language, hardware))
@@ -104,7 +107,7 @@ def _doubts(
             f"The text is not all in English (some is '{language}'), but {preset.name} was made for English. "
             f"Try --model {default_models(run.task, hardware.gpu_memory, is_english=False)[0]}."
         )
-    if preset and preset.tasks and {run.task, model_task(run.task)}.isdisjoint(preset.tasks):
+    if preset and preset.tasks and {kind_of(run.task), model_task(run.task)}.isdisjoint(preset.tasks):
         yield f"The preset {preset.name} is meant for {some(preset.tasks)}, and not for {run.task}."
     if hardware.device == "cuda" and run.precision == "bf16" and not hardware.has_bf16:
         yield "This GPU has no bf16, so that will be slow or fail. Leave train.precision unset."
@@ -155,6 +158,11 @@ def _plan_for(
         earlier = source.preprocessing if inherited and not isinstance(source, Unavailable) else None
         return Planned(images.settle(spec, subject, earlier, inherited, data, hardware), source, None)
     spec, reasons = _with_what_the_model_needs(spec, task, source)
+    if task.facts.hears and spec.train.freeze_layers is None:
+        assert isinstance(subject.architecture, Seq2SeqArchitecture)
+        spec = parsing.changed(spec, {"train.freeze_layers": subject.architecture.encoder_layers})
+        reasons["train.freeze_layers"] = "The encoder's. What it makes of a recording is computed only once."
+    spec = parsing.filled(spec, {key: inherited[key] for key in _KEPT_ON if inherited.get(key) is not None})
     measurer = Measurer(sample, tokenizer, subject.architecture.causal, spec)
     plan = settle(spec, subject, measurer, data, hardware, inherited)
     plan.reasons = reasons | plan.reasons

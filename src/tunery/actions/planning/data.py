@@ -9,7 +9,7 @@ from tunery.actions.eval_data import read_eval_data
 from tunery.actions.model_data import read_for
 from tunery.actions.pretraining.checks import corpus_task, require_one_start
 from tunery.data.augmenting.choosing import checked_for_training
-from tunery.data.checks import require_learnable, warnings_about
+from tunery.data.checks import learnable_part, require_learnable, warnings_about
 from tunery.data.dataset import Dataset
 from tunery.data.identity import fingerprint
 from tunery.data.label_checks import unscored
@@ -20,7 +20,8 @@ from tunery.presets import recipes
 from tunery.presets.models import locate
 from tunery.specs.context import Inputs
 from tunery.specs.data import DataOptions
-from tunery.specs.registry import CHAT, CORPUS_TASKS, TASKS, model_task
+from tunery.specs.errors import InputError
+from tunery.specs.registry import CHAT, CORPUS_TASKS, TASKS, model_task, require_applicable
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import HoldingSpec
 from tunery.storage.extras import require_extra
@@ -59,8 +60,15 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
     learns_pairs = not isinstance(spec, RetrainSpec)
     task = spec.task if learns_pairs or spec.task is None else model_task(spec.task)
     data, options = read_for(
-        known, inputs.data, task, spec.data, splits=TO_TRAIN, keeps_pairs=learns_pairs and task != CHAT
+        known,
+        inputs.data,
+        task,
+        spec.data,
+        splits=TO_TRAIN,
+        keeps_pairs=learns_pairs and task != CHAT,
+        model=spec.model if parent or not known else teacher,
     )
+    require_applicable("retrain" if isinstance(spec, RetrainSpec) else "train", data.task)
     if extra := TASKS[data.task].extra:
         require_extra(extra[0], f"Training for {data.task}", *extra[1:])
     data = replace(data, task=corpus_task(spec, data, parent))
@@ -73,6 +81,9 @@ def read_training_data(spec: HoldingSpec, inputs: Inputs) -> TrainingData:
     )
     warnings = [*data.warnings, *(held.warnings if held else ()), *warnings_about(data, held)]
     warnings += checked_for_training(data.task, spec)
+    data, unfit = learnable_part(data)
+    if not data:
+        raise InputError(f"Nothing is left to learn from. {unfit[0]}")
 
     if held:
         train, share = data, 0.0

@@ -15,6 +15,7 @@ from tunery.presets.memory_use import training_bytes
 from tunery.presets.planner import Plan
 from tunery.presets.time_use import run_seconds
 from tunery.specs import parsing
+from tunery.specs.registry import TEXT_CLASSIFICATION
 
 # Twice the cores are less than twice as fast.
 _CORE_SCALING = 0.8
@@ -33,7 +34,7 @@ class Forecast:
 def forecast(plan: Plan, data: TrainingData, hardware: Hardware, probe_seconds: float) -> Forecast:
     if (
         plan.run.fits_head
-        and not plan.run.sees
+        and data.train.kind == TEXT_CLASSIFICATION
         and errors_left_by_words(data.train) < recipes.FEW_ERRORS_LEFT_BY_WORDS
     ):
         gentle = planner.gentle_settings(plan)

@@ -8,7 +8,7 @@ from tunery.presets.hardware import Hardware
 from tunery.presets.planner import DataFacts, Plan, Subject
 from tunery.specs import parsing
 from tunery.specs.errors import InputError, count
-from tunery.specs.registry import CORPUS_TASKS, LOWER_IS_BETTER
+from tunery.specs.registry import CORPUS_TASKS, lower_is_better
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task
@@ -51,7 +51,7 @@ def completed(spec: TrainSpec, task: Task, data: TrainingData, inherited: dict[s
         spec = _with_temperature(spec, task)
     choices = {
         "eval.holdout": data.holdout,
-        **({"train.lower_is_better": True} if spec.train.best_metric in LOWER_IS_BETTER else {}),
+        **({"train.lower_is_better": True} if lower_is_better(spec.train.best_metric) else {}),
         **recipes.task_choices(task.name),
         **task.codec.choices(data.train.records, spec.train.max_length or 0),
         **(recipes.lora_choices(spec.lora.rank) if spec.method != "full" else {}),

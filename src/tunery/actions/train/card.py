@@ -1,6 +1,7 @@
 """The model card: what the model does, how well, and how to load it without tunery."""
 
 import json
+import shlex
 from pathlib import Path
 
 from tunery.actions.cards import as_text, new_model
@@ -10,16 +11,21 @@ from tunery.specs.registry import (
     LANGUAGE_MODELING,
     MASKED_LANGUAGE_MODELING,
     SEMANTIC_SEGMENTATION,
+    SPEECH_RECOGNITION,
     TASKS,
+    TEXT_TO_TEXT,
     model_task,
 )
 from tunery.specs.results import TrainResult
+from tunery.tasks.codec import codec_of
 
 _PIPELINES = {
     CHAT: "text-generation",
     LANGUAGE_MODELING: "text-generation",
     MASKED_LANGUAGE_MODELING: "fill-mask",
     SEMANTIC_SEGMENTATION: "image-segmentation",
+    SPEECH_RECOGNITION: "automatic-speech-recognition",
+    TEXT_TO_TEXT: "text2text-generation",
 }
 
 
@@ -29,11 +35,14 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
     is_local = Path(parent).is_absolute()
     origin = f"Tuned with tunery from {as_text(Path(parent).name if is_local else parent)}"
     origin = origin if parent else f"A new {new_model(result)}, trained with tunery"
-    sees = TASKS[result.task].sees
+    facts, outputs = TASKS[result.task], codec_of(result.task).output_names(labels)
+    pipeline = (
+        "text-classification" if facts.reads_whole else _PIPELINES.get(model_task(result.task), result.task)
+    )
     lines = [
         "---",
         f"library_name: {'peft' if is_lora else 'transformers'}",
-        f"pipeline_tag: {_PIPELINES.get(model_task(result.task), result.task)}",
+        f"pipeline_tag: {pipeline}",
         *([] if is_local or not parent else [f"base_model: {json.dumps(parent)}"]),
         "tags: [tunery]",
         "---",
@@ -51,9 +60,10 @@ def model_card(result: TrainResult, kind: str, labels: list[str], data_name: str
         "",
         "## Use",
         "```python",
-        *(_loading_for_images(kind) if sees else _loading(kind, bool(labels), is_lora)),
+        *(_loading_for_images(kind) if facts.sees else _loading(kind, bool(labels), outputs, is_lora)),
         "```",
-        f"Or: `tunery predict FOLDER {'IMAGES' if sees else '--text ...'}`",
+        f"Or: `{shlex.join(('tunery', 'predict', 'FOLDER', *facts.example))}`",
+        *_beside_the_weights(result),
     ]
     if labels:
         lines += ["", "## Labels", *(f"- {index}: {as_text(label)}" for index, label in enumerate(labels))]
@@ -77,6 +87,16 @@ def _scores(result: TrainResult) -> list[str]:
     ]
 
 
+def _beside_the_weights(result: TrainResult) -> list[str]:
+    """What another program must do itself, to answer as tunery does."""
+    lines = []
+    if prefix := result.spec.get("seq2seq", {}).get("prefix"):
+        lines += ["", f"Put {as_text(json.dumps(prefix))} before every input."]
+    if result.spec.get("multi_label", {}).get("thresholds"):
+        lines += ["", "A label is given where its sigmoid reaches `multi_label.thresholds` in `tunery.json`."]
+    return lines
+
+
 def _samples(result: TrainResult) -> list[str]:
     lines = ["", "## Samples"] if result.samples else []
     for sample in result.samples:
@@ -93,20 +113,23 @@ def _loading_for_images(kind: str) -> list[str]:
     ]
 
 
-def _loading(kind: str, has_labels: bool, is_lora: bool) -> list[str]:
+def _loading(kind: str, has_labels: bool, outputs: list[str], is_lora: bool) -> list[str]:
     library, auto = (
         ("peft", f"AutoPeftModelFor{kind}") if is_lora else ("transformers", f"AutoModelFor{kind}")
     )
+    auto = "AutoPeftModel" if is_lora and kind == "SpeechSeq2Seq" else auto
     imports = [f"from {library} import {auto}", "from transformers import AutoTokenizer", ""]
     tokenizer = 'tokenizer = AutoTokenizer.from_pretrained("FOLDER")'
-    if not (is_lora and has_labels):
+    if not (is_lora and outputs):
         return [*imports, tokenizer, f'model = {auto}.from_pretrained("FOLDER")']
     return [
         "import json, pathlib",
         *imports,
         tokenizer,
         "# The adapter holds the head, but PEFT takes its size and its labels from the caller.",
-        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").read_text())["labels"]',
+        'labels = json.loads(pathlib.Path("FOLDER/tunery.json").read_text())["labels"]'
+        if has_labels
+        else f"labels = {outputs!r}",
         f"model = {auto}.from_pretrained(",
         '    "FOLDER",',
         "    id2label=dict(enumerate(labels)),",

@@ -15,10 +15,11 @@ from tunery.actions.train.start import Start
 from tunery.data.splitting import Keys
 from tunery.presets.layouts import processes_of
 from tunery.presets.models import locate
+from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
-from tunery.specs.registry import CORPUS_TASKS, TASKS
+from tunery.specs.registry import CORPUS_TASKS, TASKS, lower_is_better
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
@@ -78,15 +79,15 @@ class Publisher:
 
     def _disappointments(self) -> list[str]:
         state, name = self.state, self.spec.train.best_metric or ""
-        lower_is_better = self.spec.train.lower_is_better
+        falls = self.spec.train.lower_is_better
         if name == "loss":  # Label smoothing can raise the loss of a model that answers better.
             name = TASKS[self.data.train.task].metrics[0]
-            lower_is_better = name == "loss"
+            falls = lower_is_better(name)
         warnings = []
         if state.best_step == 0:
             warnings.append("Tuning did not beat the head that was fitted first, so that model is kept.")
         before, after = state.metrics_before.get(name, 0.0), state.best_metrics.get(name, 0.0)
-        if after > before if lower_is_better else after < before:
+        if after > before if falls else after < before:
             warnings.append(
                 f"Training made the model worse: {name} went from {before:.3f} to {after:.3f}. "
                 "Use the starting model, or try a lower train.learning_rate or more examples."
@@ -99,7 +100,7 @@ class Publisher:
             model=str(out),
             task=self.data.train.task,
             metrics=state.best_metrics,
-            spec=shown(self.spec),
+            spec=shown(parsing.changed(self.spec, state.best_fitted)),
             warnings=warnings,
             fast_path=self.spec.train.fast_path,
             metrics_before=state.metrics_before,
@@ -121,7 +122,7 @@ class Publisher:
         return ModelInfo(
             action="retrain" if isinstance(self.spec, RetrainSpec) else "train",
             task=self.data.train.task,
-            spec=shown(self.spec),
+            spec=result.spec if result else shown(parsing.changed(self.spec, self.state.fitted)),
             data_fingerprint=self.data.fingerprint,
             parent=self.spec.model or "",
             parent_identity=self.record.model_identity,

@@ -36,7 +36,7 @@ class Scorer:
         own = team.from_leader(self._own_metrics(self._metric, predictions) if team.leads else {})
         # The user's come first: unless told otherwise, the first metric picks the best model.
         rest = {key: number for key, number in scores.metrics.items() if key not in own}
-        return Scores(metrics=own | rest, classes=scores.classes)
+        return scores.model_copy(update={"metrics": own | rest})
 
     def _own_metrics(self, metric: Metric, predictions: list[Prediction]) -> dict[str, float]:
         value = metric(list(self._inputs.records), predictions)

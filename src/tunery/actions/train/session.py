@@ -36,7 +36,7 @@ from tunery.specs import parsing
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
-from tunery.specs.registry import PREFERENCE
+from tunery.specs.registry import PREFERENCE, lower_is_better
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
@@ -136,7 +136,7 @@ class Session:
         if self.spec.train.fit_head_first:
             self._fit_head(plan)
         self.spec = parsing.filled(
-            self.spec, {"train.lower_is_better": self.spec.train.best_metric == "loss"}
+            self.spec, {"train.lower_is_better": lower_is_better(self.spec.train.best_metric)}
         )
         self.spec = parsing.changed(self.spec, planner.schedule(self.spec, len(self.examples)))
 
@@ -184,6 +184,7 @@ class Session:
                 f"The best checkpoint so far, step {state.best_step}, is gone; a later one will be kept."
             )
             state.best_step, state.best_metrics, state.best_classes = None, {}, {}
+            state.best_fitted = {}
         self._prepare(check=False)
         if self.reference:
             self.reference.restore(checkpoint, self.team)
@@ -207,7 +208,7 @@ class Session:
         encoded = self.shared.encoded("train", codec, self.data.train)
         self.context.warn(*encoded.warnings)
         self.examples = encoded.examples
-        objective = self.task.objective(model.network)
+        objective = self.task.make_objective(model, codec)
         objective.take_settings(self.spec)
         objective.set_loss(options.loss, labels, self.examples)
         objective.vary_text = text_variation(self.spec, self.data.train, codec, self.examples)

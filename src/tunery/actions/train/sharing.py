@@ -44,6 +44,7 @@ class SharedWork:
                 else [known.stop_ids, model.tokenizer.chat_template]
             ),
             spec.qa.model_dump(),
+            spec.model_dump(include={"multi_label", "seq2seq", "speech"}),
         ]
         # A new LoRA adapter adds zero, whatever its rank.
         self._of_outputs = [
@@ -52,7 +53,7 @@ class SharedWork:
         ]
 
     def encoded(self, name: str, codec: Codec, data: Dataset) -> Encoded:
-        if codec.sees:  # Its examples only point to their images.
+        if codec.media:  # Its examples only point to their files.
             return codec.encode(data, labelled=True)
         folder = self._folder and self._place(name, [self._of_tokens, data.digest.keys.tolist()])
         if folder and folder.is_dir():

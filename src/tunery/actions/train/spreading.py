@@ -20,11 +20,14 @@ from tunery.engine.images.path import path_for_images
 from tunery.engine.lora import frozen_format
 from tunery.engine.objective import Objective
 from tunery.engine.path import ModelPath, PlainPath
+from tunery.engine.seq2seq.objective import Seq2SeqObjective
+from tunery.engine.seq2seq.path import Seq2SeqPath, path_for_seq2seq
 from tunery.engine.source import ModelSource
 from tunery.engine.team import Team
 from tunery.presets.layouts import Layout
 from tunery.specs.errors import InputError
 from tunery.specs.train import TrainSpec
+from tunery.tasks.assembly import plain_path
 
 _LAYERS_CHECKED = 2
 
@@ -54,6 +57,11 @@ def path_for(
     layout, is_fast = Layout.of(spec.parallel), spec.train.fast_path
     if isinstance(objective, SeeingObjective):
         return _path_for_images(objective, examples, spec, team, warn)
+    if isinstance(objective, Seq2SeqObjective):
+        own = (
+            path_for_seq2seq(objective, examples, warn, training=True) if is_fast else Seq2SeqPath(objective)
+        )
+        return _whole_in_each(own, examples, spec, team)
     if is_fast and warn:
         checked = _first_layers(objective, spec) if layout.pieces > 1 else objective
         path = checked_path(checked, examples, warn, training=True)
@@ -87,14 +95,18 @@ def _path_for_images(
 ) -> ModelPath:
     objective.mirrors, objective.scenes.augment = bool(spec.image.mirror), spec.augment
     path = path_for_images(objective, examples, warn) if spec.train.fast_path else PlainPath(objective)
+    return _whole_in_each(path, examples, spec, team)
+
+
+def _whole_in_each(path: ModelPath, examples: Sequence[Example], spec: TrainSpec, team: Team) -> ModelPath:
     if team.size == 1:
         return path
 
     from tunery.engine.parallel.path import TeamPath
     from tunery.engine.parallel.spread import Spread
 
-    spread = Spread(objective.network, Layout.of(spec.parallel), team, torch.device(spec.device or "cpu"))
-    return TeamPath(PlainPath(objective) if team.any(path.is_plain)[0] else path, spread, examples)
+    spread = Spread(path.network, Layout.of(spec.parallel), team, torch.device(spec.device or "cpu"))
+    return TeamPath(plain_path(path.objective) if team.any(path.is_plain)[0] else path, spread, examples)
 
 
 def _first_layers(objective: Objective, spec: TrainSpec) -> Objective:

@@ -37,7 +37,7 @@ def new_start(
     torch.manual_seed(spec.seed)
     labels = task.labels_after(source, data.train)
     if task.facts.sees:
-        model = weights.load(source, task.kind, labels, torch.float32, new_head=True)
+        model = task.load_weights(source, labels, torch.float32, new_head=True)
         if spec.image.layers:
             stages.keep_lowest(model.network, spec.image.layers)
         context.warn(*(_label_changes(known, found) if task.keeps_head(source, data.train) else ()))
@@ -50,7 +50,7 @@ def new_start(
         if len(labels) > len(known):
             weights.add_labels(model.network, labels)
     else:
-        model = weights.load(source, task.kind, labels, _loading_format(spec, source), new_head=True)
+        model = task.load_weights(source, labels, _loading_format(spec, source), new_head=True)
 
     frozen = spec.method != "full" or bool(spec.train.freeze_layers)
     records = chain(data.train.records, data.held.records if data.held else ())

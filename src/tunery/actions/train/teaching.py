@@ -88,7 +88,7 @@ def _loaded_teacher(
                 "Train it on this data first, or leave it out with --set distil.weight=0."
             )
         task.objective.require_teacher(source, student.model.network)
-    elif source.tokenizer.get_vocab() != student.model.tokenizer.get_vocab():
+    elif not task.facts.reads_whole and source.tokenizer.get_vocab() != student.model.tokenizer.get_vocab():
         raise InputError(
             f"The teacher {name} has another vocabulary than {spec.model}, and in {task.name} it is tokens "
             "that are taught. Choose two models with the same tokenizer."
@@ -143,6 +143,8 @@ def _for_student(
         return lessons
     if student.labels:
         chances = chances[:, [*map(teacher.runner.codec.label_id, student.labels)]]
+        if not student.task.objective.chances_add_up:
+            return {"lesson": chances}
     elif "lesson_ids" in lessons:
         # A larger model of a family often has more spare rows in its table.
         is_known = lessons["lesson_ids"] < student.model.network.config.vocab_size

@@ -21,6 +21,7 @@ from tunery.control.deployments.routing import Target
 from tunery.control.errors import Conflict, Forbidden, Loading, Malformed, NotFound, Unavailable
 from tunery.control.openai import models as openai_models
 from tunery.control.store.rows import Row
+from tunery.specs.transcription import form_in
 
 routes = APIRouter(include_in_schema=False)
 
@@ -44,6 +45,16 @@ async def complete(request: Request) -> Response:
         targets = await waiting.until(state, caller.org_id, look, bool, _SECONDS_TO_LOAD)
     targets = targets or await run_in_threadpool(_targets, request, caller, name)
     return _relay(request, caller, name, targets, body)
+
+
+@routes.post("/v1/audio/transcriptions")
+async def transcribe(request: Request) -> Response:
+    caller = await run_in_threadpool(_admit, request)
+    body = await _body(request, caller)
+    fields = await run_in_threadpool(form_in, body, request.headers.get("content-type", ""))
+    if not (name := fields.get("model", b"").decode(errors="replace")):
+        raise Malformed("The request names no model. Give a deployment's name as `model`.")
+    return _relay(request, caller, name, await run_in_threadpool(_targets, request, caller, name), body)
 
 
 @routes.get("/v2")

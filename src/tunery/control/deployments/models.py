@@ -87,7 +87,9 @@ def is_for_triton(source: Source, files: list[StoredFile]) -> bool:
 
 def _as_it_comes(preset: Preset) -> Source:
     tasks = [task for task in preset.tasks or (CHAT,) if registry.TASKS[task].writes]
-    if not tasks or ((model := preset.architecture) and not model.causal):
+    if answering := [task for task in preset.tasks or () if registry.TASKS[task].seq2seq]:
+        tasks = answering
+    elif not tasks or ((model := preset.architecture) and not model.causal):
         raise InputError(
             f"The preset {preset.name} answers nothing until it is trained. Deploy a job's model."
         )

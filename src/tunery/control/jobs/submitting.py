@@ -27,9 +27,19 @@ from tunery.specs.common import ActionSpec, DataSpec
 from tunery.specs.curation import ONLY_LOCAL_RAY, CurateSpec
 from tunery.specs.errors import InputError
 from tunery.specs.events import Event
+from tunery.specs.export import ExportSpec
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.references import addresses_in, files_in
-from tunery.specs.registry import ACTIONS, CHAT, TUNING_ACTIONS, action_name, facts_of, model_task
+from tunery.specs.registry import (
+    ACTIONS,
+    CHAT,
+    TASKS,
+    TUNING_ACTIONS,
+    action_name,
+    facts_of,
+    model_task,
+    require_applicable,
+)
 from tunery.specs.search_space import values_of
 from tunery.specs.service.jobs import HIGHEST_PRIORITY, UNFINISHED, JobRequest
 from tunery.specs.shrinking import RetrainSpec
@@ -84,6 +94,8 @@ def add(
     """One whose input has failed is refused; or, if it `may_fail_at_once`, made as a failed job."""
     action = action_name(request.action)
     inputs, reading = _inputs(tx, caller.org_id, action, request, spec)
+    format = spec.format if isinstance(spec, ExportSpec) else None
+    require_applicable(action, spec.task or _known_task(tx, caller.org_id, action, inputs), format)
     if inherited := _parents_named_model(tx, caller.org_id, action, inputs, spec):
         reading = reading | {"model": inherited}
     elif ACTIONS[action].needs_model and "model" not in inputs and not getattr(spec, "model", None):
@@ -297,6 +309,18 @@ def _tuned_from(tx: Connection, model: str | None) -> str | None:
     task = (job.chosen_spec or job.spec).get("task") or (data and data.facts.get("task"))
     is_lost = lifecycle.unready_input(tx, {"": job.inputs["model"]})[1]
     return str(job.inputs["model"]) if model_task(task or "") == CHAT and not is_lost else None
+
+
+def _known_task(tx: Connection, org_id: str, action: str, inputs: dict[str, str]) -> str | None:
+    """That of the model, or of data that can be for nothing else. Otherwise the job finds it out."""
+    if ACTIONS[action].needs_model:
+        if registered := "model" in inputs and assets.look_up(tx, org_id, "model", inputs["model"]):
+            return registered.facts.get("task")  # type: ignore[no-any-return]
+        job = sizing.maker_of(tx, inputs.get("model"))
+        return (job.chosen_spec or job.spec).get("task") if job else None
+    data = assets.look_up(tx, org_id, "dataset", inputs["data"]) if "data" in inputs else None
+    task = data.facts.get("task") if data else None
+    return task if task in TASKS.built_in and TASKS[task].media else None
 
 
 def _named_model(tx: Connection, org_id: str, model: str) -> str | None:

@@ -3,7 +3,7 @@
 from tunery.specs.augmenting import TRANSFORMS, AugmentOptions, Transform
 from tunery.specs.common import DataSpec
 from tunery.specs.errors import InputError
-from tunery.specs.registry import IMAGE_TASKS, TOKEN_CLASSIFICATION
+from tunery.specs.registry import IMAGE_TASKS, TASKS, TOKEN_CLASSIFICATION
 
 NEED_A_MODEL: tuple[Transform, ...] = ("paraphrase", "word-swap")
 _OF_TEXT: tuple[Transform, ...] = (*NEED_A_MODEL, "entity-swap", "typos")
@@ -25,6 +25,11 @@ def require_suitable(task: str, options: AugmentOptions, *, in_training: bool = 
 def checked_for_training(task: str, spec: DataSpec) -> list[str]:
     """Returns warnings. Not every action that learns has these settings."""
     options = getattr(spec, "augment", AugmentOptions())
+    if options.transforms and TASKS[task].seq2seq:
+        advice = "" if "augment" in TASKS[task].lacks else " Write copies first with `tunery data augment`."
+        raise InputError(
+            f"augment.transforms does not apply while training for {task}. Leave it unset.{advice}"
+        )
     require_suitable(task, options, in_training=True)
     if options.transforms and task not in IMAGE_TASKS and getattr(spec, "teacher", None):
         raise InputError(

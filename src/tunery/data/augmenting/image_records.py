@@ -10,9 +10,9 @@ from PIL import Image
 from tunery.data.augmenting.copying import Draft, Step
 from tunery.data.augmenting.images import Scene, varied
 from tunery.data.embedded import kind_of
-from tunery.data.images.examining import in_order
 from tunery.data.images.masks import IGNORED, classes_of, mask_of
 from tunery.data.images.pictures import Picture, Pixels, bytes_of, picture_of, pixels_of
+from tunery.data.media.threads import in_order
 from tunery.specs.augmenting import AugmentOptions
 from tunery.specs.records import Record
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunery.data.identity import references_in
 from tunery.specs.records import Record
-from tunery.specs.registry import CHAT, PREFERENCE, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import CHAT, PREFERENCE, QUESTION_ANSWERING, TEXT_TO_TEXT, TOKEN_CLASSIFICATION
 
 Span = tuple[int, int]
 
@@ -75,7 +76,7 @@ def prose_of(task: str, record: Record) -> list[Prose]:
     if task in (CHAT, PREFERENCE):
         turns = enumerate(record[_turns_field(task)])
         return [Prose(number, turn["content"]) for number, turn in turns if turn["role"] == "user"]
-    return [Prose(name, record[name]) for name in ("text", "text_pair") if name in record]
+    return [Prose(name, record[name]) for name in ("text", "text_pair", "source") if name in record]
 
 
 def words_in(text: str) -> list[str]:
@@ -83,7 +84,9 @@ def words_in(text: str) -> list[str]:
 
 
 def echoed(task: str, record: Record) -> frozenset[str]:
-    """The words of a conversation's replies and calls. If the user's changed, they would be made up."""
+    """The words of replies, calls and targets. If the input's changed, they would be made up."""
+    if task == TEXT_TO_TEXT:
+        return frozenset(word.casefold() for text in references_in(record) for word in words_in(text))
     if task not in (CHAT, PREFERENCE):
         return frozenset()
     turns = [turn for name in (_turns_field(task), "chosen") for turn in record.get(name, ())]

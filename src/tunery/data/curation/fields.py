@@ -20,6 +20,7 @@ from tunery.specs.registry import (
     LANGUAGE_MODELING,
     PREFERENCE,
     QUESTION_ANSWERING,
+    TEXT_TO_TEXT,
     TOKEN_CLASSIFICATION,
 )
 
@@ -43,12 +44,12 @@ def parts(task: str, record: Record, count: int) -> list[str]:
 
 
 def part_count(task: str, has_pairs: bool) -> int:
-    return {PREFERENCE: 3, CHAT: 2, QUESTION_ANSWERING: 2}.get(task, 1 + has_pairs)
+    return {PREFERENCE: 3, CHAT: 2, QUESTION_ANSWERING: 2, TEXT_TO_TEXT: 2}.get(task, 1 + has_pairs)
 
 
 def asked(task: str, texts: list[str]) -> str:
     """Of a record's parts, all that the model is given."""
-    return texts[0] if task in (CHAT, PREFERENCE) else "\n".join(texts)
+    return texts[0] if task in (CHAT, PREFERENCE, TEXT_TO_TEXT) else "\n".join(texts)
 
 
 def input_key(task: str, record: Record) -> int:
@@ -98,7 +99,7 @@ def _shared_key(task: str, record: Record) -> int:
         return _digest(
             [pair for pair in zip(record["tokens"], record["tags"], strict=True) if pair[1] != "O"]
         )
-    return answer_key(task, record)
+    return 0 if task == TEXT_TO_TEXT else answer_key(task, record)
 
 
 def rewritten(task: str, record: Record, change: Change) -> Record:
@@ -113,6 +114,9 @@ def rewritten(task: str, record: Record, change: Change) -> Record:
             for name in _TURNS
             if name in record
         }
+    if task == TEXT_TO_TEXT:
+        targets = list(map(change, identity.references_in(record)))
+        return record | {"source": change(record["source"]), "target": targets if targets[1:] else targets[0]}
     names = ("text",) if task == LANGUAGE_MODELING else ("text", "text_pair")
     return record | {name: change(record[name]) for name in names if name in record}
 
@@ -130,7 +134,7 @@ class Masker:
             return record | {"tokens": self._tokens(record["tokens"])}
         if self._task == QUESTION_ANSWERING:
             return self._context(record) | {"question": self._value(record["question"])}
-        fixed = (ORIGIN, "id" if self._task == LANGUAGE_MODELING else "label")
+        fixed = (ORIGIN, *(("id",) if self._task == LANGUAGE_MODELING else ("label", "labels", "value")))
         return {name: value if name in fixed else self._field(name, value) for name, value in record.items()}
 
     def _find(self, text: str) -> list[masking.Finding]:

@@ -26,7 +26,7 @@ from tunery.data.values import TOO_LONG
 from tunery.specs.curation import CurateSpec, Documents
 from tunery.specs.errors import InputError, some
 from tunery.specs.records import Record
-from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, TEXT_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, TASKS
 from tunery.storage.spool import Spool
 
 _HEAD_ROWS, _HEAD_BYTES = 5_000, 1 << 21
@@ -82,7 +82,7 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
 
 def _read_examples(request: Request, begin: Begin, *, is_written: bool) -> Intake:
     data = records_of(request)
-    has_pairs = data.task == TEXT_CLASSIFICATION and any("text_pair" in record for record in data.records)
+    has_pairs = TASKS[data.task].reads_whole and any("text_pair" in record for record in data.records)
     chunks = _Chunks(begin(data.task, has_pairs))
     for entry, characters in zip(data.entries, data.digest.characters, strict=True):
         chunks.add(entry, int(characters))

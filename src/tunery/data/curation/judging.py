@@ -12,9 +12,14 @@ from tunery.data.curation.examining import Examiner
 from tunery.data.curation.reasons import KEPT, Reason
 from tunery.data.curation.words import mixed
 from tunery.data.curation.work_folder import Pieces
-from tunery.specs.registry import QUESTION_ANSWERING, TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    MULTI_LABEL_CLASSIFICATION,
+    QUESTION_ANSWERING,
+    TEXT_CLASSIFICATION,
+    TOKEN_CLASSIFICATION,
+)
 
-HAS_ONE_ANSWER = (TEXT_CLASSIFICATION, TOKEN_CLASSIFICATION, QUESTION_ANSWERING)
+HAS_ONE_ANSWER = (TEXT_CLASSIFICATION, MULTI_LABEL_CLASSIFICATION, TOKEN_CLASSIFICATION, QUESTION_ANSWERING)
 _USUAL_MIN_WORDS = 50
 
 

@@ -12,8 +12,8 @@ from tunery.specs.errors import some
 
 MOST_TITLE_ROWS = 20
 _PANDAS_HEADERS = (["0", "1"], ["", "0", "1"])  # for columns that were given no names
-_IMAGE = re.compile(r".+\.(?i:jpe?g|png|gif|bmp|webp|tiff?)")
-_NO_NAME = re.compile(rf"[-+\d.,]+|.{{41,}}|.*[.!]|{_IMAGE.pattern}")
+_FILE = re.compile(r".+\.(?i:jpe?g|png|gif|bmp|webp|tiff?|wav|flac|mp3|ogg|opus)")
+_NO_NAME = re.compile(rf"[-+\d.,]+|.{{41,}}|.*[.!]|{_FILE.pattern}")
 
 
 def filled_cells(row: Line) -> int:
@@ -60,7 +60,7 @@ def find_start(rows: list[Line], unit: str, request: Request) -> tuple[int, bool
             return index, True
     if least == 1:
         is_terse = [_looks_like_names(row) for row in rows[first : first + 6]]
-        is_word = len(rows[first].cells[0].split()) == 1 and not _IMAGE.fullmatch(rows[first].cells[0])
+        is_word = len(rows[first].cells[0].split()) == 1 and not _FILE.fullmatch(rows[first].cells[0])
         if is_word or is_terse == [True] + [False] * 5:
             request.report.warn(
                 f"{quoted(rows[first].cells[0])} was taken as an example. "

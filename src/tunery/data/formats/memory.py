@@ -31,8 +31,8 @@ def _values(source: Any, report: Report) -> tuple[str, Iterable[Any]]:
     if hasattr(source, "column_names") and hasattr(source, "features"):
         features = source.features.to_dict() if source.features else {}
         for name, feature in features.items():
-            # Its own bytes are quicker than a decoded image, and make the same rows as its Parquet files.
-            if isinstance(feature, dict) and feature.get("_type") == "Image":
+            # Its own bytes are quicker than a decoded file, and make the same rows as its Parquet files.
+            if isinstance(feature, dict) and feature.get("_type") in ("Image", "Audio"):
                 source = source.cast_column(name, type(source.features[name])(decode=False))
         return "dataset", (with_class_names(row, features) for row in source)
     if isinstance(source, str | bytes) or not isinstance(source, Iterable) or hasattr(source, "read"):

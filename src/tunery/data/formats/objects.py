@@ -6,10 +6,18 @@ from typing import Any
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Report, Row, numbered, quoted
 from tunery.data.values import Cleaner, lower_keys, unpacked
-from tunery.specs.registry import CHAT, QUESTION_ANSWERING, TOKEN_CLASSIFICATION
+from tunery.specs.registry import (
+    CHAT,
+    MULTI_LABEL_CLASSIFICATION,
+    QUESTION_ANSWERING,
+    TEXT_TO_TEXT,
+    TOKEN_CLASSIFICATION,
+)
 
 Placed = tuple[str, Any]
 
+_PAIRS: dict[str | None, tuple[str, str]] = {CHAT: ("prompt", "response"), TEXT_TO_TEXT: ("source", "target")}
+_TAKE_LISTS = (MULTI_LABEL_CLASSIFICATION, TEXT_TO_TEXT)
 _SQUAD_KEYS = {spelling for key in ("paragraphs", "qas") for spelling in (key, key.upper(), key.capitalize())}
 
 
@@ -40,7 +48,7 @@ def add_sentence(place: str, words: list[tuple[str, str]], request: Request) -> 
 
 def with_class_names(value: Any, feature: Any) -> Any:
     """The numbers of a `datasets` ClassLabel as their names. -1 means that the row has no label."""
-    if isinstance(feature, dict) and feature.get("_type") == "Image":
+    if isinstance(feature, dict) and feature.get("_type") in ("Image", "Audio"):
         return value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list) and isinstance(feature, list | dict) and feature:
@@ -90,9 +98,9 @@ def _as_row(value: Any, task: str | None) -> Row:
     if task == TOKEN_CLASSIFICATION and all(isinstance(item, str) for item in value):
         return {"tokens": value}
     if len(value) == 2:
-        if isinstance(value[1], list):
+        if isinstance(value[1], list) and not (isinstance(value[0], str) and task in _TAKE_LISTS):
             return {"tokens": value[0], "tags": value[1]}
-        return dict(zip(("prompt", "response") if task == CHAT else ("text", "label"), value, strict=True))
+        return dict(zip(_PAIRS.get(task, ("text", "label")), value, strict=True))
     return {numbered(number): item for number, item in enumerate(value, 1)}
 
 

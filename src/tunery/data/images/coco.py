@@ -11,8 +11,9 @@ from tunery.data.formats.json_values import Scanner
 from tunery.data.images.boxes import numbers
 from tunery.data.images.entries import Box, Boxes, Entry, Found
 from tunery.data.images.parts import wanted_images
-from tunery.data.images.shelf import Finder, Shelf, pairs
-from tunery.data.images.table_files import one_of
+from tunery.data.images.shelf import Shelf, pairs
+from tunery.data.media.finding import Finder
+from tunery.data.media.tables import one_of
 from tunery.data.rows import BadRow, quoted
 from tunery.data.sources.files import DataFile, first_bytes, printable, unpacked
 from tunery.specs.registry import OBJECT_DETECTION
@@ -41,7 +42,7 @@ def find(shelf: Shelf, images: list[DataFile]) -> Found | None:
     files = [file for file in files[:_MOST_FILES] if _is_coco_file(file, shelf)]
     if not files:
         return None
-    file = one_of(files, shelf, "COCO files")
+    file = one_of(files, shelf.request, "COCO files")
     if len(files) == 1:
         shelf.listed_by = set()
     return Found(OBJECT_DETECTION, "coco", _entries(file, images, shelf))

@@ -9,11 +9,12 @@ from tunery.data.dataset import Collector, Dataset
 from tunery.data.images.boxes import objects_of
 from tunery.data.images.copies import SKETCH_BYTES, originals
 from tunery.data.images.entries import Boxes, Entry, Found
-from tunery.data.images.examining import Examined, examine, in_order, room_for
+from tunery.data.images.examining import Examined, examine, room_for
 from tunery.data.images.legend import Legend
 from tunery.data.images.mask_values import Census, census_of
 from tunery.data.images.masks import Mask, key_of
 from tunery.data.images.renaming import Renaming
+from tunery.data.media.threads import in_order
 from tunery.data.request import Request
 from tunery.data.rows import BadRow, Finding, UnusableRow
 from tunery.data.sources.files import DataFile

@@ -7,11 +7,12 @@ import numpy as np
 from tunery.data.images.boxes import warn_of_orphans
 from tunery.data.images.class_names import mask_names
 from tunery.data.images.entries import Entry, Found
-from tunery.data.images.examining import content_of_file
 from tunery.data.images.masks import values_of
 from tunery.data.images.parts import one_part
-from tunery.data.images.shelf import Shelf, pairs, plain
+from tunery.data.images.shelf import Shelf, pairs
 from tunery.data.images.viewing import opened
+from tunery.data.media.finding import plain
+from tunery.data.media.stored import content_of_file
 from tunery.data.rows import BadRow
 from tunery.data.sources.files import DataFile
 from tunery.specs.registry import IMAGE_CLASSIFICATION, SEMANTIC_SEGMENTATION

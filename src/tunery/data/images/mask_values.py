@@ -7,10 +7,11 @@ import numpy as np
 from PIL import Image
 
 from tunery.data.images.boxes import same_shape
-from tunery.data.images.examining import Examined, content_of_file, located
+from tunery.data.images.examining import Examined
 from tunery.data.images.masks import Values, values_of
 from tunery.data.images.pictures import Picture, described, picture_of
 from tunery.data.images.viewing import ON_ITS_SIDE, UPRIGHT, decoding, opened, orientation_of, turned
+from tunery.data.media.stored import content_of_file, located
 from tunery.data.rows import BadRow
 from tunery.data.sources.files import DataFile
 

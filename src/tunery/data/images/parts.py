@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from tunery.data.images.shelf import Finder, Shelf
+from tunery.data.images.shelf import Shelf
+from tunery.data.media.finding import Finder
 from tunery.data.request import TRAIN, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile

@@ -13,9 +13,9 @@ from tunery.data.images.collecting import collect
 from tunery.data.images.entries import Entry, Found
 from tunery.data.images.marks import read_marks
 from tunery.data.images.recognition import has_text, image_column, is_about_text
-from tunery.data.images.references import References
 from tunery.data.images.shelf import Shelf
 from tunery.data.images.tables import Table
+from tunery.data.media.references import References
 from tunery.data.names import NAMES
 from tunery.data.recognition import recognise_task
 from tunery.data.request import Request
@@ -95,7 +95,7 @@ def read_table(request: Request) -> Dataset | None:
 
 
 def require_wanted(request: Request) -> None:
-    if not request.takes_images:
+    if not request.takes_media:
         raise request.report.error(
             "it holds images, and this action works on text. `tunery data inspect` finds the broken "
             "and the repeated ones, and `tunery data convert --set unique=true` leaves those out."
@@ -103,7 +103,7 @@ def require_wanted(request: Request) -> None:
 
 
 def _note_images(request: Request) -> None:
-    if request.labelled and request.takes_images:
+    if request.labelled and request.takes_media:
         request.report.warn(
             f"it was read as text. To learn from its images, add --task {IMAGE_CLASSIFICATION}."
         )

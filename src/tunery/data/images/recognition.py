@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tunery.data.columns import Columns
-from tunery.data.embedded import is_embedded
+from tunery.data.embedded import media_in, reference_in
 from tunery.data.names import NAMES
 from tunery.data.request import Request
 from tunery.data.sources.layout import IMAGES
@@ -19,17 +19,10 @@ _TEXT_FIELDS = ("text", "tokens", "messages", "prompt", "chosen")
 _ROWS_TRIED = 50
 
 
-def reference_in(value: Any) -> str:
-    """The path, address or data: URL in a cell. `datasets` has an object of `bytes` and `path` there."""
-    if isinstance(value, dict):
-        value = next(filter(None, map(value.get, ("bytes", "base64", "path", "src", "url"))), None)
-    return str(value) if isinstance(value, str | int) else ""
-
-
 def names_an_image(value: Any) -> bool:
     text = reference_in(value)
-    if is_embedded(text):
-        return True
+    if media := media_in(text):
+        return media == "image"
     return len(text) < 4096 and re.sub(r"^(https?://[^?]*)\?.*", r"\1", text).rstrip().lower().endswith(
         IMAGES
     )

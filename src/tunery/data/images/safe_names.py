@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
-from tunery.data.images.shelf import plain
+from tunery.data.media.finding import plain
 from tunery.data.sources.layout import IMAGES
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f]|^[. ~]|[. ]$')

@@ -1,15 +1,15 @@
 """The files of a source of images, sorted by what they are for, and paired by their names."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from tunery.data import limits
 from tunery.data.decoding import Text
-from tunery.data.request import Request, split_named_in
+from tunery.data.media.finding import plain
+from tunery.data.request import Request
 from tunery.data.rows import BadRow
 from tunery.data.sources.files import DataFile, first_bytes, unpacked
 from tunery.data.sources.layout import IMAGES, matching, without_clutter
@@ -73,11 +73,6 @@ class Shelf:
             return "".join(Text(stream, self.request.options.encoding, self.request.report).chunks())
 
 
-def plain(name: str) -> str:
-    """macOS spells accents in another way, and Windows does not mind case."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def pairs(
     images: Sequence[DataFile], labels: Sequence[DataFile], mark: re.Pattern[str] | None = None
 ) -> dict[str, DataFile]:
@@ -109,63 +104,3 @@ def _place(file: DataFile) -> tuple[str, ...]:
 
 def _likeness(one: DataFile, other: DataFile) -> tuple[bool, int]:
     return one.path.stem == other.path.stem, len(set(one.path.parts[:-1]) & set(other.path.parts[:-1]))
-
-
-class Finder:
-    """Finds the image that a table or a label file names. It looks only among the source's own."""
-
-    def __init__(self, images: Sequence[DataFile]) -> None:
-        self._images = images
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[DataFile]]:
-        found = defaultdict(list)
-        for image in self._images:
-            found[plain(image.path.name)].append(image)
-            found[plain(image.path.stem)].append(image)
-        return found
-
-    @cached_property
-    def _folders(self) -> set[tuple[str, ...]]:
-        nearest = {image.path.parts[:-1] for image in self._images}
-        return {folder[:depth] for folder in nearest for depth in range(len(folder) + 1)}
-
-    @cached_property
-    def _splits(self) -> set[str | None]:
-        return set(map(_split_of, self._folders))
-
-    def find(self, written: str, beside: DataFile | None) -> list[DataFile]:
-        """Several, if it is not clear which is meant."""
-        written = written.strip().replace("\\", "/")
-        parts = [part for part in written.split("/") if part not in ("", ".", "..")]
-        if not parts:
-            return []
-        home = beside.path.parts[:-1] if beside else ()
-        is_foreign = bool(re.match(r"/|[A-Za-z]:/", written))
-        # A table that has images below it speaks of those, unless it says otherwise.
-        stays_home = len(parts) == 1 and home in self._folders and not written.startswith("..")
-        # Each split may have its own 1.jpg.
-        split = _split_of(beside.path.parts) if beside and len(parts) == 1 else None
-        split = split if split in self._splits else None
-        ranked = defaultdict(list)
-        for image in self._by_name.get(plain(parts[-1]), ()):
-            folders = image.path.parts[:-1]
-            shared = _shared(map(plain, reversed(folders)), map(plain, reversed(parts[:-1])))
-            near = _shared(folders, home)
-            # cats/1.jpg is never dogs/1.jpg, though another machine's path may begin anywhere.
-            fits = shared == len(parts) - 1 or is_foreign or shared == len(folders) > 0
-            is_elsewhere = (stays_home and near < len(home)) or (split and _split_of(folders) != split)
-            if fits and not is_elsewhere:
-                is_exact = folders == (*home, *parts[:-1])
-                ranked[is_exact, shared, near, image.path.name == parts[-1]].append(image)
-        return ranked[max(ranked)] if ranked else []
-
-
-@lru_cache(maxsize=4096)
-def _split_of(parts: tuple[str, ...]) -> str | None:
-    return next(filter(None, map(split_named_in, reversed(parts))), None)
-
-
-def _shared(one: Iterable[str], other: Iterable[str]) -> int:
-    same = [ours == theirs for ours, theirs in zip(one, other, strict=False)]
-    return [*same, False].index(False)

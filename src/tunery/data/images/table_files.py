@@ -1,7 +1,5 @@
 """Finds the table, if there is one, that lists the images beside it."""
 
-import re
-from collections import defaultdict
 from dataclasses import replace
 
 from tunery.data.columns import Columns
@@ -9,16 +7,16 @@ from tunery.data.formats.detection import read_file
 from tunery.data.images.class_names import NAMES_FILE
 from tunery.data.images.entries import Found
 from tunery.data.images.recognition import image_column, is_about_text
-from tunery.data.images.references import References
 from tunery.data.images.shelf import Shelf, pairs
 from tunery.data.images.tables import Table
-from tunery.data.request import TRAIN, Request, split_named_in
+from tunery.data.media.references import References
+from tunery.data.media.tables import is_usual, one_of
+from tunery.data.request import Request
 from tunery.data.rows import Report
 from tunery.data.sources.files import DataFile, unpacked
-from tunery.data.sources.layout import JSON, TABLE, WORKBOOK, leaving_out
-from tunery.specs.errors import InputError, some
+from tunery.data.sources.layout import JSON, TABLE, WORKBOOK
+from tunery.specs.errors import InputError
 
-_USUAL = re.compile(r"_?(metadata|labels?|annotations?|train(ing)?|val(id(ation)?)?|dev|test)([ _-]labels?)?")
 _MOST_TABLES = 20
 
 
@@ -31,42 +29,16 @@ def find(shelf: Shelf) -> Found | None:
     files = shelf.preferred(shelf.ending(*TABLE, *JSON, *WORKBOOK, ".parquet", ".arrow"))
     own = {file.name for file in pairs(shelf.images, files).values()}
     files = [file for file in files if file.name not in own and "submission" not in file.name.lower()]
-    files.sort(key=lambda file: not _is_usual(file))
+    files.sort(key=lambda file: not is_usual(file))
     listing = [file for file in files[:_MOST_TABLES] if _lists_labels(file, shelf)]
     if not listing:
         return None
-    file = one_of(listing, shelf, "tables of images")
+    file = one_of(listing, request, "tables of images")
     table, references = _read(file, shelf, request)
     assert table is not None
     if len(listing) == 1:
         shelf.listed_by = references.used
     return table.found()
-
-
-def one_of(files: list[DataFile], shelf: Shelf, kind: str) -> DataFile:
-    """The one of the split that is wanted."""
-    request, parts = shelf.request, defaultdict(list)
-    shared = set.intersection(*({*enumerate(file.path.parts)} for file in files))
-    for file in files:
-        names = [name for level, name in enumerate(file.path.parts) if (level, name) not in shared]
-        parts[next(filter(None, map(split_named_in, reversed(names))), None)].append(file)
-    if len(parts) > 1:
-        others = parts.pop(None, [])
-        parts.setdefault(TRAIN, others)
-        named = {str(split): part for split, part in parts.items() if part}
-        files = named[request.choose_split(named)]
-        leaving_out(others, [file for part in named.values() for file in part], request)
-    usual = [file for file in files if _is_usual(file)]
-    if len(files) > 1 and len(usual) != 1:
-        raise request.report.error(
-            f"it holds several {kind}, and it is not clear which is meant: "
-            f"{some(file.name for file in files)}. Choose one with --set data.files='{files[0].name}'."
-        )
-    return leaving_out(files, usual or files, request)[0]
-
-
-def _is_usual(file: DataFile) -> bool:
-    return bool(_USUAL.fullmatch(file.path.stem.lower()))
 
 
 def _lists_labels(file: DataFile, shelf: Shelf) -> bool:
@@ -77,8 +49,8 @@ def _lists_labels(file: DataFile, shelf: Shelf) -> bool:
         table = _read(file, shelf, trial)[0]
     except InputError:
         # A table that is plainly the labels must not be passed over for a fault in it.
-        is_meant = _is_usual(file) and not NAMES_FILE.fullmatch(file.path.name)
-        if is_meant or (request.options.columns and _is_usual(file)) or shelf.is_asked_for(file):
+        is_meant = is_usual(file) and not NAMES_FILE.fullmatch(file.path.name)
+        if is_meant or (request.options.columns and is_usual(file)) or shelf.is_asked_for(file):
             raise
         return False
     if table is None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tunery.data.columns import Columns
+from tunery.data.embedded import reference_in
 from tunery.data.images import recognition
 from tunery.data.images.boxes import numbers
 from tunery.data.images.cells import boxes_in, classes_in, label_in
 from tunery.data.images.entries import Box, Boxes, Entry, Found
 from tunery.data.images.marks import marks_of
-from tunery.data.images.references import References
+from tunery.data.media.references import References
 from tunery.data.names import NAMES
 from tunery.data.provenance import MARKS
 from tunery.data.request import Request
@@ -74,11 +75,11 @@ class Table:
                 yield self._entry(place, row)
 
     def _entry(self, place: str, row: Row) -> Entry:
-        value, name = row.get(self._image), recognition.reference_in(row.get(self._name or ""))
+        value, name = row.get(self._image), reference_in(row.get(self._name or ""))
         try:
             image = self._references.file(value, name[:4096] or place)
         except UnusableRow as reason:
-            written = recognition.reference_in(value)
+            written = reference_in(value)
             return Entry(f"{place}: {quoted(written)}" if written else place, None, problem=str(reason))
         return Entry(place if image.name == place else f"{place}: {image.name}", image, marks=marks_of(row))
 
@@ -99,7 +100,7 @@ class Table:
         boxes = defaultdict(list)
         for place, written in rows.items:
             row = self._columns.view(written)
-            firsts.setdefault(image := recognition.reference_in(row.get(self._image)), (place, row))
+            firsts.setdefault(image := reference_in(row.get(self._image)), (place, row))
             edges = [row.get(name) for name in self._edges]
             try:
                 if self.answers and not all(map(is_blank, edges)):

@@ -1,14 +1,15 @@
 """Records of `text`, an optional `text_pair`, and `label`."""
 
 from tunery.data.columns import Columns
-from tunery.data.names import NAMES, TEXT_PAIRS
+from tunery.data.names import NAMES
 from tunery.data.records.builder import Builder, cell
+from tunery.data.records.texts import guessed_texts, named_texts, texts_in
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
 from tunery.data.tags import is_prefixed_tag
 from tunery.data.values import as_text, unpacked
 from tunery.specs.errors import some
 from tunery.specs.records import Record
-from tunery.specs.registry import TEXT_CLASSIFICATION
+from tunery.specs.registry import MULTI_LABEL_CLASSIFICATION, TEXT_CLASSIFICATION
 
 
 def prepare(columns: Columns) -> Builder:
@@ -19,18 +20,17 @@ def prepare(columns: Columns) -> Builder:
     columns.warn_of_unused_texts("data.columns.text")
 
     def build(row: Row, place: str) -> Record:
-        record = {"text": as_text(row.get(text), "text")}
-        if pair:
-            record["text_pair"] = as_text(row.get(pair), "second text")
-        if columns.labelled and not "".join(record.values()).strip():
-            raise UnusableRow("with no text")
+        record = texts_in(row, text, pair, columns)
         value = cell(row, label)
         if isinstance(value, str) and value.startswith(("['", '["')):
             value = unpacked(value)
         if isinstance(value, list) and len(value) <= 1:
             value = value[0] if value else None
         if isinstance(value, list) and columns.labelled:
-            raise BadRow(f"this row has several labels, {quoted(value)}. Give each text one label.")
+            raise BadRow(
+                f"this row has several labels, {quoted(value)}. Give each text one label, "
+                f"or add --task {MULTI_LABEL_CLASSIFICATION}."
+            )
         if not isinstance(value, list) and (name := as_text(value, "label")).strip():
             record["label"] = name
         elif columns.labelled:
@@ -41,30 +41,11 @@ def prepare(columns: Columns) -> Builder:
 
 
 def _find_columns(columns: Columns) -> tuple[str, str | None, str | None]:
-    text, pair, label = columns.given.get("text"), columns.given.get("text_pair"), columns.find("label")
-    if not text and not pair:
-        pairs = (columns.called(*names) for names in TEXT_PAIRS)
-        text, pair = next(
-            (found for found in pairs if len(found) == 2 and _is_pair(found, columns)), [None] * 2
-        )
-    elif not pair:
-        pair = next(iter(columns.called("text_pair")), None)
-    text = text or columns.find("text")
+    (text, pair), label = named_texts(columns), columns.find("label")
     guessed = not text or (columns.labelled and not label)
 
     if not text:
-        others = [name for name in columns.names if name not in (label, pair) and columns.values(name)]
-        texts = [name for name in others if name in columns.texts]
-        # Texts of one word are told from their labels only by not repeating.
-        candidates = texts or [name for name in others if name not in columns.labels] or others
-        if len(texts) == 2 and not pair and len(columns.names) == 3 and (label or columns.labels):
-            text, pair = texts
-        elif len(candidates) == 1:
-            text = candidates[0]
-        elif len(columns.names) == 1 and not label:
-            text = columns.names[0]
-        else:
-            raise columns.missing("text", TEXT_CLASSIFICATION)
+        text, pair = guessed_texts(columns, pair, [label] if label else [], TEXT_CLASSIFICATION)
     if not label and columns.labelled:
         candidates = [name for name in columns.labels if name not in (text, pair)]
         if len(candidates) != 1:
@@ -93,9 +74,3 @@ def _refuse_entity_tags(label: str, columns: Columns) -> None:
             f"{quoted(label)} holds entity tags, one token a row. Save the data as CSV or CoNLL, with an "
             "empty line after each sentence. If they are classes, set data.columns.label."
         )
-
-
-def _is_pair(found: list[str], columns: Columns) -> bool:
-    """In a table of questions and answers with no label column, the answers are the labels."""
-    may_be_label = found[1] in columns.called(*NAMES["response"]) and found[1] in columns.labels
-    return bool(columns.find("label")) or not may_be_label

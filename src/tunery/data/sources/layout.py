@@ -12,7 +12,7 @@ from tunery.data.request import TRAIN, Request, split_named_in
 from tunery.data.rows import quoted
 from tunery.data.sources.files import DataFile
 from tunery.specs.errors import count, some
-from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS, TEXT_CLASSIFICATION
+from tunery.specs.registry import CORPUS_TASKS, IMAGE_TASKS, SPEECH_RECOGNITION, TEXT_CLASSIFICATION
 
 JSON = (".json", ".jsonl", ".ndjson")
 CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio")
@@ -38,7 +38,8 @@ IMAGES: tuple[str, ...] = (
     ".pgm",
 )
 IMAGES += (".heic", ".heif", ".avif")  # These cannot be read, and are reported one by one.
-_SOUNDS = (".wav", ".mp3", ".flac", ".ogg")
+SOUNDS: tuple[str, ...] = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff")
+SOUNDS += (".m4a", ".aac", ".wma", ".amr", ".webm")  # Nor can these.
 _CLUTTER = re.compile(
     r"(^|/)(\.[^./]|__macosx/|~\$)"
     r"|(^|/)(thumbs\.db|desktop\.ini|dataset_infos?\.json|dataset_dict\.json|state\.json|_success)$"
@@ -85,15 +86,15 @@ def matching(files: list[DataFile], pattern: str) -> list[DataFile]:
     return [file for file in files if any(fnmatchcase(file.name, one) for one in patterns)]
 
 
-def is_mostly_images(files: list[DataFile], request: Request) -> bool:
-    """Rather than text with a few figures. A file with an image's stem is that image's label."""
+def is_mostly(endings: tuple[str, ...], files: list[DataFile], request: Request) -> bool:
+    """Images or sounds, rather than text with a few of them. A file with the stem of one is its label."""
     files = without_clutter(files)
     if pattern := request.options.files:
         files = matching(files, pattern) or files
-    stems = [file.path.stem for file in files if file.suffix in IMAGES]
+    stems = [file.path.stem for file in files if file.suffix in endings]
     texts = [file for file in files if _may_hold_text(file) and not _NOTE.fullmatch(file.path.name)]
     if request.task is not None:
-        return request.task in IMAGE_TASKS or not texts
+        return request.task in (IMAGE_TASKS if endings == IMAGES else (SPEECH_RECOGNITION,)) or not texts
     known = set(stems)
     return len(stems) > sum(file.path.stem not in known for file in texts)
 
@@ -109,8 +110,6 @@ def _candidates(files: list[DataFile], request: Request) -> list[DataFile]:
     # A few pages among other data are its index or its description.
     if 2 * sum(file.suffix in PAGES for file in data) <= len(data) and not _is_for_a_corpus(request):
         data = [file for file in data if file.suffix not in PAGES]
-    if sum(file.suffix in _SOUNDS for file in files) > len(data):
-        raise request.report.error("it holds sound, and tunery learns from text and images.")
     if not data:
         found = f", only {some(file.name for file in files)}. {_CHOOSE}'*.dat'" if files else ""
         raise request.report.error(f"it holds no data file{found}.")

@@ -19,8 +19,9 @@ from tunery.data.sources.layout import (
     IMAGES,
     JSON,
     PAGES,
+    SOUNDS,
     TABLE,
-    is_mostly_images,
+    is_mostly,
     layout_of,
     without_clutter,
 )
@@ -28,7 +29,7 @@ from tunery.data.sources.listing import archive_files, folder_files, open_archiv
 from tunery.data.sources.tar import is_tar, tar_files
 from tunery.specs.curation import Documents
 from tunery.specs.errors import InputError, some
-from tunery.specs.registry import LANGUAGE_MODELING, OBJECT_DETECTION
+from tunery.specs.registry import LANGUAGE_MODELING, OBJECT_DETECTION, SPEECH_RECOGNITION
 
 _FILES_TRIED = 5
 
@@ -55,10 +56,12 @@ def read_source(source: str, request: Request, unit: Documents | None = None) ->
                 _read_many(tar_files(stream, request), request, unit)
             elif file.suffix in IMAGES and path.is_file() and file.name[0] != ".":
                 _read_as_images([file], request)
+            elif file.suffix in SOUNDS and path.is_file() and file.name[0] != ".":
+                _read_as_recordings([file], request)
             elif _labels_images(file, stream, request):
                 from tunery.data.images.reading import read_around
 
-                request.images = read_around(path, request)
+                request.media = read_around(path, request)
             elif _is_one_document(file, request, unit):
                 documents.read_whole(file, stream, None, request)
             else:
@@ -71,7 +74,7 @@ def _is_one_document(file: DataFile, request: Request, unit: Documents | None) -
 
 
 def _read_many(files: list[DataFile], request: Request, unit: Documents | None) -> None:
-    if _read_as_images(files, request):
+    if _read_as_recordings(files, request) or _read_as_images(files, request):
         return
     layout, report, rows = layout_of(files, request), request.report, request.rows
     request.table = next(iter(layout.files), None)
@@ -102,16 +105,28 @@ def _read_many(files: list[DataFile], request: Request, unit: Documents | None) 
     report.file = ""
 
 
+def _read_as_recordings(files: list[DataFile], request: Request) -> bool:
+    """Whether that is what they are. A few beside many images are not."""
+    sounds = without_clutter(file for file in files if file.suffix in SOUNDS)
+    images = 0 if request.task == SPEECH_RECOGNITION else sum(file.suffix in IMAGES for file in files)
+    if len(sounds) <= images or not is_mostly(SOUNDS, files, request):
+        return False
+    from tunery.data.audio.reading import read_recordings
+
+    request.media = read_recordings(files, request)
+    return True
+
+
 def _read_as_images(files: list[DataFile], request: Request) -> bool:
     """Whether that is what they are."""
     if not (images := without_clutter(file for file in files if file.suffix in IMAGES)):
         return False
-    is_sure = is_mostly_images(files, request)
+    is_sure = is_mostly(IMAGES, files, request)
     if is_sure or (request.task is None and _may_be_labelled(images, files, request)):
         from tunery.data.images.reading import read_images
 
-        request.images = read_images(files, request, is_sure=is_sure)
-    return request.images is not None
+        request.media = read_images(files, request, is_sure=is_sure)
+    return request.media is not None
 
 
 def _may_be_labelled(images: list[DataFile], files: list[DataFile], request: Request) -> bool:

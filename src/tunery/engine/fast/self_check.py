@@ -28,22 +28,39 @@ def checked_path(
     if family not in FAMILIES:
         warn(f"The fast path does not know {family} models, so the plain path is used. It is only slower.")
         return PlainPath(objective)
-    try:
+
+    def make() -> tuple[ModelPath, list[Example]]:
         fast = FastPath(objective, examples if training else ())
-        sample = _sample(fast, examples)
-        difference = max(training_differences(fast, sample)) if training else _output_difference(fast, sample)
+        return fast, _sample(fast, examples)
+
+    return verified(make, PlainPath(objective), warn, training=training)
+
+
+def verified(
+    make: Callable[[], tuple[ModelPath, list[Example]]],
+    plain: ModelPath,
+    warn: Callable[[str], None],
+    *,
+    training: bool,
+) -> ModelPath:
+    """`make` gives a fast path, and the examples to try it on."""
+    try:
+        fast, sample = make()
+        difference = (
+            max(training_differences(fast, sample)) if training else _output_difference(fast, plain, sample)
+        )
     except (AttributeError, TypeError, ValueError, IndexError, RuntimeError) as error:
         problem = f"failed on this model ({type(error).__name__}: {error})"
     else:
-        if difference <= _TOLERANCE[objective.network.base_model.dtype]:
+        if difference <= _TOLERANCE[plain.network.base_model.dtype]:
             return fast
         problem = f"differs from the plain model (by {difference:.2g}, relative)"
-    objective.network.zero_grad()
+    plain.network.zero_grad()
     warn(f"The fast path {problem}, so the plain path is used. It is only slower.")
-    return PlainPath(objective)
+    return plain
 
 
-def training_differences(fast: FastPath, examples: Sequence[Example]) -> tuple[float, float]:
+def training_differences(fast: ModelPath, examples: Sequence[Example]) -> tuple[float, float]:
     """The relative differences in loss and in gradient, against each example alone in the plain model."""
     plain = PlainPath(fast.objective)
     with _revealing(fast):
@@ -53,7 +70,7 @@ def training_differences(fast: FastPath, examples: Sequence[Example]) -> tuple[f
     for name, weight in plain.trained_parameters().items():
         gradient = expected.pop(name)
         squared_size += _norm(gradient) ** 2
-        if fast.used_rows and weight is fast.used_rows.table.weight:
+        if isinstance(fast, FastPath) and fast.used_rows and weight is fast.used_rows.table.weight:
             gradient.index_add_(0, fast.used_rows.ids, found[name], alpha=-1)
         else:
             gradient -= found[name]
@@ -66,8 +83,8 @@ def training_differences(fast: FastPath, examples: Sequence[Example]) -> tuple[f
     )
 
 
-def _output_difference(fast: FastPath, examples: Sequence[Example]) -> float:
-    expected = np.concatenate(PlainPath(fast.objective).infer(examples, most_tokens=1))
+def _output_difference(fast: ModelPath, plain: ModelPath, examples: Sequence[Example]) -> float:
+    expected = np.concatenate(plain.infer(examples, most_tokens=1))
     found = np.concatenate(fast.infer(examples, most_tokens=sum(map(len, examples))))
     return _relative(float(np.linalg.norm(found - expected)), max(float(np.linalg.norm(expected)), 0.1))
 

@@ -1,8 +1,5 @@
 """The fast path for images: what the frozen stages make of an image is computed once, and kept on disk."""
 
-import math
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,12 +10,11 @@ import torch
 from torch import Tensor
 
 from tunery.engine.examples import Example
+from tunery.engine.feature_store import FeatureStore
 from tunery.engine.images import stages
 from tunery.engine.images.examples import MIRRORED, images_among
 from tunery.engine.images.objective import SeeingObjective
 from tunery.engine.path import ModelPath, PlainPath
-from tunery.presets.image_use import MOST_FEATURE_BYTES
-from tunery.presets.machine import temporary_room
 
 _TOLERANCE = 1e-3
 _Key = tuple[bytes, int]
@@ -38,7 +34,7 @@ class FrozenPath(PlainPath):
             getattr(stages.backbone_of(self.network), "out_indices", None) or (),
         )
         self._kept = sorted({last, *(number for number in read if 0 <= number < last)})
-        self._store = _Store()
+        self._store = FeatureStore()
 
     def look_ahead(self, examples: Sequence[Example]) -> None:
         """An image whose features are kept need not be decoded, but its boxes or its mask must be."""
@@ -88,44 +84,6 @@ class FrozenPath(PlainPath):
         finally:
             for stage in self._frozen:
                 del stage.forward
-
-
-class _Store:
-    """In a file with no name. Once that is as large as it may be, other images are computed each time."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._room = min(temporary_room(), MOST_FEATURE_BYTES)
-        self._places: dict[_Key, int] = {}
-        self._shapes: list[torch.Size] = []
-        self._end = 0
-
-    def __contains__(self, key: _Key) -> bool:
-        return key in self._places
-
-    def put(self, key: _Key, features: Sequence[Tensor]) -> None:
-        size = 4 * sum(one.numel() for one in features)
-        if self._end + size > self._room:
-            return
-        self._shapes = [one.shape for one in features]
-        content = torch.cat([one.flatten() for one in features]).float().cpu().numpy().tobytes()
-        try:
-            self._file.seek(self._end)
-            is_whole = self._file.write(content) == size
-        except OSError:
-            is_whole = False
-        if is_whole:
-            self._places[key], self._end = self._end, self._end + size
-        else:
-            self._room = 0
-
-    def get(self, key: _Key, device: torch.device) -> tuple[Tensor, ...]:
-        sizes = [math.prod(shape) for shape in self._shapes]
-        self._file.seek(self._places[key])
-        self._file.readinto((values := np.empty(sum(sizes), np.float32)).data)
-        parts = torch.from_numpy(values).to(device).split(sizes)
-        return tuple(part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
 
 
 def path_for_images(

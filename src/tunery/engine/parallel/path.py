@@ -173,7 +173,7 @@ class TeamPath(ModelPath):
         ):
             values, start = np.load(io.BytesIO(theirs), allow_pickle=False), 0
             for number in turns[reader :: layout.readers]:
-                ends = start + np.cumsum([len(example.read) for example in parts[number]])
+                ends = start + np.cumsum([example.rows for example in parts[number]])
                 found[number], start = np.split(values[start : ends[-1]], ends[:-1] - start), ends[-1]
         return [found[number] for number in range(len(parts))]
 

@@ -1,23 +1,23 @@
 format_version: 1
 shared:
-  tasks: [text-classification, token-classification, question-answering, masked-language-modeling]
+  tasks: [text-classification, multi-label-classification, text-regression, token-classification, question-answering, masked-language-modeling]
   licence: apache-2.0
   config: {model_type: bert, max_position_embeddings: 512, type_vocab_size: 2, vocab_size: 30522, num_attention_heads: 12}
 presets:
   minilm:
     repository: sentence-transformers/all-MiniLM-L6-v2
     revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41
-    tasks: [text-classification, token-classification, question-answering]
+    tasks: [text-classification, multi-label-classification, text-regression, token-classification, question-answering]
     config: {num_hidden_layers: 6, hidden_size: 384, intermediate_size: 1536}
   minilm-l12:
     repository: sentence-transformers/all-MiniLM-L12-v2
     revision: a50ef00143b4d5391434df20ae11632588ac25be
-    tasks: [text-classification, token-classification, question-answering]
+    tasks: [text-classification, multi-label-classification, text-regression, token-classification, question-answering]
     config: {num_hidden_layers: 12, hidden_size: 384, intermediate_size: 1536}
   minilm-multilingual:
     repository: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     revision: e8f8c211226b894fcb81acc59f3b34ba3efd5f42
-    tasks: [text-classification, token-classification, question-answering]
+    tasks: [text-classification, multi-label-classification, text-regression, token-classification, question-answering]
     multilingual: true
     config: {num_hidden_layers: 12, hidden_size: 384, intermediate_size: 1536, vocab_size: 250037}
   distilbert:
@@ -27,7 +27,7 @@ presets:
   distilbert-squad:
     repository: distilbert/distilbert-base-cased-distilled-squad
     revision: 564e9b582944a57a3e586bbb98fd6f0a4118db7f
-    tasks: [text-classification, token-classification, question-answering]
+    tasks: [text-classification, multi-label-classification, text-regression, token-classification, question-answering]
     config: {model_type: distilbert, type_vocab_size: 0, num_hidden_layers: 6, hidden_size: 768, intermediate_size: 3072, vocab_size: 28996}
   bert-base:
     repository: google-bert/bert-base-uncased

@@ -32,7 +32,7 @@ async def models(exchange: Exchange) -> Response:
 
 
 async def model(exchange: Exchange) -> Response:
-    exchange.pool.candidates(*_name_and_version(exchange, exchange.name))
+    exchange.pool.candidates(*name_and_version(exchange, exchange.name))
     return json_response(_described(exchange.name))
 
 
@@ -49,7 +49,7 @@ async def _complete(kind: type[ChatRequest | TextRequest], exchange: Exchange) -
     asked = read_request(kind, json_object(body))
     stream = _Stream(exchange)
     try:
-        async with exchange.inference(*_name_and_version(exchange, asked.model)) as writer:
+        async with exchange.inference(*name_and_version(exchange, asked.model)) as writer:
             completion = await writer.prepared(len(body), _completion, asked, writer)
             async with aclosing(completion.chunks(began)) as chunks:
                 async for chunk in chunks:
@@ -133,7 +133,7 @@ class _Stream:
             raise ClientDisconnect from None
 
 
-def _name_and_version(exchange: Exchange, model: str) -> tuple[str, str | None]:
+def name_and_version(exchange: Exchange, model: str) -> tuple[str, str | None]:
     name, _, version = model.rpartition(":")
     has_version = version.isdecimal() and name and not exchange.pool.knows(model)
     return (name, version) if has_version else (model, None)

@@ -12,7 +12,7 @@ async def predict(exchange: Exchange) -> Response:
     async with exchange.inference(exchange.name, exchange.version) as model:
         inputs = (await model.prepared(len(body), json_object, body)).get("inputs")
         if not isinstance(inputs, list) or not inputs:
-            field = "image" if model.codec.sees else "text"
+            field = model.input_name
             raise Refusal(f'Send one or more inputs, as in {{"inputs": [{{"{field}": "…"}}]}}.')
         require_few(len(inputs), MOST_ROWS, "inputs")
         answers = await model.predict(inputs, len(body))
@@ -26,6 +26,7 @@ async def welcome(exchange: Exchange) -> Response:
         "kserve": "POST /v2/models/NAME/infer",
         "openai": "POST /v1/chat/completions",
         "completions": "POST /v1/completions",
+        "transcriptions": "POST /v1/audio/transcriptions",
         "metrics": "GET /metrics",
     }
     return json_response(

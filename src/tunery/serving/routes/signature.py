@@ -47,7 +47,9 @@ def text_outputs(codec: Codec) -> dict[str, Tensor]:
 
 
 def token_outputs(codec: Codec) -> dict[str, Tensor]:
-    dims = (-1,) * codec.reads_in_windows + (len(codec.model.labels),) * (len(codec.logit_names) == 1)
+    dims = (-1,) * codec.reads_in_windows + (len(codec.output_names(codec.model.labels)),) * (
+        len(codec.logit_names) == 1
+    )
     return (
         {} if codec.predicts_tokens or codec.sees else dict.fromkeys(codec.logit_names, Tensor("FP32", dims))
     )

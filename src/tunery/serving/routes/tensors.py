@@ -156,7 +156,7 @@ def _unpacked(name: str, binary: memoryview, count: int) -> Iterator[str | bytes
                 f"Input '{name}' ends inside value {number} of {count}. Each needs its length first."
             )
         try:
-            yield bytes(binary[start:end]) if name == "image" else str(binary[start:end], "utf-8")
+            yield bytes(binary[start:end]) if name in ("image", "audio") else str(binary[start:end], "utf-8")
         except UnicodeDecodeError:
             raise Refusal(f"Value {number} of input '{name}' is not UTF-8. Encode the text so.") from None
     if end < len(binary):

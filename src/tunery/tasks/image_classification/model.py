@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from tunery.engine.images.objective import SeeingObjective
-from tunery.tasks.head_fit import FittedFirst
+from tunery.tasks.head_fit import FittedClassifier
 
 
-class Objective(SeeingObjective, FittedFirst):
+class Objective(SeeingObjective, FittedClassifier):
     kind = "ImageClassification"
 
     def rows(self, outputs: dict[str, Tensor]) -> Tensor:

@@ -25,7 +25,7 @@ _SHOWN = 4
 
 class TaskCodec(ImageCodec):
     prediction_fields = {"mask": str, "classes": dict, "shares": dict, "score": float}
-    most_pixels = 4096 * 4096
+    most_in_a_request = (4096 * 4096, "pixels")
 
     @property
     def rows(self) -> int:

@@ -60,6 +60,10 @@ class ImageCodec(Codec):
     model: ImageModel  # type: ignore[assignment]
     text_fields = ("image",)
     example_kind = ImageExample
+    most_in_a_request = (64_000_000, "pixels")
+
+    def size_of(self, record: Record) -> int:
+        return int(record["image"]["width"] * record["image"]["height"])
 
     @staticmethod
     def labels_in(dataset: Dataset) -> list[str]:

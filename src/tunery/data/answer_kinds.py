@@ -1,0 +1,109 @@
+"""Tells apart the tasks whose tables look alike: by what the answers are, or else by the model."""
+
+from typing import NamedTuple
+
+from tunery.data.columns import Columns
+from tunery.data.names import NAMES
+from tunery.data.records import multi_label_classification as multi_label
+from tunery.data.records import text_regression, text_to_text
+from tunery.data.rows import quoted
+from tunery.specs.registry import (
+    CHAT,
+    LANGUAGE_MODELING,
+    MULTI_LABEL_CLASSIFICATION,
+    TEXT_CLASSIFICATION,
+    TEXT_REGRESSION,
+    TEXT_TO_TEXT,
+)
+
+_STEPS_OF_A_SCALE, _ROWS_OF_A_CLASS = 11, 3
+
+
+class Verdict(NamedTuple):
+    task: str | None
+    note: str = ""
+    """Says what was chosen and how to change it, where it could as well be otherwise."""
+
+
+def refined(likely: str | None, columns: Columns) -> Verdict:
+    if likely not in (None, CHAT, TEXT_CLASSIFICATION, LANGUAGE_MODELING) or columns.find("messages"):
+        return Verdict(likely)
+    is_open = not (columns.given.keys() & {"label", "response"} or columns.called("label"))
+    if is_open and text_to_text.is_named_for_it(columns):
+        return Verdict(CHAT if columns.leaning() == CHAT else TEXT_TO_TEXT)
+    if likely == CHAT:
+        return Verdict(TEXT_TO_TEXT if columns.leaning() == TEXT_TO_TEXT else CHAT)
+    # A document's score or tags, among other things that are known of it, only describe it.
+    is_corpus = likely == LANGUAGE_MODELING and len({*columns.names} - {columns.find("id")}) != 2
+    has_text = columns.texts or columns.find("text")
+    if is_corpus or not (has_text or likely):
+        return Verdict(likely)
+    return _several_labels(columns) or _classes_or_values(likely, columns) or Verdict(likely)
+
+
+def _several_labels(columns: Columns) -> Verdict | None:
+    name = multi_label.list_column(columns)
+    if name is None:
+        return Verdict(MULTI_LABEL_CLASSIFICATION) if multi_label.flag_columns(columns) else None
+    # Beside a "label", a list of "tags" only describes the text.
+    if name != columns.find("label") and columns.find("label"):
+        return None
+    if multi_label.has_lists(name, columns):
+        return Verdict(MULTI_LABEL_CLASSIFICATION)
+    if text_regression.numbers_in(name, columns):  # Their commas are decimal.
+        return None
+    separator = multi_label.separator_in(name, columns)
+    if columns.leaning() == MULTI_LABEL_CLASSIFICATION:
+        return Verdict(MULTI_LABEL_CLASSIFICATION)
+    if not separator or columns.leaning() == TEXT_CLASSIFICATION:
+        return None
+    return Verdict(
+        MULTI_LABEL_CLASSIFICATION,
+        f"took {quoted(name)} as lists of labels, with {separator!r} between them. If each cell is one "
+        f"label, add --task {TEXT_CLASSIFICATION}.",
+    )
+
+
+def _classes_or_values(likely: str | None, columns: Columns) -> Verdict | None:
+    name = columns.find("label")
+    others = [one for one in columns.labels if not text_regression.numbers_in(one, columns)]
+    name = (
+        name
+        or next(iter(columns.called("value")), None)
+        or (None if others else text_regression.value_column(columns))
+    )
+    if not name or not (values := text_regression.numbers_in(name, columns)):
+        return None
+    distinct, leaning = set(values), columns.leaning()
+    is_surely_values = name in columns.called("value") or (
+        len(distinct) > _STEPS_OF_A_SCALE and not all(one.is_integer() for one in distinct)
+    )
+    if leaning == TEXT_REGRESSION or (leaning == TEXT_CLASSIFICATION and not is_surely_values):
+        return Verdict(leaning)
+    if len(distinct) <= 2 and name not in columns.called("value"):
+        return None
+    if name in columns.called("value") or _are_values(name, values, columns):
+        return Verdict(
+            TEXT_REGRESSION,
+            f"took the numbers in {quoted(name)} as values to predict, from {min(values):g} to "
+            f"{max(values):g}. If they stand for classes, add --task {TEXT_CLASSIFICATION}.",
+        )
+    if likely != TEXT_CLASSIFICATION:
+        return None
+    return Verdict(
+        TEXT_CLASSIFICATION,
+        f"took the numbers in {quoted(name)} as classes. To predict a value, which may lie between them, "
+        f"add --task {TEXT_REGRESSION}.",
+    )
+
+
+def _are_values(name: str, values: list[float], columns: Columns) -> bool:
+    distinct = set(values)
+    if not all(one.is_integer() for one in distinct):
+        return True
+    if name in columns.called(*NAMES["value"]):
+        return len(distinct) > _STEPS_OF_A_SCALE or name not in columns.labels
+    # Classes are numbered with few gaps, or else they come again and again.
+    has_gaps = max(distinct) - min(distinct) > 2 * len(distinct)
+    is_spread = len(distinct) > _STEPS_OF_A_SCALE and len(values) < _ROWS_OF_A_CLASS * len(distinct)
+    return is_spread and (has_gaps or name != columns.find("label"))

@@ -1,0 +1,143 @@
+"""Records of `text`, an optional `text_pair`, and `labels`: from a list in a cell, or a column for each."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tunery.data.columns import Columns
+from tunery.data.names import NAMES
+from tunery.data.records.builder import Builder
+from tunery.data.records.texts import texts_beside, texts_in
+from tunery.data.rows import BadRow, Row, UnusableRow, quoted
+from tunery.data.values import as_text, is_blank, unpacked
+from tunery.specs.errors import some
+from tunery.specs.records import Record
+from tunery.specs.registry import MULTI_LABEL_CLASSIFICATION
+
+_SEPARATORS = ";|\n,"
+_YES, _NO = "1 1.0 1,0 true yes y x ✓ wahr vrai ja oui", "0 0.0 0,0 false no n - falsch faux nein non"
+_FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(("", *_NO.split()), False)
+
+
+def prepare(columns: Columns) -> Builder:
+    listed = None if "labels" in columns.several else list_column(columns)
+    flags = [] if listed else flag_columns(columns)
+    if columns.labelled and not (listed or flags):
+        listed = _only_column_of_labels(columns)
+    text, pair = texts_beside([listed] if listed else flags, columns, MULTI_LABEL_CLASSIFICATION)
+    columns.use(text=text, text_pair=pair, labels=(listed or " + ".join(flags)) if columns.labelled else None)
+    columns.warn_of_unused_texts("data.columns.text")
+    if not columns.labelled:
+        return lambda row, _: texts_in(row, text, pair, columns)
+    if flags and "labels" not in columns.several:
+        columns.report.warn(
+            f"took a label from each of {some(map(quoted, flags), 12)}. "
+            "To change that, list the columns in data.columns.labels."
+        )
+    from_cell = _reader_of(listed, columns) if listed else None
+
+    def build(row: Row, place: str) -> Record:
+        record = texts_in(row, text, pair, columns)
+        labels = from_cell(row, place) if from_cell else _flagged({name: row.get(name) for name in flags})
+        return record | {"labels": list(dict.fromkeys(labels))}
+
+    return build
+
+
+def list_column(columns: Columns) -> str | None:
+    given = columns.given.get("labels") or columns.given.get("label")
+    named = columns.called("labels", *NAMES["label"], *NAMES["labels"])
+    with_lists = (name for name in named if has_lists(name, columns) or separator_in(name, columns))
+    flags = _flag_like(columns)
+    # Beside other columns of ones and zeros, "topic" or "emotion" is one more label.
+    plain = (name for name in named if name not in flags or len(flags) < 2)
+    return given or next(with_lists, None) or next(plain, None)
+
+
+def flag_columns(columns: Columns) -> list[str]:
+    return columns.several.get("labels") or (found if len(found := _flag_like(columns)) > 1 else [])
+
+
+def has_lists(name: str, columns: Columns) -> bool:
+    """Whether it is usual for the column's cells to be lists, and some have several labels."""
+    cells = [_listed(cell) for cell in columns.values(name)]
+    lists = [cell for cell in cells if isinstance(cell, list) and not any(isinstance(o, dict) for o in cell)]
+    several = sum(len(cell) > 1 for cell in lists)
+    return several > len(cells) / 100 and (several > 1 or len(lists) == len(cells))
+
+
+def separator_in(name: str, columns: Columns) -> str | None:
+    """The mark between labels, if they come in several combinations. "Food, drink" is one label."""
+    cells = {cell.strip() for cell in columns.values(name) if isinstance(cell, str) and len(cell) < 1000}
+    for separator in _SEPARATORS:
+        joined = [parts for cell in cells if len(parts := set(_parts(cell, separator))) > 1]
+        uses = Counter(part for cell in cells for part in set(_parts(cell, separator)))
+        is_shared = [all(uses[part] > 1 for part in parts) for parts in joined]
+        if 2 * sum(is_shared) > len(joined):
+            return separator
+    return None
+
+
+def _flag_like(columns: Columns) -> list[str]:
+    ids = columns.called(*NAMES["id"])
+    return [
+        name
+        for name in columns.names
+        if name not in ids
+        and (cells := columns.values(name))
+        and all(_flag(one) is not None for one in cells)
+    ]
+
+
+def _only_column_of_labels(columns: Columns) -> str:
+    others = [name for name in columns.names if name not in columns.called(*NAMES["id"], *NAMES["text"])]
+    likely = [name for name in others if has_lists(name, columns) or separator_in(name, columns)]
+    if len(likely := likely or [name for name in others if name in columns.labels]) != 1:
+        raise columns.missing("labels", MULTI_LABEL_CLASSIFICATION)
+    return likely[0]
+
+
+def _reader_of(name: str, columns: Columns) -> Callable[[Row, str], list[str]]:
+    cells = [_listed(cell) for cell in columns.values(name)]
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    present = (mark for mark in _SEPARATORS if any(mark in cell for cell in texts))
+    separator = separator_in(name, columns) or next(present, ";")
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    are_flags = len({len(cell) for cell in lists}) == 1 and all(
+        len(cell) > 2 and all(one in (0, 1) for one in cell) for cell in lists
+    )
+
+    def labels_in(row: Row, place: str) -> list[str]:
+        if (cell := _listed(row.get(name))) is None:
+            raise UnusableRow("with no list of labels")
+        if isinstance(cell, dict) or (are_flags and isinstance(cell, list)):
+            return _flagged(cell if isinstance(cell, dict) else dict(enumerate(cell)))
+        if isinstance(cell, list):
+            return [label for one in cell if (label := as_text(one, "label").strip())]
+        if is_blank(cell):
+            columns.report.tally("took {rows} with an empty cell as having none of the labels", place)
+        return _parts(as_text(cell, "label"), separator)
+
+    return labels_in
+
+
+def _listed(cell: Any) -> Any:
+    """Also from [a, b], which has no quotes."""
+    cell = unpacked(cell)
+    is_bare = isinstance(cell, str) and cell.startswith("[") and cell.endswith("]") and cell.count("[") == 1
+    return [part.strip("'\"") for part in _parts(cell[1:-1], ",")] if is_bare else cell
+
+
+def _parts(cell: str, separator: str) -> list[str]:
+    return [part.strip() for part in cell.split(separator) if part.strip()]
+
+
+def _flag(cell: Any) -> bool | None:
+    return _FLAGS.get("" if cell is None else str(cell).strip().lower())
+
+
+def _flagged(cells: Mapping[Any, Any]) -> list[str]:
+    for name, cell in cells.items():
+        if _flag(cell) is None:
+            raise BadRow(f"the label {quoted(name)} has {quoted(cell)}. Write 1 if it applies, or else 0.")
+    return [str(name) for name, cell in cells.items() if _flag(cell)]

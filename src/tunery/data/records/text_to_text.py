@@ -1,0 +1,90 @@
+"""Records of `source` and `target`, which is one text or a list of several that are all right."""
+
+import re
+
+from tunery.data.columns import Columns
+from tunery.data.names import NAMES, plain_name
+from tunery.data.records.builder import Builder
+from tunery.data.rows import Row, UnusableRow, quoted
+from tunery.data.values import as_text, unpacked
+from tunery.specs.records import Record
+from tunery.specs.registry import TEXT_TO_TEXT
+
+_NUMBERED = re.compile(r"(ref|reference|target|summary|translation)_?\d+")
+_LANGUAGE = re.compile(
+    r"(translation_)?(ar|cs|da|de|el|en|es|fi|fr|he|hi|hu|it|ja|ko|nl|pl|pt|ro|ru|sv|th|tr|uk|vi|zh|arabic"
+    r"|chinese|dutch|english|french|german|hindi|italian|japanese|korean|portuguese|russian|spanish)"
+)
+
+
+def prepare(columns: Columns) -> Builder:
+    source, targets = _find_columns(columns)
+    columns.use(source=source, target=" + ".join(targets))
+    columns.warn_of_unused_texts("data.columns.source")
+
+    def build(row: Row, place: str) -> Record:
+        record: Record = {"source": as_text(row.get(source), "source")}
+        if not columns.labelled:
+            return record
+        if not record["source"].strip():
+            raise UnusableRow("with no source")
+        if not (references := [text for name in targets for text in _references(row.get(name))]):
+            raise UnusableRow("with no target")
+        return record | {"target": references if len(references) > 1 else references[0]}
+
+    return build
+
+
+def is_named_for_it(columns: Columns) -> bool:
+    """A "target" of a few values is a label, and a "source" of a few is where a text came from."""
+    if len(columns.names) == 2 and all(_LANGUAGE.fullmatch(plain_name(name)) for name in columns.names):
+        return True
+    source, targets = _named_source(columns, "source", "text"), _named_targets(columns)
+    return bool(source and targets) and _holds_text(targets[0], columns)
+
+
+def _holds_text(name: str, columns: Columns) -> bool:
+    cells = columns.values(name)[:20]
+    are_lists = any(isinstance(cell, list) and all(" " in str(one) for one in cell) for cell in cells)
+    return name in columns.texts or are_lists
+
+
+def _named_source(columns: Columns, *fields: str) -> str | None:
+    named = columns.called(*(name for field in fields for name in NAMES[field]))
+    given = next(filter(None, map(columns.given.get, fields)), None)
+    return given or next((name for name in named if name in columns.texts), next(iter(named), None))
+
+
+def _named_targets(columns: Columns) -> list[str]:
+    if "target" in columns.several or "target" in columns.given:
+        return columns.several.get("target") or [columns.given["target"]]
+    numbered = [name for name in columns.names if _NUMBERED.fullmatch(plain_name(name))]
+    return [*columns.called(*NAMES["target"])[:1], *numbered]
+
+
+def _find_columns(columns: Columns) -> tuple[str, list[str]]:
+    source = _named_source(columns, "source", "prompt", "text")
+    targets = _named_targets(columns) or list(filter(None, [columns.find("response")]))
+    if source and (targets or not columns.labelled):
+        return source, targets if columns.labelled else []
+    others = [name for name in columns.names if name not in (source, *targets, columns.find("id"))]
+    wanted = (not source) + (not targets and columns.labelled)
+    texts = others if len(others) == wanted else [name for name in others if name in columns.texts]
+    if len(texts) != wanted and (columns.labelled or len(texts) != 2):
+        raise columns.missing("target" if source else "source", TEXT_TO_TEXT)
+    source = source or texts.pop(0)
+    targets = (targets or texts) if columns.labelled else []
+    if len(columns.names) > 1:
+        learnt = f" and {quoted(targets[0])} as the target to write" if targets else ""
+        columns.report.warn(
+            f"took {quoted(source)} as the source{learnt}. "
+            "To change that, set data.columns.source and data.columns.target."
+        )
+    return source, targets
+
+
+def _references(cell: object) -> list[str]:
+    listed = unpacked(cell)
+    is_list = isinstance(listed, list) and (listed is cell or all(isinstance(one, str) for one in listed))
+    texts = (as_text(one, "target") for one in (listed if is_list else [cell]))
+    return [text for text in texts if text.strip()]

@@ -1,0 +1,1 @@
+"""Models that have an encoder for the input, and a decoder that writes the answer."""

@@ -1,0 +1,1 @@
+"""Internal. Any number of labels for a text, or for a pair of texts."""

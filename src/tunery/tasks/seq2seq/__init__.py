@@ -1,0 +1,1 @@
+"""What the tasks share whose model has an encoder and a decoder."""

@@ -1,0 +1,1 @@
+"""Internal. The words that are said in a recording."""

@@ -1,0 +1,1 @@
+"""Internal. A number for a text, or for a pair of texts."""
