@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision bench-labels constraints
+.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision bench-labels bench-tasks constraints
 
 setup: $(STAMP)
 
@@ -71,6 +71,9 @@ bench-serving: setup
 
 bench-shrinking: setup
 	$(BIN)/python -m benchmarks.shrinking $(ARGS)
+
+bench-tasks: setup
+	$(BIN)/python -m benchmarks.more_tasks $(ARGS)
 
 bench-vision: setup
 	$(BIN)/python -m benchmarks.vision $(ARGS)

@@ -20,6 +20,13 @@ from tunery.specs.train import TrainSpec
 from tunery.tasks.assembly import Task
 
 QUICK = {"device": "cpu", "train.max_steps": 4, "train.batch_size": 8, "train.learning_rate": 3e-3}
+LEARNS = {"train.max_steps": 60, "train.batch_size": 24, "train.learning_rate": 6e-3, "train.dropout": 0}
+FAMILIES = {
+    toy_data.CHAT: "llama",
+    toy_data.PAIRS: "llama",
+    toy_data.REWRITING: "flan-t5",
+    toy_data.SPEECH: "whisper",
+}
 TUNERY = [sys.executable, "-m", "tunery"]
 
 
@@ -49,7 +56,7 @@ class Trainer:
         events = []
         result = tunery.train(
             toy_data.records(task) if data is None else data,
-            model or self._tiny_model("llama" if task in (toy_data.CHAT, toy_data.PAIRS) else "bert"),
+            model or self._tiny_model(FAMILIES.get(task, "bert")),
             out=out,
             spec=QUICK | (spec or {}),
             callbacks=[events.append, *callbacks],
@@ -67,7 +74,7 @@ def prepared(model, records, spec=None):
     start = new_start(task, source, spec, data, Context())
     codec = task.make_codec(model, start.model, start.labels, spec.train.max_length, spec)
     encoded = codec.encode(data.train, labelled=True)
-    objective = task.objective(start.model.network)
+    objective = task.make_objective(start.model, codec)
     objective.take_settings(spec)
     objective.set_loss(spec.train.loss, start.labels, encoded.examples)
     return objective, codec, encoded

@@ -1,9 +1,15 @@
 """Seeded examples of each task that a tiny model can learn in a few steps."""
 
+import base64
+import io
 import random
+
+import numpy as np
 
 TEXT, TOKENS, ANSWERS, CHAT = "text-classification", "token-classification", "question-answering", "chat"
 PAIRS = "preference"
+LABELS, NUMBERS = "multi-label-classification", "text-regression"
+REWRITING, SPEECH = "text-to-text", "speech-recognition"
 TASKS = (TEXT, TOKENS, ANSWERS, CHAT)
 
 FILLER = ["the", "one", "was", "near", "over", "with", "some", "very", "old", "new", "here", "today"]
@@ -35,6 +41,15 @@ def _record(task, name, words, place, kind):
     text = " ".join(words)
     if task == TEXT:
         return {"text": text, "label": kind}
+    if task == LABELS:
+        return {"text": text, "labels": [kind, *(word for word in ("old", "new") if word in words)]}
+    if task == NUMBERS:
+        return {"text": text, "value": 10.0 * list(KINDS).index(kind) + 0.5 * ("old" in words)}
+    if task == REWRITING:
+        return {"source": text, "target": f"the {kind}"}
+    if task == SPEECH:
+        sound = recording(tone(kind, 0.3 + int(name) / 1000))
+        return {"audio": f"data:audio/wav;base64,{base64.b64encode(sound).decode()}", "text": kind}
     if task == TOKENS:
         return {"tokens": words, "tags": [f"B-{kind}" if i == place else "O" for i in range(len(words))]}
     if task == ANSWERS:
@@ -49,3 +64,16 @@ def _record(task, name, words, place, kind):
 
 def conversation(*turns):
     return {"messages": [{"role": role, "content": content} for role, content in turns]}
+
+
+def tone(kind="animal", seconds=0.5, rate=8000):
+    """Each kind has its own pitch."""
+    times = np.arange(round(seconds * rate)) / rate
+    return 0.3 * np.sin(2 * np.pi * 220 * 2 ** list(KINDS).index(kind) * times)
+
+
+def recording(samples, rate=8000, format="WAV", subtype=None):
+    import soundfile
+
+    soundfile.write(content := io.BytesIO(), samples, rate, subtype, format=format)
+    return content.getvalue()

@@ -116,6 +116,8 @@ TESTED_BELOW = {
 TESTED_WITH_THEIR_AREA = {
     *(f"data.{name}" for name in ("header", "separator", "encoding", "sheet", "files", "split")),
     *("data.classes", "data.ignore", "data.bbox", "unique"),
+    *("data.decimal", "multi_label.thresholds", "seq2seq.prefix", "seq2seq.beams"),
+    *("speech.language", "speech.beams"),
     *(f"hardware.{name}" for name in ("gpu", "gpu_memory", "memory", "cores")),
     *(f"split.{name}" for name in ("validation", "test", "format")),
     *(f"tracking.{name}" for name in ("tensorboard", "wandb", "mlflow", "experiment", "name")),

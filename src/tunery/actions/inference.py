@@ -46,7 +46,8 @@ def with_model_settled(spec: AnySpec) -> AnySpec:
     task = model_task(info.task) if info else _task_of_foreign(model, wanted)
     if task not in TASKS:
         raise InputError(
-            f"{spec.model} was trained for {task}, which this version cannot run. Upgrade tunery."
+            f"{spec.model} was trained for {task}, which this installation cannot run. "
+            "Install the package that has that task, or upgrade tunery."
         )
     if wanted not in (None, task):
         raise InputError(

@@ -6,6 +6,7 @@ from tunery.data.columns import Columns
 from tunery.data.names import NAMES
 from tunery.data.records import multi_label_classification as multi_label
 from tunery.data.records import text_regression, text_to_text
+from tunery.data.records.texts import named_texts
 from tunery.data.rows import quoted
 from tunery.specs.registry import (
     CHAT,
@@ -35,7 +36,7 @@ def refined(likely: str | None, columns: Columns) -> Verdict:
         return Verdict(TEXT_TO_TEXT if columns.leaning() == TEXT_TO_TEXT else CHAT)
     # A document's score or tags, among other things that are known of it, only describe it.
     is_corpus = likely == LANGUAGE_MODELING and len({*columns.names} - {columns.find("id")}) != 2
-    has_text = columns.texts or columns.find("text")
+    has_text = columns.texts or named_texts(columns)[0]
     if is_corpus or not (has_text or likely):
         return Verdict(likely)
     return _several_labels(columns) or _classes_or_values(likely, columns) or Verdict(likely)
@@ -66,7 +67,11 @@ def _several_labels(columns: Columns) -> Verdict | None:
 
 def _classes_or_values(likely: str | None, columns: Columns) -> Verdict | None:
     name = columns.find("label")
-    others = [one for one in columns.labels if not text_regression.numbers_in(one, columns)]
+    others = [
+        one
+        for one in {*columns.labels} - {*named_texts(columns)}
+        if not text_regression.numbers_in(one, columns)
+    ]
     name = (
         name
         or next(iter(columns.called("value")), None)

@@ -9,7 +9,7 @@ _MOST_PARTS, _MOST_HEAD_BYTES = 50, 8192
 
 
 def form_in(body: bytes, content_type: str) -> dict[str, bytes]:
-    """The body is in memory already, so none of it goes to disk."""
+    """The body is in memory already, so none of it goes to disk. A list's items are joined by commas."""
     header = email.message.Message()
     header["content-type"] = content_type
     if header.get_content_type() != "multipart/form-data" or not (boundary := header.get_boundary()):
@@ -23,5 +23,6 @@ def form_in(body: bytes, content_type: str) -> dict[str, bytes]:
         if name := re.search(
             rb'(?im)^content-disposition:[^\r\n]*?;\s*name="?([^";\r\n]*)', head[:_MOST_HEAD_BYTES]
         ):
-            fields[name[1].decode(errors="replace")] = content
+            key = name[1].decode(errors="replace")
+            fields[key] = fields[key] + b"," + content if key.endswith("[]") and key in fields else content
     return fields

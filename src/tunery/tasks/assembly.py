@@ -75,10 +75,13 @@ class Task:
 
     def is_done_by(self, source: ModelSource) -> bool:
         """Whether the model already has a trained head for this task."""
+        custom = self.facts.custom
+        if custom and not custom.outputs and Task(custom.like).is_done_by(source):
+            return True
         if source.info is not None:
             return model_task(source.info.task) == model_task(self.name)
         config = source.config
-        if self.facts.custom or self.facts.seq2seq:
+        if custom or self.facts.seq2seq:
             return config.model_type in FAMILIES.get(self.name, ())
         if source.adapter is not None:
             is_usual = self.objective.problem in (None, _ONE_LABEL)

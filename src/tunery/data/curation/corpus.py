@@ -12,10 +12,18 @@ from tunery.data.request import Request
 from tunery.data.rows import Row, quoted
 from tunery.data.values import as_text
 from tunery.specs.records import Record
-from tunery.specs.registry import CHAT, LANGUAGE_MODELING, TEXT_CLASSIFICATION
+from tunery.specs.registry import (
+    CHAT,
+    LANGUAGE_MODELING,
+    MULTI_LABEL_CLASSIFICATION,
+    TEXT_CLASSIFICATION,
+    TEXT_REGRESSION,
+    TEXT_TO_TEXT,
+)
 
 _PROVENANCE_NAMES = ("url", "source", "language", "lang", "date", "timestamp", "dump", "path", "file_path")
 _DOCUMENT_CHARACTERS = 300
+_OFTEN_GUESSED = (None, CHAT, TEXT_TO_TEXT, TEXT_CLASSIFICATION, MULTI_LABEL_CLASSIFICATION, TEXT_REGRESSION)
 
 
 def builder(request: Request, columns: Columns) -> Callable[[Row], Record] | None:
@@ -57,7 +65,7 @@ def _is_corpus(request: Request, columns: Columns, column: str) -> bool:
     if request.rows.format == "folder":
         return 2 * sum(map(pages.is_page, texts)) > len(texts)
     is_named = any(map(columns.find, ("label", "response", "messages"))) or columns.given.keys() - {"text"}
-    if is_named or task not in (None, CHAT, TEXT_CLASSIFICATION) or not texts:
+    if is_named or columns.called("value", "labels") or task not in _OFTEN_GUESSED or not texts:
         return False
     # The task was only guessed: from a title beside the text, or a column whose values repeat.
     is_long = median(map(len, texts)) >= _DOCUMENT_CHARACTERS

@@ -69,7 +69,11 @@ def answer_key(task: str, record: Record) -> int:
         turns = record["messages" if task == CHAT else "prompt"]
         replies = [turn for turn in turns if turn["role"] == "assistant"]
         return _digest([replies, record.get("chosen"), record.get("rejected")])
-    return _digest(record.get("label") or record.get("tags"))
+    if "labels" in record:
+        return _digest(sorted(record["labels"]))
+    return _digest(
+        next((record[name] for name in ("label", "tags", "value", "target") if name in record), None)
+    )
 
 
 def group_key(task: str, record: Record) -> int:

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any, Protocol
 
 from tunery.data import limits
+from tunery.data.audio.recognition import may_list_recordings
 from tunery.data.columns import Columns
 from tunery.data.curation import corpus
 from tunery.data.dataset import Dataset
@@ -26,7 +27,7 @@ from tunery.data.values import TOO_LONG
 from tunery.specs.curation import CurateSpec, Documents
 from tunery.specs.errors import InputError, some
 from tunery.specs.records import Record
-from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, TASKS
+from tunery.specs.registry import CORPUS_TASKS, LANGUAGE_MODELING, TASKS, kind_of
 from tunery.storage.spool import Spool
 
 _HEAD_ROWS, _HEAD_BYTES = 5_000, 1 << 21
@@ -59,7 +60,7 @@ def read(source: Any, spec: CurateSpec, begin: Begin, splits: Sequence[str] = TO
         raise InputError(f"{path} holds token shards. Name the text that they were made from.")
     is_corpus = spec.documents or (path or "").lower().endswith(PAGES)
     task = spec.task or (LANGUAGE_MODELING if is_corpus else None)
-    task = LANGUAGE_MODELING if task in CORPUS_TASKS else task
+    task = LANGUAGE_MODELING if task in CORPUS_TASKS else task and kind_of(task)
     name = "the data" if path is None else printable(os.path.basename(path.rstrip("/")) or path)  # noqa: PTH119
     request = Request(task, spec.data, True, splits, Report(name))
     request.rows = rows = _FlowingRows(request, spec.documents, begin)
@@ -155,6 +156,10 @@ class _FlowingRows(Rows):
 
     def _decide(self) -> None:
         self._has_decided = True
+        if may_list_recordings(self._request):
+            from tunery.data.audio.reading import read_listed
+
+            read_listed(self._request)  # It refuses recordings.
         if may_hold_images(self._request):
             from tunery.data.images.reading import read_table
 

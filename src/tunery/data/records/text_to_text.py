@@ -5,6 +5,7 @@ import re
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES, plain_name
 from tunery.data.records.builder import Builder
+from tunery.data.records.text_regression import numbers_in
 from tunery.data.rows import Row, UnusableRow, quoted
 from tunery.data.values import as_text, unpacked
 from tunery.specs.records import Record
@@ -40,13 +41,13 @@ def is_named_for_it(columns: Columns) -> bool:
     if len(columns.names) == 2 and all(_LANGUAGE.fullmatch(plain_name(name)) for name in columns.names):
         return True
     source, targets = _named_source(columns, "source", "text"), _named_targets(columns)
-    return bool(source and targets) and _holds_text(targets[0], columns)
-
-
-def _holds_text(name: str, columns: Columns) -> bool:
-    cells = columns.values(name)[:20]
-    are_lists = any(isinstance(cell, list) and all(" " in str(one) for one in cell) for cell in cells)
-    return name in columns.texts or are_lists
+    if not (source and targets):
+        return False
+    cells = columns.values(target := targets[0])[:50]
+    are_phrases = 2 * sum(" " in str(cell).strip() for cell in cells) > len(cells)
+    are_words = target not in columns.labels and not numbers_in(target, columns)
+    is_named_in_full = source in columns.called(*NAMES["source"])
+    return target in columns.texts or (is_named_in_full and (are_phrases or are_words))
 
 
 def _named_source(columns: Columns, *fields: str) -> str | None:

@@ -41,7 +41,7 @@ def _require_answerable(asked: dict[str, str], fields: dict[str, bytes]) -> None
             f"response_format is {quoted(format)}. Use one of {', '.join(_FORMATS)}.", param="response_format"
         )
     for name, value in _NOT_OFFERED.items():
-        if asked.get(name, "").lower() == value:
+        if value in asked.get(name, "").lower().split(","):
             setting = name.removesuffix("[]")
             raise Refusal(
                 f"{setting}={value} is not offered for transcriptions. Leave it out.", param=setting

@@ -45,7 +45,9 @@ class TaskCodec(Seq2SeqCodec):
 
     @property
     def writing(self) -> Writing:
-        never, never_first = (self.model.generation.get(f"{one}suppress_tokens") or () for one in ("", "begin_"))
+        never, never_first = (
+            self.model.generation.get(f"{one}suppress_tokens") or () for one in ("", "begin_")
+        )
         beams, languages = self.spec.speech.beams or 1, list(self._languages.values())
         return Writing(self.model.stop_ids, beams, never=never, never_first=never_first, choices=languages)
 
@@ -59,11 +61,17 @@ class TaskCodec(Seq2SeqCodec):
     def made_up_input(cls, number: int) -> dict[str, str]:
         times = np.arange(sound.RATE * (number + 1) // 2) / sound.RATE
         glide = (0.1 * np.sin(2 * np.pi * (150 + 200 * times) * times)).astype(np.float32)
-        return {"audio": base64.b64encode(sound.as_wav(glide)).decode(), "text": "Is it here? " * (number + 1)}
+        return {
+            "audio": base64.b64encode(sound.as_wav(glide)).decode(),
+            "text": "Is it here? " * (number + 1),
+        }
 
     @staticmethod
     def record_of(texts: Mapping[str, Any]) -> Record:
-        return {**texts, "audio": recording_in_request(content_of(texts["audio"], "a recording"), "the recording")}
+        return {
+            **texts,
+            "audio": recording_in_request(content_of(texts["audio"], "a recording"), "the recording"),
+        }
 
     @classmethod
     def record_asked(cls, fields: Mapping[str, Any], number: int) -> Record:
@@ -82,12 +90,18 @@ class TaskCodec(Seq2SeqCodec):
         for index, record in enumerate(dataset.records):
             prompt, pieces = self._prompt(record), pieces_of(record["audio"])
             # Nothing says which words of a long transcript are in which piece.
-            answer = self._tokens(record["text"]) + self.model.stop_ids[:1] if labelled and len(pieces) == 1 else []
+            answer = (
+                self._tokens(record["text"]) + self.model.stop_ids[:1]
+                if labelled and len(pieces) == 1
+                else []
+            )
             cut += [index] * (len(prompt) + len(answer) > self.model.max_length + 1)
             for start, recording in pieces:
                 room = _TOKENS_FOR_ANY + math.ceil(_TOKENS_A_SECOND * recording["seconds"])
                 examples.append(self.example(index, prompt, answer, room, recording=recording, start=start))
-        too_long = f"the transcript is over max_length, {self.model.max_length} tokens, so its end is truncated."
+        too_long = (
+            f"the transcript is over max_length, {self.model.max_length} tokens, so its end is truncated."
+        )
         return Encoded(dataset.records, examples, rows_warning(dataset, cut, too_long))
 
     def decode(self, encoded: Encoded, outputs: Sequence[Floats]) -> list[Prediction]:
@@ -118,11 +132,15 @@ class TaskCodec(Seq2SeqCodec):
     @cached_property
     def _languages(self) -> dict[str, int]:
         """None for a model that knows only English."""
-        tokenizer = self.model.tokenizer
-        if not self.model.generation.get("is_multilingual", tokenizer.get_vocab_size() >= _MULTILINGUAL_TOKENS):
+        tokenizer, settings = self.model.tokenizer, self.model.generation  # A plan has no settings.
+        if settings and not settings.get(
+            "is_multilingual", tokenizer.get_vocab_size() >= _MULTILINGUAL_TOKENS
+        ):
             return {}
         added = tokenizer.get_added_tokens_decoder().items()
-        return {one.content[2:-2]: token for token, one in added if re.fullmatch(r"<\|[a-z]{2,3}\|>", one.content)}
+        return {
+            one.content[2:-2]: token for token, one in added if re.fullmatch(r"<\|[a-z]{2,3}\|>", one.content)
+        }
 
     def _prompt(self, record: Record) -> list[int]:
         language, known = record.get("language") or self.spec.speech.language or AUTO, self._languages
@@ -133,7 +151,9 @@ class TaskCodec(Seq2SeqCodec):
                 f"knows. {suggest(language, known or ['en'])}"
             )
         special = self._special
-        earlier = self._tokens(record["prompt"])[1 - self.model.max_length // 2 :] if "prompt" in record else []
+        earlier = (
+            self._tokens(record["prompt"])[1 - self.model.max_length // 2 :] if "prompt" in record else []
+        )
         return [
             *([special("<|startofprev|>"), *earlier] if earlier else ()),
             special("<|startoftranscript|>"),
@@ -143,10 +163,16 @@ class TaskCodec(Seq2SeqCodec):
 
     def _special(self, name: str) -> int:
         if (token := self.model.tokenizer.token_to_id(name)) is None:
-            raise InputError(f"The model's tokenizer lacks {name}. Put Whisper's own tokenizer.json beside it.")
+            raise InputError(
+                f"The model's tokenizer lacks {name}. Put Whisper's own tokenizer.json beside it."
+            )
         return int(token)
 
     def _tokens(self, text: str) -> list[int]:
         """Whisper has learnt to begin with a space. What looks like one of its own tokens stays text."""
         parts = re.split(r"(?<=<)(?=\|)", f" {text.strip()}")
-        return [token for part in parts for token in self.model.tokenizer.encode(part, add_special_tokens=False).ids]
+        return [
+            token
+            for part in parts
+            for token in self.model.tokenizer.encode(part, add_special_tokens=False).ids
+        ]
