@@ -28,8 +28,8 @@ from tunery.specs.errors import InputError
         ("chat/stock-test-token-reduction.jsonl", "chat", 10),
         ("chat/dummy_conversation.json", "chat", 500),
         ("preference/dpo_en_demo.json", "preference", 300),
-        ("e2e-nlg/devset.csv", "chat", 4_672),
-        ("e2e-nlg/testset_w_refs.csv", "chat", 4_693),
+        ("e2e-nlg/devset.csv", "text-to-text", 4_672),
+        ("e2e-nlg/testset_w_refs.csv", "text-to-text", 4_693),
         ("gsm8k/test.jsonl", "chat", 1_319),
     ],
 )
@@ -54,12 +54,9 @@ def test_plausible_answers_are_not_gold(shared_data):
     assert sum(not record["answers"] for record in records) == 769
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("spoken-digits.zip", "holds sound"), ("mnist_5k.csv.gz", "seems to hold text")]
-)
-def test_what_is_not_text_is_refused(shared_data, name, message):
-    with pytest.raises(InputError, match=message):
-        read_dataset(shared_data / name)
+def test_a_table_of_only_numbers_is_refused(shared_data):
+    with pytest.raises(InputError, match="seems to hold text"):
+        read_dataset(shared_data / "mnist_5k.csv.gz")
 
 
 @pytest.mark.parametrize(

@@ -127,9 +127,11 @@ def test_text_pairs(read):
 
 
 def test_two_free_texts_are_chat_and_the_assumption_is_told(read):
-    data = read("a.csv", "mr,ref\n" + "".join(f"name[{n}] area[river],{n} is by the river.\n" for n in "ABC"))
+    data = read(
+        "a.csv", "facts,prose\n" + "".join(f"name[{n}] area[river],{n} is by the river.\n" for n in "ABC")
+    )
     assert data.records[0]["messages"][1] == {"role": "assistant", "content": "A is by the river."}
-    assert "took 'mr' as the user's message and 'ref' as the reply" in data.warnings[-1]
+    assert "took 'facts' as the user's message and 'prose' as the reply" in data.warnings[-1]
 
 
 def test_ambiguous_columns_name_the_setting(read):
@@ -235,7 +237,7 @@ def test_a_column_of_text_that_goes_unused_is_named(read):
 
 def test_a_list_of_labels_in_a_cell_is_not_one_label(read):
     with pytest.raises(InputError, match="line 2: this row has several labels"):
-        read("a.csv", table([["some text", ["a", "b"]]]))
+        read("a.csv", table([["some text", ["a", "b"]]]), "text-classification")
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_an_adapter_is_merged_behind_the_gate(train, tmp_path, task):
     assert exported.metrics == pytest.approx(adapter.result.metrics, rel=1e-4) and exported.difference < 1e-4
 
 
-@pytest.mark.parametrize("task", DATA)
+@pytest.mark.parametrize("task", SEQ2SEQ)
 def test_an_action_that_does_not_apply_says_so_before_it_starts(trained, tmp_path, task):
     model, events = trained(task).folder, []
     attempts = {
@@ -123,7 +123,7 @@ def test_an_action_that_does_not_apply_says_so_before_it_starts(trained, tmp_pat
             getattr(tunery, name)(
                 *given, out=tmp_path / ("out" if given[1:] else "out.jsonl"), callbacks=[events.append]
             )
-    for format in ("onnx", "gguf", "triton") if task in SEQ2SEQ else ():
+    for format in ("onnx", "gguf", "triton"):
         with pytest.raises(tunery.InputError, match=f"--format {format} does not apply to {task}. Use hf"):
             tunery.export(model, format=format, out=tmp_path / "out", callbacks=[events.append])
     assert attempts and "Loading the model" not in str(events) and not list(tmp_path.rglob("*.*"))

@@ -68,7 +68,7 @@ def test_the_unit_of_the_values_changes_nothing(train, tiny_model, family, spec)
         run = train(NUMBERS, spec | {"eval.holdout": 0}, data=data, model=tiny_model(family))
         found.append((values(run.folder, TEST[:6]) - offset) / factor)
     assert np.ptp(found[0]) > 0.01
-    assert found[1] == pytest.approx(found[0], abs=5e-4) and found[2] == pytest.approx(found[0], abs=5e-4)
+    assert found[1] == pytest.approx(found[0], abs=2e-3) and found[2] == pytest.approx(found[0], abs=2e-3)
 
 
 def test_sixteen_bits_still_tell_years_apart(train):

@@ -38,7 +38,7 @@ _CHAT = partial(_VOCABULARY, writes=True, example=("--text", "Your message"))
 _SEEING = partial(
     TaskFacts, sections=("image",), inputs=("image",), example=("your-image.jpg",), has_labels=True, sees=True
 )
-_NOT_FOR_SEQ2SEQ = ("prune", "retrain", "optimize", "annotate")
+_NOT_FOR_SEQ2SEQ = ("prune", "retrain", "optimize")
 _SEQ2SEQ = partial(TaskFacts, seq2seq=True, predicts_tokens=True, formats=("hf",))
 TASKS = Tasks(
     (
@@ -48,9 +48,8 @@ TASKS = Tasks(
             ("micro_f1", "macro_f1", "exact_match", "loss"),
             ("multi_label",),
             has_labels=True,
-            lacks=("annotate",),
         ),
-        _WHOLE_TEXT(TEXT_REGRESSION, ("rmse", "mae", "spearman", "r2"), gate="r2", lacks=("annotate",)),
+        _WHOLE_TEXT(TEXT_REGRESSION, ("rmse", "mae", "spearman", "r2"), gate="r2"),
         TaskFacts(TOKEN_CLASSIFICATION, ("f1", "precision", "recall", "loss"), has_labels=True),
         TaskFacts(
             QUESTION_ANSWERING,

@@ -20,7 +20,7 @@ from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.context import Context
 from tunery.specs.errors import InputError
 from tunery.specs.records import Record
-from tunery.specs.registry import CHAT, CLASSIFIERS
+from tunery.specs.registry import CHAT, CLASSIFIERS, TEXT_TO_TEXT
 
 _MOST_EXAMPLES, _TRIAL_ROWS = 16, 30
 _SAY_HOW_SURE = "After that, add a line such as 'Confidence: 0.7', with how likely you are to be right."
@@ -134,7 +134,7 @@ def _guess(kind: Kind, task: str, record: Record, reply: Reply, names: LabelName
         confidence = min(number / 100 if stated[2] or number > 1 else number, 1)
     if reply.logprob is not None:
         # Of the whole label; but in a long reply that would only measure its length.
-        is_long = task == CHAT or thinks or (task not in CLASSIFIERS and reply.tokens > 200)
+        is_long = task in (CHAT, TEXT_TO_TEXT) or thinks or (task not in CLASSIFIERS and reply.tokens > 200)
         confidence = math.exp(reply.logprob / (reply.tokens if is_long else 1))
     try:
         return Guess(kind.from_reply(record, text, names), confidence)

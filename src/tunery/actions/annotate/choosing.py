@@ -23,6 +23,7 @@ _USED_BY = {
     "detect": ("tuned", "few-shot"),
     "review": tuple(_HOW),
 }
+_NEED_INSTRUCTIONS = (registry.TEXT_REGRESSION, registry.TEXT_TO_TEXT)
 _FOR_NEW_LABELS = ("relabel", "min_confidence")
 
 
@@ -57,6 +58,9 @@ def way_of(
         raise InputError(
             f"Every row of {name} has a reply, and no reply is the only right one, so none can be called "
             "wrong. To remove poor rows, use `tunery data curate`. For new replies, add --set relabel=all."
+            if task == registry.CHAT
+            else f"Every row of {name} has its {KINDS[task].field}, and those of {task} cannot be checked. "
+            "For new ones, add --set relabel=all."
         )
     if way not in KINDS[task].modes:
         raise InputError(f"{task} cannot be labelled from {_HOW[way]} alone. Give {_ways_for(task)}.")
@@ -115,6 +119,8 @@ def _require_inputs(
         return
     if way == "endpoint" and not spec.endpoint.url:
         raise InputError("The mode endpoint needs a chat model. Add --set endpoint.url=https://HOST/v1.")
+    if way == "endpoint" and task in _NEED_INSTRUCTIONS and not (spec.instructions or taught is not None):
+        raise InputError(f"A chat model must be told what is wanted in {task}. Add --set instructions=TEXT.")
     if way == "few-shot" and taught is None and not len(rows.labelled):
         raise InputError(f"No row of {rows.data.name} has a label to learn from. Give some with --examples.")
     if way == "few-shot" and not checks and (unseen := sorted(names - seen)):
@@ -126,4 +132,4 @@ def _require_inputs(
 
 def _ways_for(task: str) -> str:
     ways = [how for way, how in _HOW.items() if way in KINDS[task].modes]
-    return f"{', '.join(ways[:-1])} or {ways[-1]}"
+    return " or ".join(filter(None, (", ".join(ways[:-1]), ways[-1])))

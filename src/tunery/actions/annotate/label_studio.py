@@ -7,6 +7,9 @@ from xml.etree import ElementTree
 from tunery.actions.annotate.kinds.answers import REGION_NAME
 from tunery.actions.annotate.kinds.kind import Kind, viewable
 from tunery.actions.annotate.review import ID_COLUMN, Item, ReviewId, Verdict
+from tunery.data.audio.recordings import cut_out
+from tunery.data.embedded import url_of
+from tunery.data.media.stored import bytes_of
 from tunery.data.rows import BadRow, Row
 from tunery.data.writing import write_records
 from tunery.specs.records import Record
@@ -55,6 +58,8 @@ def _task(kind: Kind, item: Item, inputs: list[str], source: str) -> Record:
     if "image" in record:  # A brush paints the pixels that are shown, so there they must be the image's own.
         picture = viewable(record["image"], None) if kind.field == "mask" else viewable(record["image"])
         data = {"image": picture, "name": shown["image"]}
+    if "audio" in record:
+        data = {"audio": url_of(bytes_of(cut_out(record["audio"]))), "name": shown["audio"]}
     note = f"A model suggests: {kind.cell(item.suggested)}" if item.suggested else ""
     task: Record = {"data": data | {_NOTE: note, ID_COLUMN: str(item.id)}}
     if kind.has_label(record):
@@ -71,15 +76,13 @@ def _config(kind: Kind, inputs: list[str], names: list[str]) -> str:
         options = (
             {"zoom": "true"} if name == "image" else {"granularity": "word"} if kind.field == "tags" else {}
         )
-        ElementTree.SubElement(
-            view, "Image" if name == "image" else "Text", options, name=name, value=f"${name}"
-        )
+        tag = name.title() if name in ("image", "audio") else "Text"
+        ElementTree.SubElement(view, tag, options, name=name, value=f"${name}")
     ElementTree.SubElement(view, "Text", name=_NOTE, value=f"${_NOTE}")
     if len(names) > _MOST_TO_LIST:
         ElementTree.SubElement(view, "Filter", name="filter", toName=_CONTROL, minlength="0")
-    labels = ElementTree.SubElement(
-        view, control, _OPTIONS.get(control, {}), name=_CONTROL, toName=inputs[-1]
-    )
+    options = {"choice": "multiple"} if kind.field == "labels" else _OPTIONS.get(control, {})
+    labels = ElementTree.SubElement(view, control, options, name=_CONTROL, toName=inputs[-1])
     for name in names if entry else ():
         ElementTree.SubElement(labels, entry, value="".join(filter(str.isprintable, name)))
     ElementTree.indent(view)

@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tunery.presets import hub
+from tunery.presets.any_model import special_tasks
 from tunery.presets.models import locate
+from tunery.presets.seq2seq_models import is_seq2seq
 from tunery.specs import registry
 from tunery.storage.model_info import read_info
 from tunery.tasks.token_classification.entities import entities_in
 
+_TASK_OF_PROBLEM = {
+    "regression": registry.TEXT_REGRESSION,
+    "multi_label_classification": registry.MULTI_LABEL_CLASSIFICATION,
+}
 _TASK_OF_HEAD = {
     "ForSequenceClassification": registry.TEXT_CLASSIFICATION,
     "ForTokenClassification": registry.TOKEN_CLASSIFICATION,
@@ -63,6 +69,13 @@ def helper_named(model: str) -> Helper:
         task = next(
             (task for end, task in _TASK_OF_HEAD.items() for head in heads if head.endswith(end)), None
         )
+        if task == registry.TEXT_CLASSIFICATION:
+            is_one_number = len(labels) == 1 and not config.get("problem_type")
+            task = _TASK_OF_PROBLEM.get(
+                "regression" if is_one_number else config.get("problem_type", ""), task
+            )
+        elif is_seq2seq(config.get("model_type")):
+            [task] = special_tasks(config["model_type"])
     if task == registry.TEXT_CLASSIFICATION and entailment_in(labels) is not None:
         return Helper(model, "entailment", task, labels)
     return Helper(model, "tuned" if task else "features", task, _named(task, labels))
@@ -80,4 +93,4 @@ def source_name(mode: str, model: str) -> str:
 def _named(task: str | None, labels: list[str]) -> list[str]:
     if task == registry.TOKEN_CLASSIFICATION:
         return list(dict.fromkeys(entity.label for tag in labels for entity in entities_in([tag])))
-    return [] if task in (None, registry.QUESTION_ANSWERING, registry.CHAT) else labels
+    return labels if task in registry.TASKS.built_in and registry.TASKS[task].has_labels else []

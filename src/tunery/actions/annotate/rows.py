@@ -23,7 +23,7 @@ from tunery.specs.errors import InputError, count, some
 from tunery.specs.records import Record
 
 _LABEL_COLUMNS = ("label", "tags", "answers", "response")
-_OF_TRAINING = re.compile(": set aside |with no label file as having")
+_OF_TRAINING = re.compile(": set aside |with no label file as having|with an empty cell as having")
 
 
 @dataclass(frozen=True)
@@ -142,8 +142,12 @@ def _with_guessed_labels(source: Source, task: str, known: Sequence[str]) -> Dat
 
 
 def _places_with_a_label(whole: Dataset) -> dict[str, None]:
-    column = next((whole.columns[field] for field in _LABEL_COLUMNS if field in whole.columns), "tags")
-    return dict.fromkeys(place for place, row in _rows_of(whole) if not is_blank(row.get(column)))
+    fields = (*_LABEL_COLUMNS, KINDS[whole.task].field)
+    column = next((whole.columns[field] for field in fields if field in whole.columns), "tags")
+    names = {column, *column.split(" + ")}
+    return dict.fromkeys(
+        place for place, row in _rows_of(whole) if not all(is_blank(row.get(one)) for one in names)
+    )
 
 
 def _rows_of(whole: Dataset) -> Iterator[tuple[str, Row]]:
@@ -153,8 +157,9 @@ def _rows_of(whole: Dataset) -> Iterator[tuple[str, Row]]:
 
 
 def _is_left_open(record: Record, place: str, whole: Dataset, filled: dict[str, None]) -> bool:
-    """In a table, an empty cell is a question that nobody has answered yet."""
-    return record.get("answers") == [] and whole.format in ("csv", "tsv", "excel") and place not in filled
+    """In a table, an empty cell is a row that nobody has answered yet."""
+    is_empty = [] in (record.get("answers"), record.get("labels"))
+    return is_empty and whole.format in ("csv", "tsv", "excel") and place not in filled
 
 
 def _ids(whole: Dataset) -> dict[str, Any]:

@@ -60,9 +60,7 @@ class Source:
                 self._read[key] = data = read_dataset(
                     self.given, task=task, options=self.options, labelled=labelled
                 )
-                if (
-                    data.task in registry.IMAGE_TASKS
-                ):  # They are slow to read, and read alike under their task.
+                if registry.TASKS[data.task].media:  # They are slow to read, and read alike under their task.
                     self._read[data.task, *key[1:]] = data
             except InputError as error:
                 self._read[key] = error

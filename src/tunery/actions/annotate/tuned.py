@@ -51,7 +51,7 @@ def guesses_of(model: str, data: Dataset, spec: AnnotateSpec, context: Context) 
                     (float(softmax(one).max(1).min()) for _, one in windows), default=0.0
                 )
     made = [kind.predicted(record, one, spec) for record, one in zip(data.records, predictions, strict=True)]
-    return _with_likelihoods(made, inputs, ready.spec, context) if data.task == CHAT else made
+    return _with_likelihoods(made, inputs, ready.spec, context) if runner.codec.predicts_tokens else made
 
 
 def _with_likelihoods(made: list[Guess], inputs: Dataset, spec: PredictSpec, context: Context) -> list[Guess]:
@@ -63,9 +63,11 @@ def _with_likelihoods(made: list[Guess], inputs: Dataset, spec: PredictSpec, con
     def entries() -> list[tuple[str, dict[str, object]]]:
         found = []
         for index, target in targets.items():
-            *before, reply = target["messages"]
-            turns = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in before]
-            found.append((inputs.places[index], inputs.records[index] | {"messages": [*turns, reply]}))
+            if inputs.task == CHAT:
+                *before, reply = target["messages"]
+                turns = [turn | {"weight": 0} if turn["role"] == "assistant" else turn for turn in before]
+                target = {"messages": [*turns, reply]}
+            found.append((inputs.places[index], inputs.records[index] | target))
         return found
 
     quiet = context.for_part(quiet=True)
@@ -74,6 +76,6 @@ def _with_likelihoods(made: list[Guess], inputs: Dataset, spec: PredictSpec, con
     with closing(ready.runner) as runner:
         outputs = ready.encoded.by_record(runner.outputs(ready.encoded, context.progress))
     for index, parts in zip(targets, outputs, strict=True):
-        if parts:
-            made[index] = replace(made[index], confidence=float(np.exp(-parts[-1][1][:, 0].mean())))
+        if parts and len(losses := runner.codec.comparable(parts[-1][1])):
+            made[index] = replace(made[index], confidence=float(np.exp(-losses.mean())))
     return made

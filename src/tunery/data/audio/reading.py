@@ -41,7 +41,9 @@ def read_recordings(files: list[DataFile], request: Request) -> Dataset:
     tables = [file for file in asked if file.suffix in (*TABLE, *JSON, *WORKBOOK, ".parquet")]
     tables.sort(key=lambda file: not is_usual(file))
     if not (tables := [file for file in tables[:_MOST_TABLES] if _lists_some(file, sounds, request)]):
-        entries = _with_text_files(_one_part([file for file in asked if file.suffix in SOUNDS], request), files, request)
+        entries = _with_text_files(
+            _one_part([file for file in asked if file.suffix in SOUNDS], request), files, request
+        )
         return collect(entries, "recordings", {}, request)
     columns, references = _read(one_of(tables, request, "tables of recordings"), sounds, request)
     entries = _entries(columns, _column_in(columns, references) or "", references, request)
@@ -107,7 +109,7 @@ def _entries(columns: Columns, audio: str, references: References, request: Requ
         next((name for name in columns.called(*names) if name != audio), "")
         for names in (("offset",), ("duration",), NAMES["file_name"])
     )
-    columns.use(audio=audio, text=text)
+    columns.use(audio=audio, text=text or _named_transcripts(columns, audio))
 
     def entry_of(place: str, row: Row) -> Entry:
         try:
@@ -132,15 +134,21 @@ def _entries(columns: Columns, audio: str, references: References, request: Requ
     return entries()
 
 
-def _transcript_column(columns: Columns, audio: str) -> str:
+def _named_transcripts(columns: Columns, audio: str) -> str | None:
     named = (name for name in columns.called(*NAMES["transcript"]) if name != audio)
-    if found := columns.given.get("text") or next(named, None):
+    return columns.given.get("text") or next(named, None)
+
+
+def _transcript_column(columns: Columns, audio: str) -> str:
+    if found := _named_transcripts(columns, audio):
         return found
     others = [name for name in columns.names if name != audio]
     likely = others if len(others) == 1 else [name for name in others if name in columns.texts]
     if not likely:
         raise columns.missing("text", SPEECH_RECOGNITION)
-    columns.report.warn(f"took the transcripts from {quoted(likely[-1])}. To change that, set data.columns.text.")
+    columns.report.warn(
+        f"took the transcripts from {quoted(likely[-1])}. To change that, set data.columns.text."
+    )
     return likely[-1]
 
 

@@ -34,11 +34,16 @@ class Piece(NamedTuple):
     recording: Recording
 
 
-def recording_of(file: DataFile, content: bytes, start: float | None = None, seconds: float | None = None) -> Recording:
+def recording_of(
+    file: DataFile, content: bytes, start: float | None = None, seconds: float | None = None
+) -> Recording:
     """All of it is decoded, so that no fault is found later. Raises `BadRow`."""
     found = sound.survey(content, start or 0, seconds)
     recording = Recording(
-        name=file.name, sha256=hashlib.sha256(content).hexdigest(), seconds=found.seconds, sample_rate=found.rate
+        name=file.name,
+        sha256=hashlib.sha256(content).hexdigest(),
+        seconds=found.seconds,
+        sample_rate=found.rate,
     )
     if sound.is_silent(found.loudness):
         recording["is_silent"] = True
@@ -67,8 +72,14 @@ def samples_of(recording: Recording) -> Samples:
 
 
 def cut_out(recording: Recording) -> Recording:
-    """A part of a file as a file of its own."""
-    return _holding(recording["name"], samples_of(recording)) if recording.get("start") is not None else recording
+    """A part of a file as a file of its own. One that could not be read has no bytes."""
+    if "problem" in recording:
+        return Recording(name=recording["name"], sha256="", seconds=0, sample_rate=0, base64="")
+    return (
+        _holding(recording["name"], samples_of(recording))
+        if recording.get("start") is not None
+        else recording
+    )
 
 
 def pieces_of(recording: Recording) -> list[Piece]:
@@ -113,7 +124,9 @@ def _holding(name: str, samples: Samples) -> Recording:
 def _content(recording: Recording) -> bytes:
     if "start" not in recording or "base64" in recording:
         return bytes_of(recording)
-    return _shared_content(tuple((key, recording.get(key)) for key in ("sha256", "file", "member") if key in recording))
+    return _shared_content(
+        tuple((key, recording.get(key)) for key in ("sha256", "file", "member") if key in recording)
+    )
 
 
 @lru_cache(maxsize=1)

@@ -25,7 +25,7 @@ def prepare(columns: Columns) -> Builder:
     if columns.labelled and not (listed or flags):
         listed = _only_column_of_labels(columns)
     text, pair = texts_beside([listed] if listed else flags, columns, MULTI_LABEL_CLASSIFICATION)
-    columns.use(text=text, text_pair=pair, labels=(listed or " + ".join(flags)) if columns.labelled else None)
+    columns.use(text=text, text_pair=pair, labels=listed or " + ".join(flags))
     columns.warn_of_unused_texts("data.columns.text")
     if not columns.labelled:
         return lambda row, _: texts_in(row, text, pair, columns)

@@ -18,7 +18,7 @@ def prepare(columns: Columns) -> Builder:
     if column is None and columns.labelled:
         raise columns.missing("value", TEXT_REGRESSION)
     text, pair = texts_beside([column] if column else [], columns, TEXT_REGRESSION)
-    columns.use(text=text, text_pair=pair, value=column if columns.labelled else None)
+    columns.use(text=text, text_pair=pair, value=column)
     columns.warn_of_unused_texts("data.columns.text")
     if not (column and columns.labelled):
         return lambda row, _: texts_in(row, text, pair, columns)

@@ -67,16 +67,16 @@ def _find_columns(columns: Columns) -> tuple[str, list[str]]:
     source = _named_source(columns, "source", "prompt", "text")
     targets = _named_targets(columns) or list(filter(None, [columns.find("response")]))
     if source and (targets or not columns.labelled):
-        return source, targets if columns.labelled else []
+        return source, targets
     others = [name for name in columns.names if name not in (source, *targets, columns.find("id"))]
     wanted = (not source) + (not targets and columns.labelled)
     texts = others if len(others) == wanted else [name for name in others if name in columns.texts]
     if len(texts) != wanted and (columns.labelled or len(texts) != 2):
         raise columns.missing("target" if source else "source", TEXT_TO_TEXT)
     source = source or texts.pop(0)
-    targets = (targets or texts) if columns.labelled else []
+    targets = targets or (texts if columns.labelled else [])
     if len(columns.names) > 1:
-        learnt = f" and {quoted(targets[0])} as the target to write" if targets else ""
+        learnt = f" and {quoted(targets[0])} as the target to write" if columns.labelled else ""
         columns.report.warn(
             f"took {quoted(source)} as the source{learnt}. "
             "To change that, set data.columns.source and data.columns.target."
