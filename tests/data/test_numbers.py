@@ -26,10 +26,31 @@ def values(data):
         *(("3,5", 3.5), ("3.5", 3.5), (" -0,125 ", -0.125), ("−7", -7), ("+.5", 0.5), ("1e-3", 0.001)),
         *(("1.234,56", 1234.56), ("1,234.56", 1234.56), ("1 234,5", 1234.5), ("1\u202f234,5", 1234.5)),
         *(("1'234.5", 1234.5), ("1.234.567", 1234567), ("12,34,567", 1234567), ("1,5E+03", 1500)),
-        *(("3,50 €", 3.5), ("-$1,200.00", -1200), ("12%", 12), ("1234,567", 1234.567), (7, 7)),
+        *(
+            ("3,50 €", 3.5),
+            ("-$1,200.00", -1200),
+            ("12%", 12),
+            ("(7.17)", -7.17),
+            ("7,17-", -7.17),
+            ("２５．５", 25.5),
+            ("1234,567", 1234.567),
+            (7, 7),
+        ),
         *(
             (text, None)
-            for text in ("1,2,3", "3 of 5", "1.2.3", "2024-01-02", "inf", "1_000", "٣", ",", True)
+            for text in (
+                "1,2,3",
+                "3 of 5",
+                "1.2.3",
+                "2024-01-02",
+                "inf",
+                "1_000",
+                "10²",
+                "(-1)",
+                "٣",
+                ",",
+                True,
+            )
         ),
     ],
 )
@@ -82,6 +103,16 @@ def test_it_says_whether_numbers_were_taken_as_classes_or_as_values(read, name, 
     assert data.task == task and f"numbers in '{name}'" in note and note.endswith(f"--task {other}.")
     forced = read("either.csv", table(cells, name), other, columns={"label": name})
     assert forced.task == other and len(forced) == len(cells) and "--task" not in str(forced.warnings)
+
+
+def test_an_empty_column_changes_nothing_and_another_label_is_not_silently_preferred(read):
+    rows = [{"text": f"a text about thing {n}", "price": n * 3 % 20 / 3, "note": None} for n in range(20)]
+    assert read("empty.json", rows).task == NUMBERS
+    data = read("other.json", [row | {"note": "ab"[n % 2]} for n, row in enumerate(rows)])
+    assert (
+        data.task == TEXT
+        and f"'price' went unused. To predict them, add --task {NUMBERS}" in data.warnings[0]
+    )
 
 
 def test_two_numbers_are_classes_without_a_word(read):

@@ -75,7 +75,7 @@ def test_it_says_that_it_split_the_cells_and_that_can_be_undone(read):
 def test_columns_can_be_chosen_and_a_bad_flag_is_named(read):
     assert set(read("flags.csv", flags("1", "0"), columns={"labels": "bug,ui"}).labels) == {"bug", "ui"}
     with pytest.raises(InputError, match=r"flags.csv, line 20: the label 'ui' has '-1'. Write 1"):
-        read("flags.csv", flags("1", "0") + "\nmore text,0,-1,0", columns={"labels": ["bug", "ui"]})
+        read("flags.csv", flags("1", "0") + "\nmore text,0,-1,0")
 
 
 def test_a_row_whose_labels_are_unknown_is_not_one_with_none(read):

@@ -35,7 +35,10 @@ def refined(likely: str | None, columns: Columns) -> Verdict:
     if likely == CHAT:
         return Verdict(TEXT_TO_TEXT if columns.leaning() == TEXT_TO_TEXT else CHAT)
     # A document's score or tags, among other things that are known of it, only describe it.
-    is_corpus = likely == LANGUAGE_MODELING and len({*columns.names} - {columns.find("id")}) != 2
+    is_corpus = (
+        likely == LANGUAGE_MODELING
+        and len({*filter(columns.values, columns.names)} - {columns.find("id")}) != 2
+    )
     has_text = columns.texts or named_texts(columns)[0]
     if is_corpus or not (has_text or likely):
         return Verdict(likely)
@@ -66,19 +69,16 @@ def _several_labels(columns: Columns) -> Verdict | None:
 
 
 def _classes_or_values(likely: str | None, columns: Columns) -> Verdict | None:
-    name = columns.find("label")
-    others = [
-        one
-        for one in {*columns.labels} - {*named_texts(columns)}
-        if not text_regression.numbers_in(one, columns)
-    ]
-    name = (
-        name
-        or next(iter(columns.called("value")), None)
-        or (None if others else text_regression.value_column(columns))
-    )
+    named = columns.find("label") or next(iter(columns.called("value")), None)
+    name = named or text_regression.value_column(columns)
     if not name or not (values := text_regression.numbers_in(name, columns)):
         return None
+    others = {*columns.labels} - {*named_texts(columns)}
+    if not named and not all(text_regression.numbers_in(one, columns) for one in others):
+        if columns.leaning() == TEXT_REGRESSION:
+            return Verdict(TEXT_REGRESSION)
+        note = f"the numbers in {quoted(name)} went unused. To predict them, add --task {TEXT_REGRESSION}."
+        return Verdict(likely, note if name in columns.called(*NAMES["value"]) else "")
     distinct, leaning = set(values), columns.leaning()
     is_surely_values = name in columns.called("value") or (
         len(distinct) > _STEPS_OF_A_SCALE and not all(one.is_integer() for one in distinct)

@@ -10,6 +10,8 @@ _WRITTEN = re.compile(
 )
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<gap>[.,'’\s])([0-9]{2,3}(?P=gap))*[0-9]{3}")
 _MISSING = frozenset(("", "-", "–", "—", "?", ".", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"))
+_AS_ACCOUNTANTS_NEGATE = re.compile(r"^\((.*)\)$|^(.*[0-9])-$")
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _LONGEST_TEXT = 60
 MARKS = {"comma": ",", "point": "."}
 
@@ -42,7 +44,11 @@ def is_doubtful(cell: Any) -> bool:
 
 
 def _readings(cell: Any) -> list[_Reading]:
-    if not isinstance(cell, str) or len(cell) > _LONGEST_TEXT or not (written := _WRITTEN.fullmatch(cell)):
+    if not isinstance(cell, str) or len(cell) > _LONGEST_TEXT:
+        return []
+    if not (
+        written := _WRITTEN.fullmatch(_AS_ACCOUNTANTS_NEGATE.sub(r"-\1\2", cell.translate(_NARROW).strip()))
+    ):
         return []
     found = []
     for decimal in ".,":

@@ -17,7 +17,7 @@ def form_in(body: bytes, content_type: str) -> dict[str, bytes]:
     parts = (b"\r\n" + body).split(b"\r\n--" + boundary.encode(errors="replace"), _MOST_PARTS + 1)[1:]
     if not parts or not parts[-1].startswith(b"--"):
         raise InputError(f"The form is cut short, or has more than {_MOST_PARTS} fields. Send it again.")
-    fields = {}
+    fields: dict[str, bytes] = {}
     for part in parts[:-1]:
         head, _, content = part.partition(b"\r\n\r\n")
         if name := re.search(

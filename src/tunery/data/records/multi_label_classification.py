@@ -6,6 +6,7 @@ from typing import Any
 
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES
+from tunery.data.numbers import number_in
 from tunery.data.records.builder import Builder
 from tunery.data.records.texts import texts_beside, texts_in
 from tunery.data.rows import BadRow, Row, UnusableRow, quoted
@@ -15,7 +16,7 @@ from tunery.specs.records import Record
 from tunery.specs.registry import MULTI_LABEL_CLASSIFICATION
 
 _SEPARATORS = ";|\n,"
-_YES, _NO = "1 1.0 1,0 true yes y x ✓ wahr vrai ja oui", "0 0.0 0,0 false no n - falsch faux nein non"
+_YES, _NO = "1 true yes y x ✓ wahr vrai ja oui", "0 false no n - falsch faux nein non"
 _FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(("", *_NO.split()), False)
 
 
@@ -38,6 +39,8 @@ def prepare(columns: Columns) -> Builder:
 
     def build(row: Row, place: str) -> Record:
         record = texts_in(row, text, pair, columns)
+        if flags and row.keys().isdisjoint(flags):
+            raise UnusableRow("with none of the labels' columns")
         labels = from_cell(row, place) if from_cell else _flagged({name: row.get(name) for name in flags})
         return record | {"labels": list(dict.fromkeys(labels))}
 
@@ -79,14 +82,10 @@ def separator_in(name: str, columns: Columns) -> str | None:
 
 
 def _flag_like(columns: Columns) -> list[str]:
+    """A few other cells are mistakes to point out, and no reason to pass over a label."""
     ids = columns.called(*NAMES["id"])
-    return [
-        name
-        for name in columns.names
-        if name not in ids
-        and (cells := columns.values(name))
-        and all(_flag(one) is not None for one in cells)
-    ]
+    flags = {name: list(map(_flag, columns.values(name))) for name in columns.names if name not in ids}
+    return [name for name, cells in flags.items() if cells and cells.count(None) <= len(cells) / 10]
 
 
 def _only_column_of_labels(columns: Columns) -> str:
@@ -133,11 +132,13 @@ def _parts(cell: str, separator: str) -> list[str]:
 
 
 def _flag(cell: Any) -> bool | None:
-    return _FLAGS.get("" if cell is None else str(cell).strip().lower())
+    if (flag := _FLAGS.get("" if cell is None else str(cell).strip().lower())) is not None:
+        return flag
+    return bool(number) if (number := number_in(cell)) in (0, 1) else None
 
 
 def _flagged(cells: Mapping[Any, Any]) -> list[str]:
     for name, cell in cells.items():
         if _flag(cell) is None:
             raise BadRow(f"the label {quoted(name)} has {quoted(cell)}. Write 1 if it applies, or else 0.")
-    return [str(name) for name, cell in cells.items() if _flag(cell)]
+    return sorted(str(name) for name, cell in cells.items() if _flag(cell))

@@ -24,10 +24,10 @@ def prepare(columns: Columns) -> Builder:
     columns.warn_of_unused_texts("data.columns.source")
 
     def build(row: Row, place: str) -> Record:
-        record: Record = {"source": as_text(row.get(source), "source")}
+        record: Record = {"source": as_text(row.get(source), "source").strip()}
         if not columns.labelled:
             return record
-        if not record["source"].strip():
+        if not record["source"]:
             raise UnusableRow("with no source")
         if not (references := [text for name in targets for text in _references(row.get(name))]):
             raise UnusableRow("with no target")
@@ -88,4 +88,4 @@ def _references(cell: object) -> list[str]:
     listed = unpacked(cell)
     is_list = isinstance(listed, list) and (listed is cell or all(isinstance(one, str) for one in listed))
     texts = (as_text(one, "target") for one in (listed if is_list else [cell]))
-    return [text for text in texts if text.strip()]
+    return [text.strip() for text in texts if text.strip()]

@@ -1,12 +1,12 @@
 """One class for a text or an image."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from tunery.actions.annotate.guesses import Guess
 from tunery.actions.annotate.kinds.kind import Kind, Region, viewable
 from tunery.actions.annotate.kinds.spans import json_in
 from tunery.actions.annotate.label_names import LabelNames
-from tunery.specs.annotating import AnnotateSpec
+from tunery.specs.annotating import AnnotateSpec, Mode
 from tunery.specs.records import Prediction, Record
 
 
@@ -45,7 +45,7 @@ class _Classes(Kind):
 
 
 class TextClasses(_Classes):
-    modes = ("tuned", "few-shot", "zero-shot", "endpoint", "check", "merge")
+    modes: ClassVar[tuple[Mode, ...]] = ("tuned", "few-shot", "zero-shot", "endpoint", "check", "merge")
 
     def shown(self, record: Record) -> dict[str, str]:
         return {name: record[name] for name in ("text", "text_pair") if name in record}
