@@ -15,7 +15,7 @@ from tests import runs, tiny
 from tests.parallel.members import Members
 from tests.pretraining import corpora
 from tests.runs import largest_difference
-from tests.toy_data import ANSWERS, CHAT, PAIRS, TEXT, TOKENS, records
+from tests.toy_data import ANSWERS, CHAT, LABELS, NUMBERS, PAIRS, REWRITING, SPEECH, TEXT, TOKENS, records
 from tunery.actions.train import agreeing
 from tunery.actions.train.launching.handover import Failure
 from tunery.engine.team import Team
@@ -69,6 +69,10 @@ CASES = [
     *((TEXT, "bert", FULL, layout) for layout in (DATA, SHARDS)),
     (TOKENS, "bert", FULL, DATA),
     (ANSWERS, "bert", FULL, SHARDS),
+    (LABELS, "bert", FULL, DATA),
+    (NUMBERS, "bert", FULL, SHARDS),
+    (REWRITING, "t5", FULL, DATA),
+    (SPEECH, "whisper", LORA, DATA),
     *(
         (CHAT, "llama", how, layout)
         for how in (FULL | ADAM, LORA | ADAM)

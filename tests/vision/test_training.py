@@ -18,6 +18,7 @@ from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.train.depth import best_depth
 from tunery.data.images.pictures import bytes_of, pixels_of
 from tunery.data.writing import write_records
+from tunery.engine import feature_store
 from tunery.engine.images import examples as image_examples
 from tunery.engine.images import path as image_path
 from tunery.engine.images.stages import stages_of
@@ -90,7 +91,7 @@ def test_frozen_features_and_split_steps_change_nothing(task, family, run):
 @pytest.mark.parametrize("room", [1 << 30, 0])
 def test_the_frozen_stages_see_each_image_once_if_there_is_room(room, run, monkeypatch):
     seen, compute = [], image_path.FrozenPath._features
-    monkeypatch.setattr(image_path, "MOST_FEATURE_BYTES", room)
+    monkeypatch.setattr(feature_store, "MOST_FEATURE_BYTES", room)
     monkeypatch.setattr(
         image_path.FrozenPath, "_features", lambda *call: seen.extend(call[1]) or compute(*call)
     )

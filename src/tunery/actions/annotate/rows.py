@@ -22,7 +22,7 @@ from tunery.specs.annotating import AnnotateSpec
 from tunery.specs.errors import InputError, count, some
 from tunery.specs.records import Record
 
-_LABEL_COLUMNS = ("label", "tags", "answers", "response")
+_LABEL_COLUMNS = ("label", "tags", "answers", "response", "labels", "value", "target")
 _OF_TRAINING = re.compile(": set aside |with no label file as having|with an empty cell as having")
 
 
@@ -142,7 +142,7 @@ def _with_guessed_labels(source: Source, task: str, known: Sequence[str]) -> Dat
 
 
 def _places_with_a_label(whole: Dataset) -> dict[str, None]:
-    fields = (*_LABEL_COLUMNS, KINDS[whole.task].field)
+    fields = ("text",) if "audio" in whole.columns else _LABEL_COLUMNS
     column = next((whole.columns[field] for field in fields if field in whole.columns), "tags")
     names = {column, *column.split(" + ")}
     return dict.fromkeys(
