@@ -45,7 +45,8 @@ def test_plain_transformers_gives_the_same_scores_and_loss(run):
     assert PlainPath(objective).loss(encoded.examples[:]).item() == pytest.approx(theirs.item(), abs=1e-6)
 
 
-def test_thresholds_come_from_the_held_out_rows_and_never_from_later_data(run):
+def test_thresholds_come_from_the_held_out_rows_and_never_from_later_data(train):
+    run = train(LABELS, {"eval.holdout": 0.3, "train.fit_head_first": False}, data=records(LABELS, 200))
     chosen = run.result.spec["multi_label"]["thresholds"]
     assert set(chosen) == {"animal", "colour", "fruit", "old", "new"} and set(chosen.values()) != {0.5}
     assert tunery.evaluate(run.folder, records(LABELS, 200)).metrics == pytest.approx(run.result.metrics)
@@ -70,6 +71,14 @@ def test_a_threshold_can_be_given_for_all_labels_or_for_one(run):
 def test_with_no_rows_held_out_they_are_one_half(train):
     folder = train(LABELS, {"eval.holdout": 0, "train.fit_head_first": False}).folder
     assert tunery.evaluate(folder, TEST).spec["multi_label"]["thresholds"] == 0.5
+
+
+@pytest.mark.parametrize(("right", "wrong", "least"), [(2, 1, 0.5), (20, 10, 0.25), (3, 0, 0.25)])
+def test_a_threshold_moves_only_for_more_than_chance_would_gain(right, wrong, least):
+    scores = np.array([0.9] * 50 + [0.4] * (right + wrong) + [0.1] * 50)[:, None]
+    truth = np.array([True] * (50 + right) + [False] * (wrong + 50))[:, None]
+    assert f1_score(truth, scores > 0.25) > f1_score(truth, scores > 0.5)
+    assert thresholds.fitted(scores, truth) == [least]
 
 
 def test_no_threshold_does_better_and_rare_labels_share_one():

@@ -19,12 +19,14 @@ def fitted(scores: _Scores, truth: _Truth) -> list[float]:
 
 
 def _best(scores: _Scores, truth: _Truth, usual: float) -> float:
-    """Halfway between two scores, so that rounding changes nothing; or the usual one if it does as well."""
+    """Halfway between two scores, so that rounding changes nothing. The usual one stays unless beaten."""
     order = np.argsort(-scores, kind="stable")
     ranked = np.append(scores[order], 0)
     f1 = 2 * truth[order].cumsum() / (np.arange(1, len(order) + 1) + truth.sum())
     f1[ranked[:-1] - ranked[1:] < 1e-5] = 0
-    given = scores >= usual
-    if f1.max() <= 2 * (given & truth).sum() / max(given.sum() + truth.sum(), 1):
-        return usual
-    return round(float(ranked[f1.argmax() : f1.argmax() + 2].mean()), 6)
+    best = round(float(ranked[f1.argmax() : f1.argmax() + 2].mean()), 6)
+    change = (scores >= best).astype(int) - (scores >= usual)
+    # Giving a label raises F1 where its chance of being right is over half of F1.
+    even = f1.max() / 2
+    standard_error = np.sqrt(np.abs(change).sum() * even * (1 - even))
+    return best if change @ (truth - even) > standard_error else usual
