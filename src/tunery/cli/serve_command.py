@@ -77,7 +77,7 @@ def _announce(settings: Settings, as_json: bool, url: str, pool: "Pool") -> None
     for place, model in ((place, model) for place in pool.places() if (model := pool.in_memory(place))):
         fields = ("text",) if model.codec.writes else model.codec.text_fields
         body = json.dumps(
-            {"inputs": [dict.fromkeys(fields, "BASE64 OF THE FILE" if model.codec.sees else "Type here")]}
+            {"inputs": [dict.fromkeys(fields, "BASE64 OF THE FILE" if model.codec.media else "Type here")]}
         )
         header = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if settings.key else ""
         print(f"  curl {url}/models/{place.name}/predict{header} -d {shlex.quote(body)}", flush=True)
