@@ -221,7 +221,8 @@ _FORKS = "import os, time\nfor _ in range(2):\n    os.fork()\n"
 _HOGS = {
     "several processes": f"{_FORKS}held = b'x' * (25 << 20)",
     "shared mapping": "import mmap; m = mmap.mmap(-1, 80 << 20)\nfor _ in range(80): m.write(bytes(1 << 20))",
-    "nameless file": "import os; f = os.memfd_create('a')\nfor _ in range(80): os.write(f, b'x' * (1 << 20))",
+    "nameless file": "import ctypes, os; f = ctypes.CDLL(None).memfd_create(b'a', 1)\n"
+    "for _ in range(80): os.write(f, b'x' * (1 << 20))",
 }
 
 

@@ -1,5 +1,6 @@
 """How a keeper starts, signals and ends each kind of command."""
 
+import ctypes
 import json
 import os
 import resource
@@ -22,6 +23,7 @@ from tunery.backends.sandboxes.orders import Limits, Orders
 # Its input closes without a line only if the keeper is killed.
 _TETHER = ("/bin/sh", "-c", 'read -r _ || "$@"', "tether")
 _SPARE_PROCESSES, _ENGINE_SECONDS = 16, 60
+_MFD_CLOEXEC = 1
 
 
 class Launch:
@@ -240,8 +242,10 @@ def _set_limits(pid: int, limits: Limits) -> None:
 
 
 def _in_memory(content: bytes, stack: ExitStack) -> int:
-    assert sys.platform == "linux"
-    file = stack.enter_context(os.fdopen(os.memfd_create("bubblewrap"), "w+b"))
+    """Through the C library, because conda's Python has no os.memfd_create."""
+    if (descriptor := ctypes.CDLL(None, use_errno=True).memfd_create(b"bubblewrap", _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    file = stack.enter_context(os.fdopen(descriptor, "w+b"))
     file.write(content)
     file.seek(0)
     return file.fileno()
