@@ -32,7 +32,7 @@ def test_a_large_checkpoint_waits_until_there_is_work_to_lose_or_the_job_stops(t
 
 
 def test_a_worker_whose_server_went_before_it_had_its_job_leaves(tmp_path, monkeypatch):
-    monkeypatch.setattr(attempt, "_SECONDS_TO_BE_ASSIGNED", 0.2)
+    monkeypatch.setattr(attempt.Attempt, "patience", 0.2)
     with pytest.raises(SystemExit):
         child = SimpleNamespace(exit_together=sys.exit)
         attempt.Attempt(f"http://127.0.0.1:{free_port()}", "token", tmp_path, child)
