@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sysconfig
 import tempfile
 import time
 from email.utils import formatdate
@@ -118,7 +117,8 @@ class Postgres(_Service):
         )
 
     def command(self):
-        return ["-D", "data", "-h", "127.0.0.1", "-p", self.port, "-c", "unix_socket_directories="], {}
+        settings = ["--unix_socket_directories=", "--fsync=off"]  # Only a cut of power would need it.
+        return ["-D", "data", "-h", "127.0.0.1", "-p", self.port, *settings], {}
 
     def is_ready(self):
         import psycopg
@@ -262,6 +262,12 @@ class Triton(_Service):
         super().__init__()
         self._repository = repository
 
+    @staticmethod
+    def python_folders():
+        """The home and the libraries of its own Python, which need not be the one that runs the tests."""
+        asking = "import sys, sysconfig; print(sys.base_prefix); print(sysconfig.get_config_var('LIBDIR'))"
+        return subprocess.check_output([ROOT / "triton/bin/python", "-Ic", asking], text=True).splitlines()
+
     def command(self):
         backends = (ROOT / self.program).resolve().parents[1] / "backends"
         words = ["--allow-grpc=false", "--allow-metrics=false", "--http-address=127.0.0.1"]
@@ -269,7 +275,7 @@ class Triton(_Service):
         # The backend embeds Python, and finds its environment through PATH.
         variables = {
             "PATH": f"{ROOT / 'triton/bin'}{os.pathsep}{os.environ['PATH']}",
-            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+            "LD_LIBRARY_PATH": self.python_folders()[1],
             "OMP_NUM_THREADS": "1",
         }
         return [*words, *places, "--http-port", self.port], variables

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import sysconfig
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -123,10 +122,10 @@ def _images(folder):
     (applets := folder / "applets").mkdir()
     for name in ("sh", "cp", "cat", "ls", "mkdir", "sleep", "env", "nc", "httpd", "echo"):
         (applets / name).symlink_to(sandbox.BUSYBOX)
-    libraries = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+    python, libraries = services.Triton.python_folders()
     return {
         "tunery": sandbox.TUNERY,
         "shell": sandbox.Image([applets], [applets, sandbox.BUSYBOX.parent], is_bare=True),
-        "triton": sandbox.Image([own, triton / "bin"], [own, triton], libraries),
+        "triton": sandbox.Image([own, triton / "bin"], [own, triton, python], {"LD_LIBRARY_PATH": libraries}),
         "vllm": sandbox.Image([own], [own, sys.prefix, stand_in]),
     }
