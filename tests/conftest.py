@@ -11,6 +11,9 @@ from tunery.backends.interpreter import collect_less_garbage
 
 collect_less_garbage()
 
+# No test cuts the power, and a tiny run would spend a fifth of its time waiting for the disk.
+os.fsync = os.fstat
+
 # Tiny models gain nothing from threads, and the test workers share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -5,7 +5,8 @@ forked here does its work. The twin has the stand-in's arguments, variables, fol
 its signals and dies with it. The stand-in ends as the twin does.
 
 The twin is not in the stand-in's process tree, and SIGSTOP does not reach it. A test that looks into a
-process, its memory or its children asks for the `cold` fixture. Servers and workers are always cold.
+process, its memory or its children asks for the `cold` fixture. The service's server and its workers are
+always cold, and so are an inference server of ONNX exports and everything in a pod.
 """
 
 import fcntl
@@ -31,9 +32,13 @@ from unittest import mock
 _FAMILIES = ("bert", "gpt2", "llama")
 _MODULES = (
     # None of tunery's that imports transformers, because that import is what ends the hiding.
+    "tunery.actions.staging",
     "tunery.actions.train",
     "tunery.cli.app",
+    "tunery.serving.server",
     "tunery.worker.children",
+    "tunery.worker.steps",
+    "tunery.workflows.task_process",
     "torch",
     "torch._dynamo",
     "huggingface_hub.hf_api",
@@ -84,7 +89,7 @@ class _HiddenLibraries:
 
 def _load():
     gc.disable()
-    sys.modules["scipy"] = None
+    sys.modules["scipy"], os.fsync = None, os.fstat  # as in base_install/sitecustomize.py
     from tunery import actions
     from tunery.data import language
 

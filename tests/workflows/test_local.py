@@ -96,7 +96,7 @@ def test_a_folder_of_other_things_is_left_alone(here, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_nothing_outlives_the_command_and_a_repeat_goes_on(here, tmp_path, number):
+def test_nothing_outlives_the_command_and_a_repeat_goes_on(cold, here, tmp_path, number):
     here.set_credential("pace", seconds="600")
     slow = shell("slow", 'echo begun; sleep "$WAIT"', "quick", credentials={"pace": {"WAIT": "seconds"}})
     run = Run(tmp_path / "out")
