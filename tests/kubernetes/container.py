@@ -12,7 +12,7 @@ from tests.kubernetes import sandbox
 from tests.kubernetes.network import port_of
 from tests.services import status_of
 
-TICK, _BACKOFF_SECONDS, _LONGEST_SLEEP = 0.1, 1, 1.5
+TICK, _BACKOFF_SECONDS, _PROBE_SECONDS, _LONGEST_SLEEP = 0.1, 1, 1, 1.5
 
 
 def now():
@@ -78,7 +78,11 @@ class Container:
         own["state"], began = {"running": {"startedAt": started}}, time.monotonic()
         self._pod.report(phase)
         startup, probe = container.get("startupProbe"), container.get("readinessProbe")
+        next_probe = 0
         while self._is_running(3 * TICK if self.is_ready else TICK) and not self._pod.must_end:
+            if self.is_ready and time.monotonic() < next_probe:
+                continue
+            next_probe = time.monotonic() + _PROBE_SECONDS
             if startup and self._answers(startup, start):
                 startup = None
             elif (

@@ -194,7 +194,8 @@ class ControlPlane:
 
     @property
     def _environment(self):
-        return {"PATH": os.environ["PATH"], "HOME": str(self.folder), "KUBECONFIG": str(self.kubeconfig)}
+        own = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "KUBECONFIG": str(self.kubeconfig)}
+        return own | {"GOGC": "400", "GOMAXPROCS": "1"}  # Less time goes to collecting and to idle threads.
 
     def _spawn(self, program, *flags):
         with (self.folder / f"{program}.log").open("ab") as log:
