@@ -63,11 +63,12 @@ class Kubelet:
 
     def _run(self):
         while not self.closed.wait(2 * TICK):
-            pods, services = self._list("pods"), self._list("services")
+            pods, services, claims = (
+                self._list(kind) for kind in ("pods", "services", "persistentvolumeclaims")
+            )
+            for claim in claims:
+                self._provide(claim)
             present = {pod["metadata"]["uid"]: pod for pod in pods if pod["spec"].get("nodeName")}
-            if len(present) < len(pods):  # One may be waiting for its volume.
-                for claim in self._list("persistentvolumeclaims"):
-                    self._provide(claim)
             new = [Pod(self, pod) for uid, pod in present.items() if uid not in self.pods]
             self.pods |= {pod.uid: pod for pod in new}
             for uid, pod in self.pods.items():
