@@ -59,7 +59,7 @@ def test_it_cannot_read_a_home_inside_pythons_folder(bench, monkeypatch, neighbo
     for number in range(neighbours):
         (shown / str(number)).write_text("shown\n")
     monkeypatch.setattr(machine, "python_folders", lambda: [*folders, shown])
-    script = f"cat {shown}/0; grep -Rhs 'the key' {shown} /.tunery | uniq; true"
+    script = f"cat {shown}/0; grep -RhsI 'the key' {shown} /.tunery | uniq; true"
     assert bench.says(script) == ["shown", "the key"]
     assert bench.says(script, hidden=[home]) == ["shown"]
     assert bench.says(script, bench.file(f"{shown}/a", ""), bench.file(f"{home}/b", ""), hidden=[home]) == [
