@@ -62,7 +62,7 @@ class Kubelet:
         ]
 
     def _run(self):
-        while not self.closed.wait(TICK):
+        while not self.closed.wait(2 * TICK):
             pods, services, claims = (
                 self._list(kind) for kind in ("pods", "services", "persistentvolumeclaims")
             )

@@ -59,7 +59,7 @@ def test_it_cannot_read_a_home_inside_pythons_folder(bench, monkeypatch, neighbo
     for number in range(neighbours):
         (shown / str(number)).write_text("shown\n")
     monkeypatch.setattr(machine, "python_folders", lambda: [*folders, shown])
-    script = f"cat {shown}/0; grep -Rhs 'the key' {shown} /.tunery | uniq; true"
+    script = f"cat {shown}/0; grep -RhsI 'the key' {shown} /.tunery | uniq; true"
     assert bench.says(script) == ["shown", "the key"]
     assert bench.says(script, hidden=[home]) == ["shown"]
     assert bench.says(script, bench.file(f"{shown}/a", ""), bench.file(f"{home}/b", ""), hidden=[home]) == [
@@ -221,7 +221,8 @@ _FORKS = "import os, time\nfor _ in range(2):\n    os.fork()\n"
 _HOGS = {
     "several processes": f"{_FORKS}held = b'x' * (25 << 20)",
     "shared mapping": "import mmap; m = mmap.mmap(-1, 80 << 20)\nfor _ in range(80): m.write(bytes(1 << 20))",
-    "nameless file": "import os; f = os.memfd_create('a')\nfor _ in range(80): os.write(f, b'x' * (1 << 20))",
+    "nameless file": "import ctypes, os; f = ctypes.CDLL(None).memfd_create(b'a', 1)\n"
+    "for _ in range(80): os.write(f, b'x' * (1 << 20))",
 }
 
 
