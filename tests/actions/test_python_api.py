@@ -90,6 +90,7 @@ def test_the_public_names_stay():
         ),
         *("train", "evaluate", "predict", "plan", "inspect", "convert", "split", "spec"),
         *("curate", "CurateResult", "augment", "AugmentResult", "annotate", "AnnotateResult"),
+        "CustomTask",
         *("TrainResult", "EvaluateResult", "PredictResult", "PlanResult", "InspectResult", "WriteResult"),
         *("Event", "TuneryError", "InputError", "Interrupted", "StopTraining"),
         *("Client", "RequestError"),

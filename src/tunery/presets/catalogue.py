@@ -60,9 +60,9 @@ class Runtime(Section):
 
 
 class Preset(Section):
-    name: str = Field(pattern=r"^\w[\w.-]{0,99}$")
+    name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100)
     repository: str = Field(min_length=1, description="A name on the hub, a folder or another preset.")
-    revision: str | None = Field(None, pattern=r"^\w[\w./-]{0,99}$")
+    revision: str | None = Field(None, pattern=r"^\w[\w./-]*$", max_length=100)
     licence: str | None = None
     gated: bool = False
     multilingual: bool = False
