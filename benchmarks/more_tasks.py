@@ -13,6 +13,8 @@ import zipfile
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 import tunery
 
 DATA, OUT = Path(__file__).parents[2] / "shared/data", Path("out/bench/more-tasks")
@@ -54,18 +56,31 @@ def digits():
 
 
 def e2e():
-    """Half an epoch on the development set, and every fifth input of the test set with all its references."""
-    references, seen = defaultdict(list), {source for source, _ in e2e_rows("devset.csv")}
-    for source, target in e2e_rows("testset_w_refs.csv"):
+    """Every fifth input of the test file, after half an epoch on its others or on the other file."""
+    from rouge_score.rouge_scorer import RougeScorer
+
+    rows, references = e2e_rows("testset_w_refs.csv"), defaultdict(list)
+    for source, target in rows:
         references[source].append(target)
-    test = [{"source": source, "target": own} for source, own in references.items() if source not in seen][
-        ::5
-    ]
-    tuned = trained("e2e", DATA / "e2e-nlg/devset.csv", "google/flan-t5-small", train={"epochs": 0.5}).model
-    asking = "Describe this restaurant in a sentence: "
-    for model, prefix in (("google/flan-t5-small", ""), ("google/flan-t5-small", asking), (tuned, "")):
-        metrics = tunery.evaluate(model, test, spec={"seq2seq.prefix": prefix}).metrics
-        print(f"  {model}, prefix {prefix!r}, {len(test)} inputs: {metrics}")
+    unseen, base, half = list(references)[::5], "google/flan-t5-small", {"epochs": 0.5}
+    others = [{"source": source, "target": target} for source, target in rows if source not in unseen]
+    assert not {source for source, _ in e2e_rows("devset.csv")} & set(unseen)
+
+    def scores(model, prefix=""):
+        found = tunery.predict(model, [{"source": one} for one in unseen], spec={"seq2seq.prefix": prefix})
+        score, pairs = RougeScorer(["rougeL"]).score_multi, zip(unseen, found.predictions, strict=True)
+        return np.array([score(references[source], one["text"])["rougeL"].fmeasure for source, one in pairs])
+
+    tuned = {
+        "tuned on the same file": scores(trained("e2e-same", others, base, train=half).model),
+        "tuned on the other": scores(trained("e2e", DATA / "e2e-nlg/devset.csv", base, train=half).model),
+    }
+    untuned = scores(base)
+    asked = scores(base, "Describe this restaurant in a sentence: ")
+    print(f"  untuned, {len(unseen)} inputs: ROUGE-L {untuned.mean():.3f}")
+    for name, own in {"untuned, with an instruction": asked, **tuned}.items():
+        margin = 1.96 * (own - untuned).std(ddof=1) / np.sqrt(len(own))
+        print(f"  {name}: {own.mean():.3f}, a gain of {(own - untuned).mean():.3f} ± {margin:.3f}")
 
 
 def labels():
