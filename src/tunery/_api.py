@@ -88,7 +88,7 @@ def evaluate(
     overwrite: bool = False,
     remote: Remote = False,
 ) -> EvaluateResult:
-    """Score a model on labelled data. Pictures of how an image model does go into the folder `out`."""
+    """Score a model on labelled data. The folder `out` gets report.html, and an image model's pictures."""
     built = _build(EvaluateSpec, spec, model, task)
     return cast(EvaluateResult, _run("evaluate", built, Inputs(data), callbacks, remote, out, overwrite))
 

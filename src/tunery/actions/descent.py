@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tunery.actions.model_data import has_pairs
+from tunery.actions.report import write_report
 from tunery.data.dataset import Dataset
 from tunery.presets.models import locate
 from tunery.specs.context import Context
@@ -65,6 +66,7 @@ def publish(output: ModelOutput, info: ModelInfo, result: Result, card: str, con
     log.clear()
     for event in (*(Event(kind="warning", message=warning) for warning in result.warnings), finished):
         log(event)
+    write_report(output.stage, info.action, result, context)
     recorded = {"metrics": result.metrics, "report": result.model_dump(mode="json")}
     context.warn(*output.publish(info.model_copy(update=recorded)))
     result.warnings = context.warnings

@@ -98,6 +98,7 @@ def into_bucket(run: Run, action: str, url: str) -> Run:
                 *model_files.EXPORTS,
                 *model_files.SEARCH_REPORTS,
                 *model_files.PICTURES,
+                *model_files.REPORTS,
             )
             # The record goes first and comes last, so a mixture of two models never looks whole.
             for name in (INFO_FILE, *set(model_files.matching(earlier, *kinds)) - files.keys()):

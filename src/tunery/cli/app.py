@@ -121,7 +121,8 @@ def evaluate(
     model: Model,
     data: Data,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="A folder for pictures of how an image model does.")
+        str | None,
+        typer.Option(metavar="DIR", help="A folder for report.html, and an image model's pictures."),
     ] = None,
     overwrite: Overwrite = False,
     task: Task = None,

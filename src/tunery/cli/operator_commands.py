@@ -157,7 +157,7 @@ def _show_key(org: str, api_key: str, as_json: bool) -> None:
 def _announce(url: str, api_key: str | None) -> None:
     from tunery.client import login
 
-    print(f"tunery is at {url}, and its API is described at {url}/swagger")
+    print(f"The console is at {url}, and the API is described at {url}/swagger")
     if api_key:
         print(f"The admin key, shown only now: {api_key}")
         try:

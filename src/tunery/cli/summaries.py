@@ -13,6 +13,7 @@ from tunery.presets.hardware import gigabytes
 from tunery.specs.errors import count
 from tunery.specs.registry import CHAT, IMAGE_TASKS, LOWER_IS_BETTER, TASKS, model_task
 from tunery.specs.results import ClassScore, EvaluateResult, PlanResult, Result, TrainResult
+from tunery.storage.model_files import REPORT_PAGE
 
 _WEAKEST = 5
 _UNITS = {"object-detection": "boxes", "semantic-segmentation": "pixels"}
@@ -56,6 +57,8 @@ def show_how_to_try(result: Result) -> None:
         terminal.console(),
         _EXAMPLE_INPUT.get(model_task(result.task), ("--text", "Your text")),
     )
+    if (report := Path(result.model, REPORT_PAGE)).is_file():
+        console.print(f"\nTo see how it does, open {terminal.visible(str(report))} in a browser.")
     console.print(f"\nThe model is in {terminal.visible(result.model)}. Try it:")
     console.print(f"  {terminal.command('tunery', 'predict', result.model, *example)}", style="bold")
 

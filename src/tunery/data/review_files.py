@@ -11,7 +11,7 @@ from tunery.specs.errors import InputError
 from tunery.storage.outputs import require_new_file
 
 INFIX = ".to-review"
-ENDINGS = {"csv": ".csv", "xlsx": ".xlsx", "label-studio": ".json"}
+ENDINGS = {"csv": ".csv", "xlsx": ".xlsx", "label-studio": ".json", "console": ".console"}
 CONFIG_ENDING = ".xml"
 RESULT_FIELDS = ("review_file", "review_config")
 _SAME_SECONDS = 2
@@ -30,7 +30,7 @@ def is_one(name: str, neighbours: Iterable[str]) -> bool:
 def require_room(out: Path, sources: Iterable[object], overwrite: bool) -> None:
     for source in sources:
         require_new_file(out, source, overwrite)
-    if len(beside(out, ".earlier-1.xlsx").name.encode(errors="replace")) > 240:
+    if len(beside(out, ".earlier-1.console").name.encode(errors="replace")) > 240:
         raise InputError(f"The name {out.name[:60]}… is too long. Choose a shorter --out.")
 
 

@@ -10,7 +10,7 @@ from tunery.specs.inference import PredictSpec
 from tunery.specs.results import WriteResult
 
 Mode = Literal["tuned", "zero-shot", "few-shot", "endpoint", "check", "merge"]
-ReviewFormat = Literal["csv", "xlsx", "label-studio"]
+ReviewFormat = Literal["csv", "xlsx", "label-studio", "console"]
 MOST_LABELS = 1000
 _Label = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -36,7 +36,9 @@ class ReviewOptions(Section):
         "0.1 for a class and 0.5 for other labels.",
     )
     format: ReviewFormat | None = Field(
-        None, description="Unset: csv, but label-studio for images, which a table cannot show."
+        None,
+        description="Unset: csv, but label-studio for images, which a table cannot show. "
+        "The web console opens only its own.",
     )
 
 

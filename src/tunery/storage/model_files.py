@@ -31,6 +31,7 @@ SEARCH_REPORTS = (
     "automl-importance.png",
 )
 PICTURES = ("confusion.png", "mistakes.png", "predictions.png")
+REPORT_PAGE, REPORT_DATA = REPORTS = ("report.html", "report.json")
 PREPROCESSOR = "preprocessor_config.json"
 CONFIGS = ("config.json", "adapter_config.json")
 SETTINGS = (

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from tunery.storage.model_files import (
     EXPORTS,
     PICKLED_WEIGHTS,
     PICTURES,
+    REPORTS,
     SAFE_WEIGHTS,
     SEARCH_REPORTS,
     SETTINGS,
@@ -33,7 +34,7 @@ SHARED = "checkpoints/shared/"
 _LOCK_FILE = ".tunery.lock"
 _TENSORBOARD_FILE = "tensorboard/events.out.tfevents.{}.tunery"
 # Left over from an earlier model, any of these would be loaded together with the new one.
-_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS, *SEARCH_REPORTS, *PICTURES)
+_MODEL_FILES = (*SETTINGS, *SAFE_WEIGHTS, *PICKLED_WEIGHTS, *EXPORTS, *SEARCH_REPORTS, *PICTURES, *REPORTS)
 
 
 class RunRecord(Document):
@@ -175,7 +176,7 @@ class RunFolder:
         with suppress(OSError):
             self.checkpoints.folder.rmdir()
 
-    def publish(self, step: int, info: ModelInfo, card: str) -> None:
+    def publish(self, step: int, info: ModelInfo, card: str, add_report: Callable[[Path], None]) -> None:
         """Copies a checkpoint's model to the top. Killed half way, it can simply run again."""
         staged = self.checkpoints.folder / ".model"
         with files.new_folder(staged) as copy:
@@ -185,6 +186,7 @@ class RunFolder:
                     shutil.copyfile(file, copy / file.name)
             tensor_files.copy_model(self.checkpoints.path(step), copy)
             (copy / "README.md").write_text(card, encoding="utf-8")
+            add_report(copy)
         self.replace_model(staged)
         info.write(self.path / INFO_FILE)
         self._record.unlink()

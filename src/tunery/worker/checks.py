@@ -16,6 +16,10 @@ def check(request: dict[str, Any]) -> dict[str, Any]:
             from tunery.worker import data_check
 
             return data_check.check(request["data"], request["spec"])
+        if "preview" in request:
+            from tunery.worker import data_preview
+
+            return data_preview.preview(request["preview"], request["spec"])
         from tunery.worker import model_check
 
         return model_check.check(request["files"], request["folder"], request["room"])

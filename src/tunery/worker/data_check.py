@@ -23,7 +23,7 @@ _MOST_LABELS = 1000
 def check(path: str, settings: dict[str, Any]) -> dict[str, Any]:
     spec, splits = parsing.build(DataSpec, settings), (*TO_TRAIN, *TO_TEST)
     try:
-        return _facts(read_dataset(path, task=spec.task, options=spec.data, splits=splits))
+        return facts_of(read_dataset(path, task=spec.task, options=spec.data, splits=splits))
     except InputError as problem:
         request = read_rows(path, task=spec.task, options=spec.data, labelled=False, splits=splits)
         if _fits_no_task(request):
@@ -43,7 +43,7 @@ def _fits_no_task(request: Request) -> bool:
     return False
 
 
-def _facts(data: Dataset) -> dict[str, Any]:
+def facts_of(data: Dataset) -> dict[str, Any]:
     has_labels = TASKS[data.task].has_labels
     return {
         "task": data.task,

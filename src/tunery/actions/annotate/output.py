@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tunery.actions.annotate import label_studio, review_table
+from tunery.actions.annotate import label_studio, review_page, review_table
 from tunery.actions.annotate.review import Item
 from tunery.actions.annotate.rows import Rows
 from tunery.data import review_files, writing
@@ -27,7 +27,7 @@ def require_fit(out: Path, rows: Rows, spec: AnnotateSpec) -> None:
         raise InputError(f"A table cannot hold all that is written for {task}. Let --out end in .jsonl.")
     if format == ".xlsx":
         writing.require_fit_for_excel((list(record.values()) for record in rows.data.records), out.name)
-    if not rows.kind.fits_a_cell and _review_format(rows, spec) != "label-studio":
+    if not rows.kind.fits_a_cell and _review_format(rows, spec) not in ("label-studio", "console"):
         raise InputError(f"A table cannot show the labels of {task}. Leave review.format unset.")
 
 
@@ -48,6 +48,8 @@ def write_review(
     path = review_files.beside(out, review_files.ENDINGS[format])
     if format == "label-studio":
         label_studio.write(path, config, rows.kind, items, names, source)
+    elif format == "console":
+        review_page.write(path, rows.kind, items, names)
     else:
         review_table.write(path, rows.kind, items, checks=any(item.suggested for item in items))
     shown_config = str(config) if format == "label-studio" else None

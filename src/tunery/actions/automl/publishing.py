@@ -7,6 +7,7 @@ import yaml
 
 from tunery.actions.automl.search import Search
 from tunery.actions.cards import as_text, derived_card, table
+from tunery.actions.report import findings_in, write_report
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.data.writing import write_table
 from tunery.searching import plots, sampling
@@ -59,6 +60,7 @@ def publish(search: Search, output: ModelOutput, identity: str) -> AutomlResult:
         log = EventLog(stage)
         log.rewind(best.steps, source)
         log(finished)
+        write_report(stage, "automl", result, context, findings=findings_in(source), history=stage)
         changes: dict[str, Any] = {
             "action": "automl",
             "run": identity,

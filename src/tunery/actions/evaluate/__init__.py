@@ -7,6 +7,8 @@ from pathlib import Path
 from tunery.actions.evaluate import chat
 from tunery.actions.inference import get_ready, read_for_model
 from tunery.actions.model_data import check_labels, unseen_part
+from tunery.actions.report import write_report
+from tunery.actions.report.findings import findings_of
 from tunery.actions.reporting import shown
 from tunery.data.provenance import score_warnings
 from tunery.data.writing import FORMATS
@@ -15,8 +17,9 @@ from tunery.specs.context import Context, Inputs
 from tunery.specs.errors import InputError, TuneryError
 from tunery.specs.inference import EvaluateSpec
 from tunery.specs.registry import CHAT, model_task
+from tunery.specs.reports import Findings
 from tunery.specs.results import EvaluateResult
-from tunery.storage.model_files import PICTURES
+from tunery.storage.model_files import PICTURES, REPORTS
 from tunery.storage.outputs import require_new_file
 
 
@@ -24,19 +27,17 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
     spec, data = read_for_model(spec, inputs.data, context, labelled=True)
     if out := context.out:
         if out.name.lower().endswith((*FORMATS, ".png")):
-            raise InputError(
-                f"evaluate writes a folder of pictures, so {out} would mislead. Leave out the ending."
-            )
+            raise InputError(f"evaluate writes a folder, so {out} would mislead. Leave out the ending.")
         if isinstance(inputs.data, str | Path) and out.resolve().is_relative_to(Path(inputs.data).resolve()):
-            raise InputError(f"In {out}, the pictures would become part of the data. Choose another --out.")
-        for name in PICTURES:
+            raise InputError(f"In {out}, its files would become part of the data. Choose another --out.")
+        for name in (*PICTURES, *REPORTS):
             require_new_file(out / name, inputs.data, context.overwrite)
     data = unseen_part(data, locate(spec.model or ""), context)
     context.warn(*score_warnings(data.records))
     if model_task(data.task) == CHAT:
         result = chat.evaluate(spec, data, context)
         _require_numbers(result.metrics, spec)
-        return result
+        return _reported(result, data.name, None, context)
     if spec.baseline:
         context.warn(f"baseline has no effect on {data.task}.")
     ready = get_ready(spec, data, context, labelled=True)
@@ -53,7 +54,7 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         for name in PICTURES:  # One that this model has no need of must not be taken for its own.
             (out / name).unlink(missing_ok=True)
         pictures = runner.codec.pictures(ready.encoded, outputs, out)
-    return EvaluateResult(
+    result = EvaluateResult(
         model=spec.model or "",
         task=data.task,
         metrics=scores.metrics,
@@ -64,6 +65,18 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         classes=scores.classes,
         pictures=[str(file) for file in pictures],
     )
+    return _reported(
+        result, data.name, out and findings_of(runner.codec, data, ready.encoded, outputs), context
+    )
+
+
+def _reported(
+    result: EvaluateResult, data: str, findings: Findings | None, context: Context
+) -> EvaluateResult:
+    if context.out:
+        context.out.mkdir(parents=True, exist_ok=True)
+        write_report(context.out, "evaluate", result, context, data=data, findings=findings)
+    return result
 
 
 def _require_numbers(metrics: dict[str, float], spec: EvaluateSpec) -> None:

@@ -1,31 +1,40 @@
-"""Pictures of how the best model does on the held-out images."""
+"""How the best model does on the held-out rows: its findings, and for images its pictures."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from tunery.actions.inference import get_ready, to_evaluate
-from tunery.data.dataset import Dataset
+from tunery.actions.report.findings import findings_of, has_findings
+from tunery.actions.train.scoring import Scorer
 from tunery.engine.examples import Floats
 from tunery.specs.context import Context
+from tunery.specs.errors import InputError
+from tunery.specs.reports import Findings
 from tunery.specs.train import TrainSpec
-from tunery.tasks.codec import Codec
 
 
-def draw(
-    checkpoint: Path,
-    outputs: Sequence[Floats],
-    codec: Codec,
-    held: Dataset,
-    spec: TrainSpec,
-    context: Context,
-) -> None:
-    """Into the checkpoint, to be published. It has no `outputs` if it was scored before resuming."""
-    context.stage("Drawing the results")
+def examine(
+    checkpoint: Path, outputs: Sequence[Floats], scorer: Scorer, spec: TrainSpec, context: Context
+) -> Findings | None:
+    """Pictures go into the checkpoint, to be published. It has no `outputs` if scored before resuming."""
+    codec, encoded = scorer.codec, scorer.encoded
+    if not has_findings(codec):
+        return None
+    if codec.sees:
+        context.stage("Drawing the results")
     if not outputs:
         quiet = context.for_part(quiet=True)
-        ready = get_ready(to_evaluate(spec, model=str(checkpoint)), held, quiet, labelled=True)
-        outputs = ready.runner.outputs(ready.encoded)
+        asked = to_evaluate(spec, model=str(checkpoint), max_length=spec.train.max_length)
+        try:
+            ready = get_ready(asked, scorer.held, quiet, labelled=True)
+        except InputError as error:  # There may be no room for a second model.
+            context.warn(
+                f"The report lacks the model's mistakes; `tunery evaluate --out` finds them. {error}"
+            )
+            return None
+        encoded, outputs = ready.encoded, ready.runner.outputs(ready.encoded)
     try:
-        codec.pictures(codec.encode(held, labelled=True), outputs, checkpoint)
+        codec.pictures(encoded, outputs, checkpoint)
     except OSError as error:
         context.warn(f"The pictures could not be written: {error}. `tunery evaluate --out` draws them.")
+    return findings_of(codec, scorer.held, encoded, outputs)

@@ -1,7 +1,7 @@
 """What a run writes: the model in each checkpoint, and the finished model with its result."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tunery.actions.model_data import has_pairs
 from tunery.actions.planning.data import TrainingData
 from tunery.actions.pretraining.samples import samples_of
+from tunery.actions.report import write_report
 from tunery.actions.reporting import shown
 from tunery.actions.train.card import model_card
 from tunery.actions.train.start import Start
@@ -19,6 +20,7 @@ from tunery.specs.context import Context
 from tunery.specs.errors import TuneryError
 from tunery.specs.events import Event
 from tunery.specs.registry import CORPUS_TASKS, TASKS
+from tunery.specs.reports import Findings
 from tunery.specs.results import TrainResult
 from tunery.specs.shrinking import RetrainSpec
 from tunery.specs.train import TrainSpec
@@ -42,7 +44,9 @@ class Publisher:
         write_trained_rows(folder, self._trained_keys)
         self._info(self.state.metrics).write(folder / INFO_FILE)
 
-    def publish(self, folder: RunFolder, kind: str, context: Context) -> TrainResult:
+    def publish(
+        self, folder: RunFolder, kind: str, context: Context, findings: Findings | None
+    ) -> TrainResult:
         context.warn(*self._disappointments())
         result = self._result(folder.path, context.warnings)
         if result.task in CORPUS_TASKS:
@@ -53,8 +57,18 @@ class Publisher:
         drawn = folder.checkpoints.path(result.best_step)
         result.pictures = [name for name in PICTURES if (drawn / name).is_file()]
         card = model_card(result, kind, self.start.labels, self.data.train.name)
+        info, data = self._info(result.metrics, result), self.data.train.name
+        report = partial(
+            write_report,
+            action=info.action,
+            result=result,
+            context=context,
+            data=data,
+            findings=findings,
+            history=folder.path,
+        )
         try:
-            folder.publish(result.best_step, self._info(result.metrics, result), card)
+            folder.publish(result.best_step, info, card, report)
             totals = {"step": result.steps, "tokens": self.state.tokens}
             context.emit(Event(kind="finished", metrics=result.metrics, path=result.model, **totals))
         except OSError as error:

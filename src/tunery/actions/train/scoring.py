@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from tunery.actions.report.findings import has_findings
 from tunery.data.dataset import Dataset
 from tunery.engine.examples import Floats
 from tunery.specs.context import Metric
@@ -16,9 +17,9 @@ from tunery.tasks.codec import Encoded
 class Scorer:
     def __init__(self, runner: Runner, held: Dataset, encoded: Encoded, metric: Metric | None) -> None:
         self._runner, self._metric = runner, metric
-        self.encoded = encoded
+        self.codec, self.held, self.encoded = runner.codec, held, encoded
         self.outputs: list[Floats] = []
-        """The latest, where they can be drawn."""
+        """The latest, where they can be shown."""
         # A model that writes text is scored on the given replies, but predicts from the prompts alone.
         writes = metric is not None and runner.codec.writes
         self._inputs = runner.codec.encode(held, labelled=False) if writes else self.encoded
@@ -26,7 +27,7 @@ class Scorer:
     def __call__(self) -> Scores:
         runner = self._runner
         outputs = runner.outputs(self.encoded)
-        self.outputs = outputs if runner.codec.sees else []
+        self.outputs = outputs if has_findings(runner.codec) else []
         scores = runner.codec.score(self.encoded, outputs)
         if self._metric is None:
             return scores

@@ -11,7 +11,7 @@ from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
 from tunery.actions.train.assignment import Assignment
 from tunery.actions.train.depth import with_depth
-from tunery.actions.train.drawing import draw
+from tunery.actions.train.drawing import examine
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher
@@ -94,10 +94,11 @@ class Session:
             raise
         result = None
         if team.leads:
-            if self.task.facts.sees and self.data.held and loop.state.best_step is not None:
+            findings = None
+            if self.scorer and loop.state.best_step is not None:
                 best = self.folder.checkpoints.path(loop.state.best_step)
-                draw(best, self._best_outputs, self.runner.codec, self.data.held, self.spec, self.context)
-            result = self.publisher.publish(self.folder, self.task.kind, self.context)
+                findings = examine(best, self._best_outputs, self.scorer, self.spec, self.context)
+            result = self.publisher.publish(self.folder, self.task.kind, self.context, findings)
         return agreeing.on_the_result(result, team)
 
     def _run(self, loop: Loop) -> None:

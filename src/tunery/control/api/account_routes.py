@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from tunery.control.accounts import callers, credentials, members, organisations
+from tunery.control.accounts import callers, credentials, members, organisations, usage
 from tunery.control.api.guard import PageAsked, ServerState, Who, needs, router
 from tunery.control.chores import webhooks
 from tunery.specs.service import accounts
@@ -27,6 +27,12 @@ def get_identity(state: ServerState, caller: Who) -> accounts.Identity:
 def get_organisation(state: ServerState, caller: Who) -> accounts.Organisation:
     with state.database.reading() as tx:
         return organisations.shown(organisations.get(tx, caller.org_id))
+
+
+@routes.get("/org/usage", openapi_extra=needs("viewer"))
+def get_usage(state: ServerState, caller: Who) -> accounts.Usage:
+    with state.database.reading() as tx:
+        return usage.usage_of(tx, caller.org_id)
 
 
 @routes.patch("/org", openapi_extra=needs("admin"))

@@ -5,13 +5,13 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from tunery.control.api import (
     account_routes,
     asset_routes,
+    console,
     deployment_routes,
     forwarding,
     inference_routes,
@@ -27,7 +27,8 @@ from tunery.control.api.observing import Observer
 from tunery.specs.service.base import Problem
 
 _ROUTERS = (
-    *(job_routes.specs, job_routes.pools, job_routes.jobs, asset_routes.datasets, asset_routes.models),
+    *(job_routes.catalogue, job_routes.specs, job_routes.pools, job_routes.jobs),
+    *(asset_routes.datasets, asset_routes.models),
     *(workflow_routes.routes, forwarding.routes),
     *(deployment_routes.routes, inference_routes.routes, openai_routes.routes),
     *(account_routes.routes, open_routes.routes, worker_routes.routes, worker_routes.for_replicas),
@@ -52,7 +53,8 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     for routes in _ROUTERS:
         app.include_router(routes)
-    app.add_api_route("/", lambda: RedirectResponse("swagger"), include_in_schema=False)
+    app.add_api_route("/", console.get_page, include_in_schema=False)
+    app.add_api_route("/console/{path:path}", console.get_file, include_in_schema=False)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _answer)
     app.add_middleware(Observer)

@@ -11,10 +11,11 @@ from tunery.control.accounts.callers import Caller
 from tunery.control.api import downloads, problems, uploads, waiting
 from tunery.control.api.guard import PageAsked, ServerState, Who, needs, parse_json, read_json, router
 from tunery.control.api.in_flight import InFlight
-from tunery.control.files import assets, intake, registering, sets
+from tunery.control.files import assets, intake, previews, registering, sets
 from tunery.control.state import State
 from tunery.control.store.rows import Row
 from tunery.specs.errors import InputError
+from tunery.specs.reports import Preview
 from tunery.specs.service.assets import (
     Dataset,
     DatasetFields,
@@ -29,6 +30,7 @@ from tunery.specs.service.base import File, Page
 datasets, models = router("/datasets", "Datasets"), router("/models", "Models")
 
 UPLOADS = InFlight(16, "uploads")
+_PREVIEWS = InFlight(4, "previews")
 _Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the check.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
 
@@ -101,6 +103,13 @@ def list_datasets(
 ) -> Page[Dataset]:
     with state.database.reading() as tx:
         return assets.listed(tx, caller.org_id, "dataset", paging, Dataset, name=name, sha256=sha256)
+
+
+@datasets.get("/{reference}/preview", openapi_extra=needs("viewer"))
+async def preview_dataset(reference: str, state: ServerState, caller: Who) -> Preview:
+    """Some of its rows, as they are understood. The first call reads the data, and later ones are quick."""
+    with _PREVIEWS.counted(caller.org_id):
+        return await run_in_threadpool(previews.preview_of, state, caller.org_id, reference)
 
 
 @models.get("", openapi_extra=needs("viewer"))

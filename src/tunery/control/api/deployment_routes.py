@@ -36,10 +36,14 @@ def create_deployment(asked: DeploymentRequest, room: Room, state: ServerState, 
 
 @routes.get("", openapi_extra=needs("viewer"))
 def list_deployments(
-    state: ServerState, caller: Who, paging: PageAsked, status: DeploymentStatus | None = None
+    state: ServerState,
+    caller: Who,
+    paging: PageAsked,
+    status: DeploymentStatus | None = None,
+    name: Annotated[str | None, Query(max_length=200)] = None,
 ) -> Page[Deployment]:
     with state.database.reading() as tx:
-        return views.listed(tx, caller.org_id, paging, status)
+        return views.listed(tx, caller.org_id, paging, status=status, name=name)
 
 
 @routes.get("/{deployment}", openapi_extra=needs("viewer"))

@@ -1,4 +1,4 @@
-"""/api/v1/specs, /api/v1/pools and /api/v1/jobs"""
+"""/api/v1/catalogue, /api/v1/specs, /api/v1/pools and /api/v1/jobs"""
 
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated
@@ -14,25 +14,36 @@ from tunery.control.accounts.callers import Caller
 from tunery.control.api import downloads, waiting
 from tunery.control.api.guard import PageAsked, Room, ServerState, Who, admit, needs, router
 from tunery.control.api.in_flight import InFlight
+from tunery.control.catalogue import catalogue as what_there_is
 from tunery.control.errors import Conflict, NotFound
 from tunery.control.files import sets
-from tunery.control.jobs import commands, journal, submitting, views
+from tunery.control.jobs import commands, curves, journal, submitting, views
 from tunery.control.state import State
 from tunery.control.store import rows, schema
 from tunery.specs.errors import InputError
 from tunery.specs.registry import action_name
+from tunery.specs.reports import JobCurves
 from tunery.specs.service.attempts import RESULT_FILE, StoredFile
 from tunery.specs.service.base import File, Page
+from tunery.specs.service.catalogue import Catalogue
 from tunery.specs.service.jobs import ENDED, ActionDescription, Job, JobEvent, JobRequest, Pool, Status
 from tunery.specs.service.log_lines import log_line
 
-specs, pools, jobs = router("/specs", "Jobs"), router("/pools", "Jobs"), router("/jobs", "Jobs")
+catalogue, specs, pools, jobs = (
+    router(f"/{name}", "Jobs") for name in ("catalogue", "specs", "pools", "jobs")
+)
 
 _Position = Annotated[int, Query(ge=0, lt=2**31, description="The id of the last event that you have.")]
 _Follow = Annotated[bool, Query(description="Keep sending until the job ends.")]
 _Filter = Annotated[str | None, Query(max_length=200)]
 _FOLLOWERS = InFlight(500, "calls that wait for events")
 _EVENTS_AT_ONCE, _KEEP_ALIVE_SECONDS = 1000, 15
+
+
+@catalogue.get("", openapi_extra=needs("viewer"))
+def get_catalogue() -> Catalogue:
+    """The tasks, actions and presets that this server has."""
+    return what_there_is()
 
 
 @specs.get("/{action}", openapi_extra=needs("viewer"))
@@ -79,11 +90,14 @@ def list_jobs(
     name: _Filter = None,
     dataset: _Filter = None,
     parent: _Filter = None,
+    search: Annotated[str | None, Query(max_length=200, description="A part of the name, or the id.")] = None,
+    parts: Annotated[bool, Query(description="Also the jobs that a search has started.")] = True,
 ) -> Page[Job]:
     """Newest first. `dataset` and `parent` are ids."""
     with state.database.reading() as tx:
         uses = [one for one in (dataset, parent) if one]
-        return views.listed(tx, caller.org_id, paging, uses, status=status, action=action, name=name)
+        filters = {"status": status, "action": action, "name": name}
+        return views.listed(tx, caller.org_id, paging, uses, search=search, parts=parts, **filters)
 
 
 @jobs.get("/{job_id}", openapi_extra=needs("viewer"))
@@ -144,10 +158,27 @@ async def get_events(
     return Page(data=found[:limit], next=str(found[limit - 1].id) if len(found) > limit else None)
 
 
+@jobs.get("/{job_id}/curves", openapi_extra=needs("viewer"))
+def get_curves(
+    job_id: str,
+    state: ServerState,
+    caller: Who,
+    after: _Position = 0,
+    points: Annotated[int, Query(ge=1, le=10_000, description="About the most in each curve.")] = 600,
+) -> JobCurves:
+    """The loss and the held-out scores by step. In a long run, a point stands for several steps."""
+    with state.database.reading() as tx:
+        return curves.read(tx, rows.find(tx, schema.jobs, caller.org_id, job_id), after, points)
+
+
 @jobs.get("/{job_id}/logs", openapi_extra=needs("viewer"), **downloads.described("text/plain"))
-async def get_logs(request: Request, job_id: str, follow: _Follow = False) -> StreamingResponse:
+async def get_logs(
+    request: Request, job_id: str, after: _Position = 0, follow: _Follow = False
+) -> StreamingResponse:
     """The events in words, with all that the job's process printed."""
-    return await _stream(request, job_id, 0, follow, lambda news: "".join(map(log_line, news)), "text/plain")
+    return await _stream(
+        request, job_id, after, follow, lambda news: "".join(map(log_line, news)), "text/plain"
+    )
 
 
 @jobs.get("/{job_id}/result", openapi_extra=needs("viewer"), **downloads.described("application/json"))

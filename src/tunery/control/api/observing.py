@@ -13,10 +13,17 @@ from tunery.control.logs import request_id
 from tunery.control.state import log
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
-_ROUTINE = ("/healthz", "/readyz", "/metrics", "/api/v1/attempt/heartbeat", "/api/v1/attempt/group")
+_ROUTINE: tuple[str, ...] = (
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/api/v1/attempt/heartbeat",
+    "/api/v1/attempt/group",
+)
+_ROUTINE += ("/console/{path:path}",)
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
-    # The docs' pages have inline scripts and styles. Nothing is loaded from another host.
+    # The docs' pages have inline scripts and styles. The console sets a stricter policy of its own.
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' data: blob:; frame-ancestors 'none'",
 }
 
@@ -38,7 +45,10 @@ class Observer:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                MutableHeaders(scope=message).update(_HEADERS | {"X-Request-Id": own_id})
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                headers["X-Request-Id"] = own_id
             await send(message)
 
         try:

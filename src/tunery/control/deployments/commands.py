@@ -38,7 +38,8 @@ def create(
 ) -> str:
     if request.name == "stats":
         raise InputError("Triton's protocol has a route of its own at /v2/models/stats. Choose another name.")
-    revision = _revision(state, caller, DeploymentChange(**request.model_dump(exclude={"name"})), capacity)
+    asked = DeploymentChange(**request.model_dump(exclude={"name", "temporary"}))
+    revision = _revision(state, caller, asked, capacity)
     with state.database.writing(caller.org_id) as tx:
         if not is_on_demand:
             on_demand.give_way(tx, caller.org_id, request.name)
@@ -54,7 +55,7 @@ def create(
         sizes = _sizes(request.replicas, request.max_replicas, capacity)
         _require_quota(tx, caller.org_id, _most(**sizes))
         values = {"name": request.name, "revision": 1, "status": "starting", **sizes}
-        values["used_at"] = time.time() if is_on_demand else None
+        values["used_at"] = time.time() if is_on_demand or request.temporary else None
         deployment = rows.add(tx, deployments, "deployment", caller.org_id, created_by=caller.name, **values)
         _add_revision(tx, caller, deployment, revision)
         rollout.change(tx, deployment.id)
@@ -218,14 +219,14 @@ def _add_revision(tx: Connection, caller: Caller, deployment: Row, revision: dic
     return number
 
 
+def replicas_asked(tx: Connection, org_id: str) -> int:
+    own = select(deployments.c.replicas, deployments.c.max_replicas).where(deployments.c.org_id == org_id)
+    return sum(_most(*sizes) for sizes in tx.execute(own))
+
+
 def _require_quota(tx: Connection, org_id: str, more: int) -> None:
     most = organisations.quotas_of(organisations.get(tx, org_id)).replicas
-    own = select(deployments.c.replicas, deployments.c.max_replicas).where(deployments.c.org_id == org_id)
-    while (
-        most is not None
-        and more > 0
-        and (asked := sum(_most(*sizes) for sizes in tx.execute(own))) + more > most
-    ):
+    while most is not None and more > 0 and (asked := replicas_asked(tx, org_id)) + more > most:
         if on_demand.give_way(tx, org_id):
             continue
         raise TooMany(

@@ -16,8 +16,8 @@ def one(tx: Connection, deployment_id: str) -> Deployment:
     return _shown(tx, found)
 
 
-def listed(tx: Connection, org_id: str, paging: rows.Paging, status: str | None) -> Page[Deployment]:
-    found, following = rows.page(tx, deployments, org_id, paging, *rows.equal_to(deployments, status=status))
+def listed(tx: Connection, org_id: str, paging: rows.Paging, **filters: str | None) -> Page[Deployment]:
+    found, following = rows.page(tx, deployments, org_id, paging, *rows.equal_to(deployments, **filters))
     pictures = (rollout.picture(tx, deployment.id) for deployment in found)
     return Page(data=[_shown(tx, picture) for picture in pictures if picture], next=following)
 
@@ -39,6 +39,7 @@ def _shown(tx: Connection, picture: rollout.Picture) -> Deployment:
         "task": revision.task,
         "ready_replicas": len(picture.having("ready")),
         "running": [Replica(**{**one._mapping, "gpus": len(one.gpus)}) for one in picture.replicas],
+        "temporary": deployment.used_at is not None,
         "error": error_of(tx, deployment),
     }
     return Deployment.model_validate({**deployment._mapping, **derived})

@@ -20,6 +20,10 @@ def dataset(state: State, path: Path, spec: Mapping[str, Any]) -> dict[str, Any]
     return _facts(state, {"data": str(path), "spec": spec})
 
 
+def preview(state: State, path: Path, spec: Mapping[str, Any]) -> dict[str, Any]:
+    return _facts(state, {"preview": str(path), "spec": spec})
+
+
 def model(
     state: State, arrivals: Mapping[str, Arrival], folder: Path, room: int
 ) -> tuple[dict[str, Arrival], dict[str, Any]]:

@@ -1,6 +1,7 @@
 """How a dataset or a model arrives: by upload or from an address, and then checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tunery.control.store.rows import Row
 from tunery.specs import parsing
 from tunery.specs.common import DataSpec
 from tunery.specs.service.assets import DatasetFields
+from tunery.specs.service.attempts import StoredFile
 from tunery.specs.service.base import name_from
 from tunery.storage import remote
 from tunery.storage.addresses import without_secrets
@@ -108,13 +110,20 @@ def check_upload(state: State, chore: Row) -> None:
         if (asset := _unchecked(tx, chore)) is None:
             return
         files = sets.listed(tx, asset.id)
+    with laid_out(state, asset, files) as folder:
+        facts = _data_facts(state, asset, folder, [file.path for file in files])
+    _make_ready(state, chore, facts, {})
+
+
+@contextmanager
+def laid_out(state: State, asset: Row, files: Sequence[StoredFile]) -> Iterator[Path]:
+    """A scratch folder that holds its files."""
     with state.scratch() as scratch:
         folder = scratch / asset.name
         for file in files:
             (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
             state.blobs.copy_to(sets.key_of(asset.org_id, file.blob), folder / file.path)
-        facts = _data_facts(state, asset, folder, [file.path for file in files])
-    _make_ready(state, chore, facts, {})
+        yield folder
 
 
 def import_address(state: State, chore: Row) -> None:

@@ -30,10 +30,22 @@ def one(tx: Connection, job: Row) -> Job:
 
 
 def listed(
-    tx: Connection, org_id: str, paging: Paging, uses: Sequence[str], **filters: str | None
+    tx: Connection,
+    org_id: str,
+    paging: Paging,
+    uses: Sequence[str],
+    *,
+    search: str | None,
+    parts: bool,
+    **filters: str | None,
 ) -> Page[Job]:
     conditions = rows.equal_to(jobs, **filters)
     conditions += [jobs.c.id.in_(_users_and_parts_of(one)) for one in uses]
+    if search:
+        conditions.append(jobs.c.name.icontains(search, autoescape=True) | (jobs.c.id == search))
+    if not parts:
+        # Asked plainly, SQLite would take the index of part_of, and then sort every job.
+        conditions.append(func.coalesce(jobs.c.part_of, "") == "")
     found, following = rows.page(tx, jobs, org_id, paging, *conditions, query=_SHOWN)
     return Page[Job](data=shown(tx, found), next=following)
 

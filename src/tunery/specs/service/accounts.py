@@ -40,6 +40,16 @@ class Organisation(BaseModel):
     stored_bytes: int
 
 
+class Usage(BaseModel):
+    """Each figure is what the quota of the same name limits."""
+
+    running_jobs: int
+    gpus: int
+    storage_bytes: int
+    unfinished_jobs: int
+    replicas: int
+
+
 class Identity(BaseModel):
     org: str
     member: str

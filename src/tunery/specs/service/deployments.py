@@ -36,6 +36,9 @@ class DeploymentRequest(_RevisionFields):
     model: Reference = Field(description=_MODEL)
     replicas: int = Field(1, ge=0, le=MOST_REPLICAS)
     max_replicas: int | None = Field(None, ge=0, le=MOST_REPLICAS, description=_MOST)
+    temporary: bool = Field(
+        False, description="It goes when it is idle, or in the way of other work. Any change makes it stay."
+    )
 
 
 class DeploymentChange(_RevisionFields):
@@ -83,6 +86,7 @@ class Deployment(BaseModel):
     ready_replicas: int = Field(description="Of any revision.")
     running: list[Replica]
     restarts: int
+    temporary: bool = Field(False, description="It goes when it is idle.")
     waiting_for: str | None = Field(description="Why a replica has not been started.")
     error: str | None = Field(description="Why it is not as it was last asked to be.")
     created_by: str

@@ -90,6 +90,7 @@ class Job(BaseModel):
         description="`input` if the cause is its data, spec or parent."
     )
     attempts: int
+    events: int = Field(0, description="The id of its last event.")
     memory_bytes: int | None = Field(description="What is set aside for it, once that is planned.")
     push: Push | None
     published: str | None = Field(None, description="The dataset that curate, augment or annotate has made.")

@@ -1,0 +1,77 @@
+"""Records as a page can show them: small, plain JSON, and without this machine's paths."""
+
+import base64
+import io
+import math
+from typing import TYPE_CHECKING, Any
+
+from tunery.specs.errors import InputError
+from tunery.specs.records import Record
+from tunery.specs.service.base import UNSTORABLE
+
+if TYPE_CHECKING:
+    from tunery.data.images.masks import Mask
+    from tunery.data.images.pictures import Picture
+
+_MOST_CHARACTERS, _MOST_ITEMS, _MOST_NESTING, _JPEG_QUALITY = 4000, 400, 8, 80
+_MOST_CLASSES = 255
+
+
+def viewable(record: Record, side: int, most_characters: int = _MOST_CHARACTERS) -> Record:
+    """An image keeps its own `width` and `height`, which boxes refer to. Its `url` has at most `side`."""
+
+    def shown(value: Any, depth: int) -> Any:
+        if isinstance(value, dict) and value.keys() >= {"name", "sha256"}:
+            return _file(value, side)
+        if isinstance(value, dict | list | tuple) and depth > _MOST_NESTING:
+            return "…"
+        if isinstance(value, dict):
+            pairs = list(value.items())[:_MOST_ITEMS]
+            return {shown(str(key), depth): shown(inner, depth + 1) for key, inner in pairs}
+        if isinstance(value, list | tuple):
+            return [shown(inner, depth + 1) for inner in value[:_MOST_ITEMS]]
+        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        text = UNSTORABLE.sub("\ufffd", str(value))
+        return text if len(text) <= most_characters else f"{text[:most_characters]}…"
+
+    return dict(shown(record, 0))
+
+
+def _file(file: Any, side: int) -> Record:
+    facts = {"name": UNSTORABLE.sub("\ufffd", str(file["name"]))}
+    if not file.keys() >= {"width", "height"}:
+        return facts
+    try:
+        scale = min(side / max(file["width"], file["height"]), 1)
+        size = max(round(file["width"] * scale), 1), max(round(file["height"] * scale), 1)
+        content = _mask(file, size) if "classes" in file else _picture(file, size)
+    except (InputError, LookupError, TypeError, ValueError, ZeroDivisionError):
+        return facts
+    return facts | {"width": file["width"], "height": file["height"]} | content
+
+
+def _picture(picture: "Picture", size: tuple[int, int]) -> Record:
+    from PIL import Image
+
+    from tunery.data.images.pictures import pixels_of
+
+    return {"url": _url(Image.fromarray(pixels_of(picture, size)), "jpeg", quality=_JPEG_QUALITY)}
+
+
+def _mask(mask: "Mask", size: tuple[int, int]) -> Record:
+    """Each pixel is the number of a class. Any number that `classes` lacks is ignored."""
+    import numpy as np
+    from PIL import Image
+
+    from tunery.data.images.masks import classes_of
+
+    labels = list(dict.fromkeys(mask["classes"].values()))[:_MOST_CLASSES]
+    numbers = Image.fromarray(classes_of(mask, labels).astype(np.uint8))
+    url = _url(numbers.resize(size, Image.Resampling.NEAREST), "png")
+    return {"url": url, "classes": {str(number): label for number, label in enumerate(labels)}}
+
+
+def _url(image: Any, kind: str, **options: int) -> str:
+    image.save(content := io.BytesIO(), kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -1,0 +1,35 @@
+"""What a server can do, for a program that builds its forms from it."""
+
+from pydantic import BaseModel, Field
+
+from tunery.specs.glossary import MetricFacts
+
+
+class TaskEntry(BaseModel):
+    name: str
+    meaning: str
+    metrics: list[str] = Field(description="The first is the one that people are shown.")
+    inputs: list[str] = Field(description="The fields of a record that a prediction needs.")
+    gives: str = Field(description="The task that its model does afterwards.")
+
+
+class ActionEntry(BaseModel):
+    name: str
+    description: str
+    gives: str | None = Field(description="`model`, `data` or `predictions`.")
+    needs_model: bool
+    needs_data: bool
+    takes_eval: bool
+
+
+class PresetEntry(BaseModel):
+    name: str
+    repository: str
+    tasks: list[str] | None = Field(description="Null if any that its family can do.")
+
+
+class Catalogue(BaseModel):
+    tasks: list[TaskEntry]
+    actions: list[ActionEntry]
+    presets: list[PresetEntry]
+    metrics: dict[str, MetricFacts]

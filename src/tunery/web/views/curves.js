@@ -1,0 +1,38 @@
+// A run's loss, and its score on the held-out rows.
+import { chart } from "./chart.js";
+import { PALETTE } from "./colours.js";
+import { h } from "./dom.js";
+import { metricFacts, metricText } from "./metrics.js";
+import { card } from "./parts.js";
+
+export const lossPoints = ({ losses }) => losses.map(({ step, loss, low, high }) => ({ x: step, y: loss, low, high }));
+export const scorePoints = ({ scores }, name) => scores.map(({ step, metrics }) => ({ x: step, y: metrics[name] }));
+
+/** Gives an element with `show(curves)`. */
+export function curvesView(preferred) {
+  const [loss, score] = [chart({ title: "Loss by step" }), chart({ title: "Held-out score by step" })];
+  const choice = h("select", { "aria-label": "Metric", onchange: () => show(latest) });
+  const lossCard = card({ title: "Loss", text: "How wrong it still is. This should fall." }, loss);
+  const scoreCard = card({ title: "Score", text: "On examples that it never learns from.", aside: choice }, score);
+  let latest;
+
+  function show(curves) {
+    latest = curves;
+    const names = Object.keys(curves.scores.at(-1)?.metrics ?? {}).filter((name) => name !== "loss");
+    if (!choice.length && names.length) {
+      choice.append(...names.map((name) => new Option(metricFacts(name).title, name, false, name === preferred)));
+    }
+    choice.hidden = names.length < 2;
+    loss.show([
+      { name: "Training", points: lossPoints(curves) },
+      { name: "Held out", points: scorePoints(curves, "loss"), dots: true },
+    ]);
+    const name = choice.value;
+    const line = { name: metricFacts(name).title, points: scorePoints(curves, name), colour: PALETTE[2] };
+    score.show([{ ...line, dots: true }], { yText: (value) => metricText(name, value) });
+    return element;
+  }
+
+  const element = Object.assign(h("div.columns", lossCard, scoreCard), { show });
+  return element;
+}

@@ -1,0 +1,35 @@
+"""Takes some rows of a dataset to show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tunery.data.reading import TO_TEST, TO_TRAIN, read_dataset, read_rows
+from tunery.data.viewable import viewable
+from tunery.specs import parsing
+from tunery.specs.common import DataSpec
+from tunery.specs.errors import InputError
+from tunery.specs.records import Record
+from tunery.specs.reports import Preview, Sample
+from tunery.worker.data_check import facts_of
+
+_MOST_ROWS, _MOST_BYTES, _SIDE = 48, 250_000, 256
+
+
+def preview(path: str, settings: dict[str, Any]) -> dict[str, Any]:
+    spec, splits = parsing.build(DataSpec, settings), (*TO_TRAIN, *TO_TEST)
+    try:
+        data = read_dataset(path, task=spec.task, options=spec.data, splits=splits)
+        found = Preview(**facts_of(data), columns=data.columns, samples=_samples(data.entries))
+    except InputError:
+        request = read_rows(path, task=spec.task, options=spec.data, labelled=False, splits=splits)
+        entries = request.images.entries if request.images else request.rows.items
+        found = Preview(format=request.rows.format, examples=len(entries), samples=_samples(entries))
+    return found.model_dump(mode="json")
+
+
+def _samples(entries: Sequence[tuple[str, Record]]) -> list[Sample]:
+    count = min(len(entries), _MOST_ROWS)
+    chosen = (entries[number * len(entries) // count] for number in range(count))
+    samples = [Sample(place=place, record=viewable(record, _SIDE)) for place, record in chosen]
+    size = sum(len(sample.model_dump_json()) for sample in samples)
+    return samples[:: size // _MOST_BYTES + 1]
