@@ -1,7 +1,7 @@
 """`export`: writes a model for another runtime, and publishes it only once it has passed the gate there."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, fields
 from importlib import import_module
@@ -15,7 +15,7 @@ from tunery.actions.model_data import check_labels, read_for, unseen_part
 from tunery.actions.reporting import shown, without_effect
 from tunery.data.dataset import Dataset
 from tunery.data.reading import TO_TEST, TO_TRAIN
-from tunery.engine.examples import Floats
+from tunery.engine.examples import Example, Floats
 from tunery.exporting.gate import Gate
 from tunery.exporting.job import Job, Written
 from tunery.exporting.probes import probes_for
@@ -27,10 +27,12 @@ from tunery.specs.export import REPOSITORIES, ExportSpec
 from tunery.specs.results import ExportResult, Trial
 from tunery.storage.model_info import INFO_FILE, ExportInfo, ModelInfo, read_info
 from tunery.storage.model_output import ModelOutput
+from tunery.tasks import timing
 from tunery.tasks.answering import Answerer
 from tunery.tasks.codec import codec_of
 
 _WRITERS = {"tensorrt": "triton"}
+_TIMED = ("onnx", "triton")
 _COPIES_IN_MEMORY = 5
 _OF_TEXT = ("causal", "uses_type_ids", "filler_id", "stop_ids")
 
@@ -69,7 +71,7 @@ def run(
         export_checks.require_rows(spec, rows.scored, rows.calibration, context)
         source = _open_source(spec, rows, output, context)
         with closing(source.runner):
-            return _export(source, rows, output, context, must_pass)
+            return _export(source, rows, output, context, must_pass, is_alone=given is None)
 
 
 def _read_rows(spec: ExportSpec, inputs: Inputs, context: Context) -> Rows:
@@ -122,8 +124,9 @@ def _open_source(spec: ExportSpec, rows: Rows, output: ModelOutput, context: Con
 
 
 def _export(
-    source: _Source, rows: Rows, output: ModelOutput, context: Context, must_pass: bool
+    source: _Source, rows: Rows, output: ModelOutput, context: Context, must_pass: bool, is_alone: bool
 ) -> ExportResult:
+    """An export that is a part of `optimize` is timed by that, beside the others."""
     spec, codec = source.spec, source.runner.codec
     if rows.scored:
         check_labels(codec.labels_in(rows.scored), codec.model.labels, rows.scored, context)
@@ -133,6 +136,9 @@ def _export(
     gate = Gate(source.runner, probes, rows.scored, rows.outputs, spec, context)
     typical = (rows.calibration or probes).evenly_spaced(spec.int8.rows)
     examples = codec.encode(typical, labelled=codec.predicts_tokens).examples[:]
+    is_timed = is_alone and rows.scored and spec.format in _TIMED and not codec.predicts_tokens
+    timed = examples if is_timed else []
+    source_milliseconds = _milliseconds(source.runner, timed)
 
     context.stage(f"Writing {spec.format}")
     with output.staging() as stage, tempfile.TemporaryDirectory(".partial", ".", output.path) as scratch:
@@ -143,7 +149,7 @@ def _export(
         for written in attempts:
             context.stage(f"Checking it{f' ({written.recipe})' if written.recipe else ''}")
             info = _describe(source, written, stage, rows.scored)
-            runtime, trial = _try(gate, spec, written, stage, probes, context)
+            runtime, trial = _try(gate, spec, written, stage, probes, timed, context)
             trials.append(trial)
             if trial.failure is None:
                 break
@@ -170,6 +176,7 @@ def _export(
             difference=trial.difference,
             examples=len(rows.scored or ()),
             trials=trials,
+            source_milliseconds=source_milliseconds,
         )
         _describe_version(info, result, stage)
         descent.publish(output, info, result, _card(result), context)
@@ -199,7 +206,7 @@ def _describe_version(info: ModelInfo, result: ExportResult, stage: Path) -> Non
 
 
 def _try(
-    gate: Gate, spec: ExportSpec, written: Written, stage: Path, probes: Dataset, context: Context
+    gate: Gate, spec: ExportSpec, written: Written, stage: Path, probes: Dataset, timed: Sequence[Example], context: Context
 ) -> tuple[str, Trial]:
     """It is opened as `evaluate` would open it, from nothing but its files."""
     changes: dict[str, Any] = {"model": str(stage), "chat.template": None, "device": None}
@@ -214,7 +221,13 @@ def _try(
         return "", Trial(recipe=written.recipe, difference=0, metrics={}, drop=None, failure=str(error))
     context.warn(*(warning for warning in quiet.warnings if warning not in ready.encoded.warnings))
     with closing(ready.runner) as runner:
-        return runner.runtime, gate.check(runner, written.recipe)
+        trial = gate.check(runner, written.recipe)
+        trial.milliseconds = None if trial.failure else _milliseconds(runner, timed)
+        return runner.runtime, trial
+
+
+def _milliseconds(runner: Answerer, examples: Sequence[Example]) -> float | None:
+    return timing.milliseconds([runner.outputs_alone], examples)[0] if examples else None
 
 
 def _bytes(info: ModelInfo, folder: Path) -> int:

@@ -32,4 +32,4 @@ def catalogue() -> Catalogue:
 def _inputs(name: str) -> list[str]:
     from tunery.tasks.codec import codec_of
 
-    return ["messages"] if model_task(name) == "chat" else list(codec_of(name).text_fields)
+    return ["messages"] if model_task(name) == "chat" else ["tokens"] if name == "token-classification" else list(codec_of(name).text_fields)

@@ -122,6 +122,8 @@ class Trial(BaseModel):
     drop: float | None
     """In points of the gate's metric. None if there was no data."""
     failure: str | None
+    milliseconds: float | None = None
+    """For one example, where it was measured."""
 
 
 class ExportResult(Result):
@@ -138,6 +140,7 @@ class ExportResult(Result):
     examples: int
     trials: list[Trial]
     """The last is the one that was kept."""
+    source_milliseconds: float | None = None
 
 
 class Candidate(BaseModel):

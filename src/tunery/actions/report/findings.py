@@ -37,8 +37,11 @@ def findings_of(codec: Codec, data: Dataset, encoded: Encoded, outputs: Sequence
         faults.append(fault)
         pairs.update(own)
     ranked = np.argsort(-np.array(faults), kind="stable").tolist()
-    worst = [row for row in ranked[: min(_WORST, -(-2 * len(ranked) // 3))] if faults[row] > 0]
-    least = [row for row in ranked[len(worst) :] if faults[row] == 0] or ranked[len(worst) :][::-1][:_BEST]
+    if judge.can_be_exact:
+        worst, least = [row for row in ranked[:_WORST] if faults[row]], [row for row in ranked if not faults[row]]
+    else:
+        middle = -(-len(ranked) // 2)
+        worst, least = ranked[:middle][:_WORST], ranked[middle:][::-1][:_BEST]
     # Where finding nothing is right, that shows little.
     least = [row for row in least if judge.says_something(predictions[row])] or least
     return Findings(

@@ -22,14 +22,15 @@ export function labelsCard(labels) {
   const rows = Object.entries(labels ?? {}).sort(([, one], [, other]) => other - one);
   const view = (some) => bars(some.map(([name, count]) => [name, count / rows[0][1], whole(count)]));
   const heading = { title: counted(rows.length, "label"), text: "How often each occurs." };
-  return rows.length > 0 && card(heading, shortened(rows, 8, view, "labels"));
+  return rows.length > 0 && card(heading, shortened(rows, 8, view));
 }
 
 function understoodCard(dataset, { task, format, examples, columns, warnings }) {
   const sources = Object.entries(columns ?? {}).map(([name, column]) => `${name} from “${column}”`);
+  const meaning = taskNamed(task)?.meaning;
   const found = dataset.warnings.length ? dataset.warnings : warnings;
   return card(
-    { title: "What was understood", text: taskNamed(task)?.meaning.replace(/^\w/, (one) => `A model of this ${one.toLowerCase()}`) },
+    { title: "What was understood", text: meaning && `The model ${meaning[0].toLowerCase()}${meaning.slice(1)}` },
     facts([
       ["Task", task ? sentence(task) : "Not recognised"],
       ["Examples", examples && whole(examples)],
@@ -48,7 +49,7 @@ function rowsCard({ task, samples, unavailable }, most) {
   const isTable = !task && !samples[0]?.record.image?.url;
   const view = (some) => (isTable ? table("Rows", columns, some) : samplesView(some, ({ record }) => recordView(record)));
   const text = task ? "As the model will get them, from all over the data." : "As they were written.";
-  return samples.length > 0 && card({ title: "Some of its rows", text }, shortened(samples, most, view, "rows"));
+  return samples.length > 0 && card({ title: "Some of its rows", text }, shortened(samples, most, view));
 }
 
 /** Two elements, which fill in when the preview has been read; and that preview. */

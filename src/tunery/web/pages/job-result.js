@@ -47,7 +47,7 @@ function plainViews(job, result) {
     .map(([key, value]) => [sentence(key.replace(/_bytes$/, "")), plain(figureOf(key, value))]);
   const rowsCard = (title, rows, view) => {
     const samples = rows.slice(0, 60).map((record, place) => ({ record, place: `row ${place + 1}` }));
-    return card(title, shortened(samples, 12, (some) => samplesView(some, ({ record }) => view(record)), "rows"));
+    return card(title, shortened(samples, 12, (some) => samplesView(some, ({ record }) => view(record))));
   };
   return [
     job.published && notice("good", "It has made a new dataset", link(["datasets", job.published], "Open it")),

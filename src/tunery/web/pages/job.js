@@ -119,7 +119,7 @@ async function settingsTab(job) {
     card("The job", facts([
       ["Id", job.id],
       ...inputs.map(([role, id]) => [sentence(role), linkTo(id)]),
-      ["Priority", job.priority],
+      ["Priority", String(job.priority)],
       ["Memory set aside", job.memory_bytes && size(job.memory_bytes)],
     ])),
     card("What was asked for", settingsView(job.spec), actionNamed(action) && codeBlock("To run it again", again)),

@@ -20,7 +20,7 @@ function rowView(row, decision) {
   const shown = row.label ?? row.suggestion;
   const side = (title, choice) =>
     h("div", h("small", title), choice ? answerView(row.input, choice.record) : h("p.muted", "No label"));
-  const sure = row.confidence === null ? "" : `, of which the model is ${percent(row.confidence)} sure`;
+  const sure = row.confidence === null ? "" : `, with a confidence of ${percent(row.confidence)}`;
   return [
     inputView(row.input, shown?.record ?? {}),
     h("div.sides", side(`Its label${sure}`, row.label), row.suggestion && side("The model suggests", row.suggestion)),

@@ -3,7 +3,7 @@ import { PALETTE } from "./colours.js";
 import { fill, h, svg } from "./dom.js";
 import { figure, whole } from "./format.js";
 
-const MARGIN = { left: 48, right: 16, top: 12, bottom: 40 };
+const MARGIN = { left: 48, right: 24, top: 12, bottom: 40 };
 
 /** Round numbers that cover a range. */
 function ticksFor(least, most, count, smallest = 0) {
@@ -15,13 +15,12 @@ function ticksFor(least, most, count, smallest = 0) {
   return Array.from({ length }, (_, place) => Number(((first + place) * step).toPrecision(12)));
 }
 
-const scaleOf = (ticks, from, to) => (value) =>
-  from + ((value - ticks[0]) / (ticks.at(-1) - ticks[0])) * (to - from);
+const scaleOf = (least, most, from, to) => (value) => from + ((value - least) / (most - least)) * (to - from);
 
 const nearestTo = (x, points) =>
   points.reduce((best, point) => (Math.abs(point.x - x) < Math.abs(best.x - x) ? point : best));
 
-function marksOf({ points, colour, dots, dashed }, toX, toY) {
+function marksOf({ points, colour, dots }, toX, toY) {
   const at = (key) => (point) => `${toX(point.x).toFixed(1)},${toY(point[key]).toFixed(1)}`;
   const band = points.some((point) => point.low < point.high) && [
     ...points.map(at("high")),
@@ -30,13 +29,13 @@ function marksOf({ points, colour, dots, dashed }, toX, toY) {
   const dot = (point) => svg("circle", { cx: toX(point.x), cy: toY(point.y), r: points.length > 1 ? 3.5 : 6 });
   return svg("g", { style: { color: colour } },
     band && svg("polygon", { points: band.join(" ") }),
-    svg("polyline", { points: points.map(at("y")).join(" "), class: dashed && "dashed" }),
+    svg("polyline", { points: points.map(at("y")).join(" ") }),
     (points.length === 1 || (dots && points.length <= 60)) && points.map(dot));
 }
 
 /**
  * Gives an element with `show(series, options)`. A series is { name, points: [{ x, y, low, high }] }, and may
- * have `colour`, `dots` or `dashed`.
+ * have a `colour` and `dots`.
  */
 export function chart(options) {
   const [plot, legend, tip] = [h("div.plot", { role: "img", tabindex: 0 }), h("ul.legend"), h("div.tip")];
@@ -49,20 +48,21 @@ export function chart(options) {
     if (!width) return;
     if (!places.length) return fill(plot, h("p.muted", "Nothing has been measured yet."));
     const ys = series.flatMap(({ points }) => points.flatMap(({ y, low = y, high = y }) => [low, high]));
-    const xTicks = ticksFor(Math.min(places[0], 0), places.at(-1), width < 480 ? 4 : 6, settings.xStep);
+    const covering = ticksFor(Math.min(places[0], 0), places.at(-1), width < 400 ? 4 : 7, settings.xStep);
+    // A line runs to the edge, while lone points need room around them.
+    const last = series.some(({ points }) => points.length > 1) ? places.at(-1) : covering.at(-1);
+    const xTicks = covering.filter((tick) => tick <= last);
     const yTicks = ticksFor(Math.min(...ys), Math.max(...ys), 4);
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-    const toY = scaleOf(yTicks, bottom, MARGIN.top);
-    toX = scaleOf(xTicks, MARGIN.left, right);
+    const toY = scaleOf(yTicks[0], yTicks.at(-1), bottom, MARGIN.top);
+    toX = scaleOf(xTicks[0], last, MARGIN.left, right);
     Object.entries({ y1: MARGIN.top, y2: bottom }).forEach((pair) => rule.setAttribute(...pair));
     fill(plot, svg("svg", { width, height, "aria-hidden": "true" },
       yTicks.map((tick) => [
         svg("line", { x1: MARGIN.left, x2: right, y1: toY(tick), y2: toY(tick) }),
         svg("text.end", { x: MARGIN.left - 8, y: toY(tick) + 4 }, yText(tick).replace(".0%", "%")),
       ]),
-      xTicks.map((tick, number) =>
-        svg(number === xTicks.length - 1 ? "text.end" : "text",
-          { x: toX(tick) + (number === xTicks.length - 1 ? 10 : 0), y: bottom + 18 }, xText(tick))),
+      xTicks.map((tick) => svg("text", { x: toX(tick), y: bottom + 18 }, xText(tick))),
       svg("text", { x: (MARGIN.left + right) / 2, y: height - 4 }, settings.xTitle),
       rule,
       series.map((one) => marksOf(one, toX, toY))));

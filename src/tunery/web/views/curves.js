@@ -5,7 +5,27 @@ import { h } from "./dom.js";
 import { metricFacts, metricText } from "./metrics.js";
 import { card } from "./parts.js";
 
-export const lossPoints = ({ losses }) => losses.map(({ step, loss, low, high }) => ({ x: step, y: loss, low, high }));
+const DRAWN_POINTS = 150;
+
+function joined(one, other) {
+  const steps = one.steps + other.steps;
+  const loss = (one.loss * one.steps + other.loss * other.steps) / steps;
+  const [low, high] = [Math.min(one.low, other.low), Math.max(one.high, other.high)];
+  return { step: other.step, steps, loss, low, high };
+}
+
+/** At most `count` points, each with the mean and the range of the steps that it stands for. */
+export function thinned(losses, count) {
+  const bandOf = ({ step }) => Math.ceil(step / Math.ceil(losses.at(-1).step / count));
+  const kept = [];
+  for (const point of losses) {
+    kept.push(kept.length && bandOf(kept.at(-1)) === bandOf(point) ? joined(kept.pop(), point) : point);
+  }
+  return kept;
+}
+
+export const lossPoints = ({ losses }) =>
+  thinned(losses, DRAWN_POINTS).map(({ step, loss, low, high }) => ({ x: step, y: loss, low, high }));
 export const scorePoints = ({ scores }, name) => scores.map(({ step, metrics }) => ({ x: step, y: metrics[name] }));
 
 /** Gives an element with `show(curves)`. */

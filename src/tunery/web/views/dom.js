@@ -1,7 +1,7 @@
 // The one way in which elements are made. A string is always a text node.
 
 const isOptions = (value) => value?.constructor === Object;
-const nodesOf = (children) => children.flat(Infinity).filter((one) => one || one === 0);
+const nodesOf = (children) => children.flat(Infinity).filter(Boolean);
 
 function furnish(element, classes, rest) {
   const options = isOptions(rest[0]) ? rest.shift() : {};
@@ -18,7 +18,7 @@ function furnish(element, classes, rest) {
   return element;
 }
 
-/** h("a.button", { href }, "Text", child, [more]); null and false are left out. */
+/** h("a.button", { href }, "Text", child, [more]); null, false and the number 0 are left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   return furnish(document.createElement(tag), classes, rest);

@@ -32,7 +32,7 @@ export function examplesViews({ examined, wrong, worst, best }, noun) {
   return [
     worst.length > 0 && card(
       { title: "Its worst mistakes", text: `${text} Sometimes it is the label that is wrong.` },
-      shortened(worst, 6, view, "mistakes"),
+      shortened(worst, 6, view),
     ),
     best.length > 0 && card(
       { title: "Where it does well", text: wrong === 0 && `It gets all ${all} right.` },

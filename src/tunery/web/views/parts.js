@@ -19,7 +19,7 @@ export function warningsView(warnings, title = `${counted(warnings.length, "thin
 
 /** Pairs of a name and a value; those with no value are left out. */
 export function facts(pairs, kind = "facts") {
-  const known = pairs.filter(([, value]) => value || value === 0);
+  const known = pairs.filter(([, value]) => value);
   return h(`dl.${kind}`, known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
@@ -47,9 +47,9 @@ export function bars(rows) {
 }
 
 /** The first few, and the rest on request. */
-export function shortened(items, most, view, noun) {
+export function shortened(items, most, view) {
   const rest = items.slice(most);
-  const more = () => h("details.more", h("summary", `${rest.length} more ${noun}`), view(rest));
+  const more = () => h("details.more", h("summary", `Show ${rest.length} more`), view(rest));
   return [view(items.slice(0, most)), rest.length > 0 && more()];
 }
 

@@ -24,7 +24,7 @@ export function repliesView({ replies, tallies = {} }) {
   );
   return card(
     { title: "Replies, side by side", text: tallied.join(" ") },
-    shortened(replies, 5, (some) => h("ul.samples.wide", some.map(replyView)), "replies"),
+    shortened(replies, 5, (some) => h("ul.samples.wide", some.map(replyView))),
   );
 }
 

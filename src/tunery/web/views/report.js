@@ -40,7 +40,7 @@ export function reportView({ result, metric, curves, findings }, { next, linkTo 
     result.replies && repliesView(result),
     result.samples && writingsView(result.samples),
     curves?.losses.length > 0 && curvesView(metric).show(curves),
-    findings?.confusion?.labels.length > 7 ? [confusion, classes] : h("div.columns", confusion, classes),
+    findings?.confusion?.labels.length > 8 ? [confusion, classes] : h("div.columns", confusion, classes),
     findings && examplesViews(findings, isSearch ? "validation example" : "example"),
   ];
 }

@@ -53,6 +53,6 @@ export function classesView(classes) {
   ];
   return card(
     { title: "Each class", text: "The weakest first. More examples of those help most." },
-    shortened(rows, 8, (some) => table("Scores by class", columns, some), "classes"),
+    shortened(rows, 8, (some) => table("Scores by class", columns, some)),
   );
 }

@@ -20,7 +20,12 @@ function contendersIn(result, metric) {
   const { source_bytes: bytes, source_milliseconds: milliseconds } = result;
   return [
     { name: "source", score: result.source_metrics[metric], bytes, milliseconds },
-    { ...result, name: `${result.format}, ${result.precision}`, score: result.metrics[metric] },
+    {
+      name: `${result.format}, ${result.precision}`,
+      score: result.metrics[metric],
+      bytes: result.bytes,
+      milliseconds: result.trials.at(-1).milliseconds,
+    },
   ];
 }
 
