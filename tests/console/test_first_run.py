@@ -57,8 +57,10 @@ def test_someone_gets_from_a_file_to_a_deployed_model_by_keyboard(new_tab, tiny_
 
         variables = server.user_variables | {"TUNERY_API_KEY": server.key, "no_proxy": "127.0.0.1"}
         for shell, snippet in zip(("sh", sys.executable), snippets, strict=True):
-            code = snippet.replace("Your text here", "the old cat was here")
-            done = subprocess.run([shell, "-c", code], env=variables, capture_output=True, text=True, check=True)
+            code = snippet.replace("Your text", "the old cat was here")
+            done = subprocess.run(
+                [shell, "-c", code], env=variables, capture_output=True, text=True, check=True
+            )
             assert label in done.stdout
         tab.sees("Answered\n2", within=".large-facts")
         tab.check("deployment")

@@ -27,7 +27,9 @@ SECRET = "s3cr3t-never-shown"
 def marked_up(rows):
     """A label and a text that would run, if they were taken for HTML."""
     labels = {"fruit": MARKUP}
-    return [{"text": f"{one['text']} {MARKUP}", "label": labels.get(one["label"], one["label"])} for one in rows]
+    return [
+        {"text": f"{one['text']} {MARKUP}", "label": labels.get(one["label"], one["label"])} for one in rows
+    ]
 
 
 def steps(first, last):
@@ -122,7 +124,9 @@ def test_a_job_is_watched_and_steered_and_the_view_outlives_the_server(stage, ta
     stage.backend.resize(jobs=1)
     worker = stage.worker()
     scored = {"kind": "evaluation", "step": 10, "metrics": {"accuracy": 0.75, "macro_f1": 0.7, "loss": 0.4}}
-    worker.tell({"kind": "stage", "message": "Training"}, *steps(1, 10), scored, {"kind": "log", "message": MARKUP})
+    worker.tell(
+        {"kind": "stage", "message": "Training"}, *steps(1, 10), scored, {"kind": "log", "message": MARKUP}
+    )
     tab.sees("10 of 40", "10 min", "Accuracy 75.0%", "Held out")
     tab.page.locator(".plot").first.press("ArrowLeft")
     tab.sees("Step: 10", "0.2", within=".tip")
@@ -175,7 +179,9 @@ def test_long_lists_and_runs_are_never_fetched_or_drawn_whole(stage, tab):
     expect(rows).to_have_count(11)
     tab.open(f"jobs/{job}")
     assert 100 < points_drawn(tab) <= 150
-    expect(tab.page.locator(".plot text.end").filter(has_text="10").first).to_be_visible()  # The spike is kept.
+    expect(
+        tab.page.locator(".plot text.end").filter(has_text="10").first
+    ).to_be_visible()  # The spike is kept.
     worker.tell(*({"kind": "step", "step": 100_001 + step, "loss": 0.125} for step in range(2)))
     expect(tab.page.locator(".plot").first).to_have_accessible_name("Loss by step. Training ends at 0.125.")
     tab.open(f"jobs/{job}/log")
@@ -213,7 +219,9 @@ def test_a_form_follows_the_schema_and_its_command_makes_the_same_job(stage, tab
     monkeypatch.setattr("sys.argv", words)
     with pytest.raises(SystemExit, match="0"):
         app.main()
-    second, first = ({key: job[key] for key in ("name", "spec", "inputs")} for job in stage.owner.get("/jobs")["data"])
+    second, first = (
+        {key: job[key] for key in ("name", "spec", "inputs")} for job in stage.owner.get("/jobs")["data"]
+    )
     assert first == second
     assert first["spec"]["lora"] == {"targets": ["query", "value"]} and first["name"] == "it's $HOME"
     assert first["spec"]["train"]["loss"] == {"class_weights": {"it's": 2}}
@@ -276,7 +284,9 @@ def test_results_explain_themselves_here_and_in_a_file(stage, tab, new_tab, tiny
 
 
 @pytest.mark.usefixtures("undrawn")
-def test_each_kind_of_answer_is_drawn_in_a_report_and_in_the_playground(stage, tab, tiny_model, base, tmp_path):
+def test_each_kind_of_answer_is_drawn_in_a_report_and_in_the_playground(
+    stage, tab, tiny_model, base, tmp_path
+):
     (photo := tmp_path / "photo.png").write_bytes(bytes_of(shapes.records(shapes.CLASSES, 1)[0]["image"]))
     kinds = {
         TOKENS: (tiny_model("bert"), "mark", {"Text": f"the cat {MARKUP}"}),
@@ -300,7 +310,11 @@ def test_each_kind_of_answer_is_drawn_in_a_report_and_in_the_playground(stage, t
             tab.press("Send" if task == CHAT else "Predict")
             (replica,) = eventually(lambda: stage.supervise() or tab.page.wait_for_timeout(1))
             launch = stage.replicas.running[replica]
-            served = Served(f"{launch.name}={stage.folder_of(job)}", key=launch.key, max_length=96 if task == CHAT else None)
+            served = Served(
+                f"{launch.name}={stage.folder_of(job)}",
+                key=launch.key,
+                max_length=96 if task == CHAT else None,
+            )
             stage.report(replica, url=stack.enter_context(served).url)
             if task == CHAT:
                 expect(tab.page.locator(".talk[aria-busy=false] .message")).to_have_count(2)
@@ -324,7 +338,12 @@ def test_a_search_has_a_leaderboard_and_a_workflow_a_graph(stage, tab, tiny_mode
     job = stage.owner.submit("automl", name="search")
     worker = stage.worker()
     for number, score in ((1, 0.5), (2, 0.75)):
-        trial = {"number": number, "status": "succeeded", "settings": {"seed": 1}, "metrics": {"accuracy": score}}
+        trial = {
+            "number": number,
+            "status": "succeeded",
+            "settings": {"seed": 1},
+            "metrics": {"accuracy": score},
+        }
         search = {"trial": trial, "metric": "accuracy", "best": number, "seconds": 1}
         worker.tell({"kind": "trial", "done": number, "total": 4, "search": search})
     tab.open(f"jobs/{job}")
@@ -376,8 +395,15 @@ def test_a_review_by_keyboard_saves_a_new_version(stage, tab, tiny_model):
     tab.sees("things-annotated", "Version 2", "mineral")
 
     content = stage.owner.send("GET", "/datasets/things-annotated:2/files/data.jsonl").text
-    saved = {one["text"]: one["label"] for one in map(json.loads, content.splitlines()) if "label_source" in one}
-    labels = {0: doubtful[0]["label"]["cell"], 1: doubtful[1]["suggestion"]["cell"], 2: "animal", 4: "mineral"}
+    saved = {
+        one["text"]: one["label"] for one in map(json.loads, content.splitlines()) if "label_source" in one
+    }
+    labels = {
+        0: doubtful[0]["label"]["cell"],
+        1: doubtful[1]["suggestion"]["cell"],
+        2: "animal",
+        4: "mineral",
+    }
     assert saved == {doubtful[place]["input"]["text"]: label for place, label in labels.items()}
     tab.open("datasets")
     expect(tab.page.locator("tbody tr")).to_have_count(3)

@@ -206,7 +206,13 @@ def _describe_version(info: ModelInfo, result: ExportResult, stage: Path) -> Non
 
 
 def _try(
-    gate: Gate, spec: ExportSpec, written: Written, stage: Path, probes: Dataset, timed: Sequence[Example], context: Context
+    gate: Gate,
+    spec: ExportSpec,
+    written: Written,
+    stage: Path,
+    probes: Dataset,
+    timed: Sequence[Example],
+    context: Context,
 ) -> tuple[str, Trial]:
     """It is opened as `evaluate` would open it, from nothing but its files."""
     changes: dict[str, Any] = {"model": str(stage), "chat.template": None, "device": None}

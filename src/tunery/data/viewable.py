@@ -1,20 +1,21 @@
 """Records as a page can show them: small, plain JSON, and without this machine's paths."""
 
-import base64
 import io
 import math
 from typing import TYPE_CHECKING, Any
 
+from tunery.data.embedded import url_of
 from tunery.specs.errors import InputError
 from tunery.specs.records import Record
 from tunery.specs.service.base import UNSTORABLE
 
 if TYPE_CHECKING:
+    from tunery.data.audio.recordings import Recording
     from tunery.data.images.masks import Mask
     from tunery.data.images.pictures import Picture
 
 _MOST_CHARACTERS, _MOST_ITEMS, _MOST_NESTING, _JPEG_QUALITY = 4000, 400, 8, 80
-_MOST_CLASSES = 255
+_MOST_CLASSES, _MOST_SECONDS = 255, 15
 
 
 def viewable(record: Record, side: int, most_characters: int = _MOST_CHARACTERS) -> Record:
@@ -40,15 +41,30 @@ def viewable(record: Record, side: int, most_characters: int = _MOST_CHARACTERS)
 
 def _file(file: Any, side: int) -> Record:
     facts = {"name": UNSTORABLE.sub("\ufffd", str(file["name"]))}
-    if not file.keys() >= {"width", "height"}:
-        return facts
     try:
+        if "seconds" in file:
+            return facts | _sound(file)
         scale = min(side / max(file["width"], file["height"]), 1)
         size = max(round(file["width"] * scale), 1), max(round(file["height"] * scale), 1)
         content = _mask(file, size) if "classes" in file else _picture(file, size)
-    except (InputError, LookupError, TypeError, ValueError, ZeroDivisionError):
+    except (InputError, LookupError, TypeError, ValueError, RuntimeError, ZeroDivisionError):
         return facts
     return facts | {"width": file["width"], "height": file["height"]} | content
+
+
+def _sound(recording: "Recording") -> Record:
+    """Only its start, and compressed."""
+    import soundfile
+
+    from tunery.data.audio.recordings import samples_of
+    from tunery.data.audio.sound import RATE
+
+    if not (seconds := min(recording["seconds"], _MOST_SECONDS)):
+        return {}
+    start = recording.copy()
+    start["seconds"] = seconds
+    soundfile.write(content := io.BytesIO(), samples_of(start), RATE, format="OGG")
+    return {"url": url_of(content.getvalue())}
 
 
 def _picture(picture: "Picture", size: tuple[int, int]) -> Record:
@@ -74,4 +90,4 @@ def _mask(mask: "Mask", size: tuple[int, int]) -> Record:
 
 def _url(image: Any, kind: str, **options: int) -> str:
     image.save(content := io.BytesIO(), kind, **options)
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+    return url_of(content.getvalue())

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from tunery.specs.registry import LOWER_IS_BETTER
+from tunery.specs.registry import lower_is_better
 
 
 class MetricFacts(BaseModel):
@@ -19,7 +19,7 @@ _SHARES = {
     "f1": ("F1", "How well the answers match, counting both what is missed and what is added."),
     "precision": ("Precision", "The share of what it marks that is right."),
     "recall": ("Recall", "The share of what is there that it finds."),
-    "exact_match": ("Exact match", "The share of answers that are right to the letter."),
+    "exact_match": ("Exact match", "The share of answers that are wholly right."),
     "token_accuracy": ("Token accuracy", "How often its first guess at a piece of a word is right."),
     "reward_accuracy": ("Reward accuracy", "The share of pairs in which it has moved to the chosen reply."),
     "map": ("mAP", "How well it finds objects, and how tightly its boxes fit."),
@@ -27,6 +27,8 @@ _SHARES = {
     "mean_iou": ("Mean IoU", "How far each class's painted area overlaps the true one."),
     "pixel_accuracy": ("Pixel accuracy", "The share of pixels that get the right class."),
     "wer": ("Word error rate", "Wrong, missed and added words, for each word that was spoken."),
+    "cer": ("Character error rate", "Wrong, missed and added letters, for each letter of the transcript."),
+    "bleu": ("BLEU", "How many runs of words it shares with the expected text."),
     "rouge_l": ("ROUGE-L", "How much of the expected wording it has, in the same order."),
     "final_number": ("Final number", "The share of replies that end on the right number."),
     "valid_json": ("Valid JSON", "The share of replies that can be parsed."),
@@ -37,7 +39,9 @@ _NUMBERS = {
     "loss": ("Loss", "How far it is from the expected answers. Lower is better."),
     "perplexity": ("Perplexity", "Among how many pieces of words it hesitates. Lower is better."),
     "reward_margin": ("Reward margin", "How far it has moved to the chosen replies."),
-    "rmse": ("Typical error", "How far its numbers are from the true ones (RMSE). Lower is better."),
+    "rmse": ("RMSE", "How far its numbers are off, with large errors counting more. Lower is better."),
+    "mae": ("Mean error", "How far its numbers are off, on average. Lower is better."),
+    "r2": ("R²", "1 if it is always right, and 0 if it is no better than guessing the average."),
     "spearman": ("Rank correlation", "1 if it puts the examples in the true order, and 0 by chance."),
 }
 TASK_MEANINGS = {
@@ -61,5 +65,5 @@ TASK_MEANINGS = {
 def metric_facts(name: str) -> MetricFacts:
     title, meaning = _SHARES.get(name) or _NUMBERS.get(name) or (name, "")
     return MetricFacts(
-        title=title, meaning=meaning, is_share=name in _SHARES, lower_is_better=name in LOWER_IS_BETTER
+        title=title, meaning=meaning, is_share=name in _SHARES, lower_is_better=lower_is_better(name)
     )

@@ -22,7 +22,7 @@ def preview(path: str, settings: dict[str, Any]) -> dict[str, Any]:
         found = Preview(**facts_of(data), columns=data.columns, samples=_samples(data.entries))
     except InputError:
         request = read_rows(path, task=spec.task, options=spec.data, labelled=False, splits=splits)
-        entries = request.images.entries if request.images else request.rows.items
+        entries = request.media.entries if request.media else request.rows.items
         found = Preview(format=request.rows.format, examples=len(entries), samples=_samples(entries))
     return found.model_dump(mode="json")
 

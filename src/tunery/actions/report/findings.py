@@ -12,6 +12,7 @@ from tunery.engine.examples import Floats
 from tunery.specs.records import Prediction
 from tunery.specs.reports import Confusion, Findings, Sample
 from tunery.tasks.codec import Codec, Encoded
+from tunery.tasks.seq2seq.codec import Seq2SeqCodec
 
 _WORST, _BEST, _MOST_CLASSES, _SIDE = 12, 6, 16, 384
 _MOST_MASKS = 48
@@ -20,7 +21,7 @@ _MOST_MASKS = 48
 
 def has_findings(codec: Codec) -> bool:
     """Otherwise a prediction has to be written token by token, which scoring does not do."""
-    return not (codec.writes or codec.predicts_tokens)
+    return isinstance(codec, Seq2SeqCodec) or not codec.predicts_tokens
 
 
 def findings_of(codec: Codec, data: Dataset, encoded: Encoded, outputs: Sequence[Floats]) -> Findings | None:
@@ -38,7 +39,10 @@ def findings_of(codec: Codec, data: Dataset, encoded: Encoded, outputs: Sequence
         pairs.update(own)
     ranked = np.argsort(-np.array(faults), kind="stable").tolist()
     if judge.can_be_exact:
-        worst, least = [row for row in ranked[:_WORST] if faults[row]], [row for row in ranked if not faults[row]]
+        worst, least = (
+            [row for row in ranked[:_WORST] if faults[row]],
+            [row for row in ranked if not faults[row]],
+        )
     else:
         middle = -(-len(ranked) // 2)
         worst, least = ranked[:middle][:_WORST], ranked[middle:][::-1][:_BEST]

@@ -5,7 +5,13 @@ from collections import Counter
 
 import numpy as np
 
+from tunery.data.identity import references_in
 from tunery.specs.records import Prediction, Record
+from tunery.tasks.metrics import rouge_l
+from tunery.tasks.object_detection.precision import IN_A_CROWD, OVERLAPS, Boxes, matches
+from tunery.tasks.question_answering.matching import match
+from tunery.tasks.speech_recognition.error_rates import error_rates
+from tunery.tasks.token_classification.entities import entities_in
 
 Pairs = Counter[tuple[str | None, str | None]]
 """How often each true class was taken for each. None stands for no entity or no object."""
@@ -49,8 +55,6 @@ class _Tags(Judge):
     unit = "entities"
 
     def compare(self, record: Record, prediction: Prediction) -> tuple[float, Pairs]:
-        from tunery.tasks.token_classification.entities import entities_in
-
         expected, found = (
             {(start, end): label for label, start, end in entities_in(one["tags"])}
             for one in (record, prediction)
@@ -61,18 +65,26 @@ class _Tags(Judge):
 
 class _Answers(Judge):
     def compare(self, record: Record, prediction: Prediction) -> tuple[float, Pairs]:
-        from tunery.tasks.question_answering.matching import match
-
         overlap = match(prediction["answer"], [answer["text"] for answer in record["answers"]])[1]
         return (1 - overlap) * (1 + prediction["score"]), Pairs()
+
+
+class _Target(Judge):
+    can_be_exact = False
+
+    def compare(self, record: Record, prediction: Prediction) -> tuple[float, Pairs]:
+        return 1 - max(rouge_l(prediction["text"], one) for one in references_in(record)), Pairs()
+
+
+class _Transcript(Judge):
+    def compare(self, record: Record, prediction: Prediction) -> tuple[float, Pairs]:
+        return error_rates([prediction["text"]], [record["text"]])["wer"], Pairs()
 
 
 class _Objects(Judge):
     unit = "boxes"
 
     def compare(self, record: Record, prediction: Prediction) -> tuple[float, Pairs]:
-        from tunery.tasks.object_detection.precision import IN_A_CROWD, OVERLAPS, Boxes, matches
-
         ours, theirs = prediction["objects"], record["objects"]
         found, truth = (
             Boxes(
@@ -121,20 +133,23 @@ class _Mask(Judge):
         return _mistakes_in(pairs) / max(pairs.total(), 1), pairs
 
 
+# By a field of the record, and one of the prediction.
 _JUDGES = {
-    "label": _Label,
-    "labels": _Labels,
-    "value": _Value,
-    "tags": _Tags,
-    "answers": _Answers,
-    "objects": _Objects,
-    "mask": _Mask,
+    ("label", "label"): _Label,
+    ("labels", "labels"): _Labels,
+    ("value", "value"): _Value,
+    ("tags", "tags"): _Tags,
+    ("answers", "answer"): _Answers,
+    ("target", "text"): _Target,
+    ("audio", "text"): _Transcript,
+    ("objects", "objects"): _Objects,
+    ("mask", "mask"): _Mask,
 }
 
 
 def judge_for(record: Record, prediction_fields: set[str]) -> Judge:
-    known = prediction_fields | ({"answers"} if "answer" in prediction_fields else set())
-    return next((kind for field, kind in _JUDGES.items() if field in record and field in known), Judge)()
+    fitting = (kind for (own, other), kind in _JUDGES.items() if own in record and other in prediction_fields)
+    return next(fitting, Judge)()
 
 
 def _mistakes_in(pairs: Pairs) -> int:

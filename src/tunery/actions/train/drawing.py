@@ -33,6 +33,10 @@ def examine(
             )
             return None
         encoded, outputs = ready.encoded, ready.runner.outputs(ready.encoded)
+    if not codec.media:
+        codec.score(
+            encoded, outputs
+        )  # Its thresholds are otherwise those of the last step, and not the best.
     try:
         codec.pictures(encoded, outputs, checkpoint)
     except OSError as error:

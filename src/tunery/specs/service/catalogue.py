@@ -8,9 +8,13 @@ from tunery.specs.glossary import MetricFacts
 class TaskEntry(BaseModel):
     name: str
     meaning: str
+    kind: str = Field(description="The built-in task whose records and models it has.")
     metrics: list[str] = Field(description="The first is the one that people are shown.")
     inputs: list[str] = Field(description="The fields of a record that a prediction needs.")
-    gives: str = Field(description="The task that its model does afterwards.")
+    media: str | None = Field(description="The input that is a file, sent as a data: URL.")
+    example: dict[str, str] = Field(description="A text for each other input.")
+    chats: bool = Field(description="Whether its model answers at /v1/chat/completions.")
+    lacks: list[str] = Field(description="The actions that do not apply to it.")
 
 
 class ActionEntry(BaseModel):

@@ -4,6 +4,7 @@ import { session } from "./session.js";
 const OUTAGES = [502, 503, 504];
 const LONGEST_WAIT_SECONDS = 4;
 
+export const SERVER = new URL(".", location).href.slice(0, -1);
 export const connection = new EventTarget();
 let page = new AbortController();
 let refuseKey = () => {};

@@ -2,15 +2,12 @@
 import { fill, h } from "../views/dom.js";
 import { sentence } from "../views/format.js";
 import { card, warningsView } from "../views/parts.js";
-import { answerView, fieldsView, inputView } from "../views/records.js";
+import { answerView, inputView } from "../views/records.js";
 import { post } from "./api.js";
-import { taskNamed } from "./catalogue.js";
+import { taskOrText } from "./catalogue.js";
 import { chatView } from "./chat.js";
 import { field, form } from "./forms.js";
 import { button, waiting } from "./widgets.js";
-
-export const FILE_FIELDS = ["image", "audio"];
-export const inputsOf = (task) => taskNamed(taskNamed(task)?.gives)?.inputs ?? ["text"];
 
 async function embedded(file) {
   const reader = new FileReader();
@@ -22,19 +19,15 @@ async function embedded(file) {
 }
 
 async function recordOf(values) {
-  const valueOf = (name, value) =>
-    value instanceof File ? embedded(value) : name === "tokens" ? value.trim().split(/\s+/) : value;
-  const pairs = Object.entries(values).map(async ([name, value]) => [name, await valueOf(name, value)]);
-  return Object.fromEntries(await Promise.all(pairs));
+  const read = async ([name, value]) => [name, value instanceof File ? await embedded(value) : value];
+  return Object.fromEntries(await Promise.all(Object.entries(values).map(read)));
 }
 
-function inputField(name) {
-  const label = name === "tokens" ? "Text" : sentence(name);
-  const kind = FILE_FIELDS.includes(name) ? { type: "file", accept: `${name}/*` } : { rows: name === "question" ? 1 : 3 };
-  return field({ name, label, required: true, ...kind });
-}
-
-function predictView(inputs, ready, examples) {
+function predictView({ inputs, media, example }, ready, examples) {
+  const inputField = (name) => {
+    const kind = name === media ? { type: "file", accept: `${name}/*` } : { rows: 3, placeholder: example[name] };
+    return field({ name, label: sentence(name), required: true, ...kind });
+  };
   const answer = h("div.answer", { role: "status" }, h("p.muted", "The model's answer appears here."));
 
   async function work(values) {
@@ -46,10 +39,11 @@ function predictView(inputs, ready, examples) {
       const began = performance.now();
       const reply = await post(`models/${encodeURIComponent(name)}/predict`, { inputs: [input] });
       const [prediction] = reply.predictions;
+      // Tags are for the words of the text, which the server splits at spaces.
+      if (prediction.tags) record.tokens = record.text.trim().split(/\s+/);
       fill(answer,
-        "image" in record && inputView(record, prediction),
-        "audio" in record && fieldsView({ audio: record.audio }),
-        h("div", answerView(record, prediction)),
+        media && inputView(record, prediction),
+        answerView(record, prediction),
         warningsView(reply.warnings ?? []),
         h("small.muted", `Answered in ${Math.round(performance.now() - began)} ms`));
     } catch (error) {
@@ -61,9 +55,9 @@ function predictView(inputs, ready, examples) {
   let used = 0;
   const takeExample = () => {
     const record = examples[used++ % examples.length];
-    inputs.forEach((name) => (asking.elements[name].value = [record[name]].flat().join(" ")));
+    inputs.forEach((name) => (asking.elements[name].value = record[name] ?? record.tokens?.join(" ") ?? ""));
   };
-  const hasExamples = examples.length > 0 && !inputs.some((name) => FILE_FIELDS.includes(name));
+  const hasExamples = examples.length > 0 && !media;
   const asking = form({ submit: "Predict", work }, ({ problem, submit }) => [
     inputs.map(inputField),
     problem,
@@ -77,8 +71,8 @@ function predictView(inputs, ready, examples) {
 
 /** `ready(tell)` gives the name of a deployment that answers, and tells what it is waiting for. */
 export function playground({ task, ready, text, examples = [] }) {
-  const inputs = inputsOf(task);
-  const view = inputs.includes("messages") ? chatView(ready) : predictView(inputs, ready, examples);
+  const facts = taskOrText(task);
+  const view = facts.chats ? chatView(ready) : predictView(facts, ready, examples);
   const element = card({ title: "Try it", text }, view);
   element.classList.add("playground");
   return element;

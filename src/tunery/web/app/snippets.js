@@ -1,9 +1,10 @@
 // Code that calls a deployment, ready to paste.
 import { h } from "../views/dom.js";
 import { card } from "../views/parts.js";
+import { SERVER } from "./api.js";
+import { taskOrText } from "./catalogue.js";
 import { quoted } from "./command.js";
 import { keyDialog } from "./keys.js";
-import { FILE_FIELDS, inputsOf } from "./playground.js";
 import { can } from "./session.js";
 import { button, codeBlock } from "./widgets.js";
 
@@ -23,14 +24,14 @@ function chatSnippets(server, name) {
   };
 }
 
-function predictSnippets(server, name, inputs) {
-  const [url, file] = [`${server}/models/${encodeURIComponent(name)}/predict`, inputs.find((one) => FILE_FIELDS.includes(one))];
+function predictSnippets(server, name, { inputs, media: file, example }) {
+  const url = `${server}/models/${encodeURIComponent(name)}/predict`;
   const body = (content) => {
-    const fields = inputs.map((one) => `"${one}": ${one === file ? content : `"Your ${one} here"`}`);
+    const fields = inputs.map((one) => `"${one}": ${one === file ? content : JSON.stringify(example[one] ?? "Your text")}`);
     return `{"inputs": [{${fields.join(", ")}}]}`;
   };
   const curl = `curl ${quoted(url)} \\\n  ${AUTHORISED} \\\n  -d`;
-  const prefix = `data:${file}/*;base64,`;
+  const prefix = `data:application/octet-stream;base64,`;
   return {
     // A file can be too long for an argument.
     curl: file ? `${curl} @- <<END\n${body(`"${prefix}$(base64 < your-file | tr -d '\\n')"`)}\nEND` : `${curl} ${quoted(body())}`,
@@ -46,8 +47,8 @@ function predictSnippets(server, name, inputs) {
 }
 
 export function snippetsCard({ name, task }) {
-  const [server, inputs] = [new URL(".", location).href.slice(0, -1), inputsOf(task)];
-  const snippets = inputs.includes("messages") ? chatSnippets(server, name) : predictSnippets(server, name, inputs);
+  const facts = taskOrText(task);
+  const snippets = (facts.chats ? chatSnippets : predictSnippets)(SERVER, name, facts);
   const newKey = () => keyDialog({ name, role: "viewer" });
   return card(
     {

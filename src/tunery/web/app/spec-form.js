@@ -2,7 +2,7 @@
 import { h } from "../views/dom.js";
 import { plain, sentence } from "../views/format.js";
 import { get, list } from "./api.js";
-import { catalogue } from "./catalogue.js";
+import { catalogue, taskNamed } from "./catalogue.js";
 import { field } from "./forms.js";
 
 const isNumber = ({ type }) => type === "number" || type === "integer";
@@ -42,7 +42,7 @@ function controlFor(forms, usual) {
 
 export async function modelNames(task) {
   const own = (await list(["models"])).map(({ name, version }) => `${name}:${version}`);
-  const presets = catalogue.presets.filter(({ tasks }) => !task || !tasks || tasks.includes(task));
+  const presets = catalogue.presets.filter(({ tasks }) => !task || !tasks || tasks.includes(taskNamed(task)?.kind));
   return [...own, ...presets.map(({ name }) => name)];
 }
 

@@ -72,7 +72,7 @@ export function dropZone(then) {
   const zone = h("div.drop", { ondragover: hover, ondragleave: hover, ondrop: hover },
     icon("upload"),
     h("h2", "Drop your examples here"),
-    h("p.muted", "A spreadsheet, a CSV or JSON file, or a folder or zip of images. ",
+    h("p.muted", "A spreadsheet, a CSV or JSON file, or a folder or zip of images or recordings. ",
       "tunery works out the task, checks the data and suggests a model."),
     h("div.row", choose,
       button("", "Choose a folder", () => folder.click()),

@@ -1,5 +1,6 @@
 // The list of datasets, and one of them.
 import { get, list, post } from "../app/api.js";
+import { taskOrText } from "../app/catalogue.js";
 import { jobCommand } from "../app/command.js";
 import { checked, dataViews, versioned } from "../app/data-views.js";
 import { dialog, formDialog } from "../app/forms.js";
@@ -61,7 +62,7 @@ export async function datasetPage({ id }) {
   const dataset = await get(["datasets", id]);
   const top = assetHeading("datasets", dataset, !dataset.as_is && [
     linkButton(pathTo(["new-job"], { dataset: versioned(dataset) }), "", "New job"),
-    button("", "Review labels", () => askForReview(dataset)),
+    !taskOrText(dataset.task).lacks.includes("annotate") && button("", "Review labels", () => askForReview(dataset)),
     linkButton(pathTo(["start", dataset.id]), "primary", icon("start"), "Train a model"),
   ]);
   if (dataset.status === "checking") checked("datasets", id).then(reloadPage, toastError);

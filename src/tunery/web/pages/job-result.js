@@ -1,6 +1,6 @@
 // What a job that succeeded has made, and what can be done with it next.
 import { get } from "../app/api.js";
-import { actionNamed } from "../app/catalogue.js";
+import { actionNamed, taskOrText } from "../app/catalogue.js";
 import { labelsCard } from "../app/data-views.js";
 import { trialPlayground } from "../app/deploying.js";
 import { jobTitle } from "../app/job-views.js";
@@ -28,7 +28,8 @@ const TOLD_ELSEWHERE = ["out", "model", "review_file", "review_config", "fast_pa
 function nextView(job, { task }) {
   const choice = (title, text, query) =>
     h("li", h("a", { href: pathTo(["new-job"], { task, ...query }) }, h("strong", title), h("span", text)));
-  const choices = (NEXT[actionNamed(job.action)?.gives] ?? []).map(([action, title, text]) =>
+  const open = (NEXT[actionNamed(job.action)?.gives] ?? []).filter(([one]) => !taskOrText(task).lacks.includes(one));
+  const choices = open.map(([action, title, text]) =>
     choice(title, text, { action, parent: job.id, name: `${sentence(action)} ${jobTitle(job)}`.slice(0, 200) }),
   );
   return choices.length > 0 && card("What next", h("ul.choices", choices));

@@ -1,5 +1,5 @@
 // Settles who the user is, by asking for a key if the browser has none that works.
-import { call, get } from "../app/api.js";
+import { call, get, SERVER } from "../app/api.js";
 import { command } from "../app/command.js";
 import { field, form } from "../app/forms.js";
 import { brand } from "../app/frame.js";
@@ -21,9 +21,8 @@ function askForKey(complaint, done) {
     done();
   }
 
-  const server = new URL(".", location).href.slice(0, -1);
   const asking = form(
-    { submit: "Sign in", kind: "large", work, command: (values) => command(["login", server], { org: values.org }) },
+    { submit: "Sign in", kind: "large", work, command: (values) => command(["login", SERVER], { org: values.org }) },
     ({ problem, commandLine, submit }) => [
       field({
         name: "key",

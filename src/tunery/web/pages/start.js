@@ -19,7 +19,7 @@ export async function startPage() {
     h("li", h("a", { href: pathTo(["start", id]) },
       h("strong", `${name}:${version}`),
       h("span", [sentence(task), examples && counted(examples, "example")].filter(Boolean).join(" · "))));
-  const taskEntry = ({ name, meaning }) => h("li", h("div", h("strong", sentence(name)), h("span", meaning)));
+  const taskEntry = ({ name, meaning }) => h("li", h("div", h("strong", sentence(name)), h("span", meaning || "From an installed package.")));
   return [
     heading({ title: "Make a model from your examples", text: "Show it what you want, and it learns to do the same." }),
     stepsView(0),

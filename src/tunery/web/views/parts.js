@@ -48,9 +48,10 @@ export function bars(rows) {
 
 /** The first few, and the rest on request. */
 export function shortened(items, most, view) {
+  if (items.length <= most + 2) return view(items);
   const rest = items.slice(most);
-  const more = () => h("details.more", h("summary", `Show ${rest.length} more`), view(rest));
-  return [view(items.slice(0, most)), rest.length > 0 && more()];
+  const more = h("details.more", h("summary", `Show ${rest.length} more`), view(rest));
+  return [view(items.slice(0, most)), more];
 }
 
 const TONES = {

@@ -5,6 +5,11 @@ import { percent, plain, sentence } from "./format.js";
 import { boxesView, maskView, pictureView } from "./pictures.js";
 
 const BOOKKEEPING = ["id", "origin", "confidence", "check_confidence", "label_source", "model_labelled"];
+// Of a prediction. Any field beyond these is a task's own, and is listed.
+const DETAILS = [
+  "id", "score", "scores", "start", "entities", "classes", "shares", "finish_reason", "language", "seconds",
+  "segments",
+];
 const AROUND_AN_ANSWER = 110;
 
 const isEmbedded = (file, kind) => typeof file?.url === "string" && file.url.startsWith(`data:${kind}/`);
@@ -68,6 +73,8 @@ const ANSWER_KINDS = [
   { field: "label", view: (_, { label, score }) => h("div.chips", chip(label, score)) },
   { field: "labels", view: (_, answer) => labelsView(answer) },
   { field: "value", view: (_, { value }) => h("p.number", plain(value)) },
+  { field: "target", view: (_, { target }) => [target].flat().map(valueView) },
+  { field: "text", view: (_, { text }) => valueView(text || "(nothing)") },
 ];
 
 function labelsView({ labels, scores }) {
@@ -77,13 +84,18 @@ function labelsView({ labels, scores }) {
 
 function kindOfAnswer(input, answer) {
   const canDrawOn = (on) => !on || (on === "image" ? isEmbedded(input.image, "image") : on in input);
-  return ANSWER_KINDS.find(({ field, on }) => field in answer && canDrawOn(on));
+  // A record's own text is its input, unless that is a recording.
+  const isAnswer = (field) => field in answer && (field !== "text" || answer !== input || "audio" in input);
+  return ANSWER_KINDS.find(({ field, on }) => isAnswer(field) && canDrawOn(on));
 }
 
 /** A label or a prediction, for this input. */
 export function answerView(input, answer) {
   const kind = kindOfAnswer(input, answer);
-  return kind ? kind.view(input[kind.on], answer) : fieldsView(answer, ["finish_reason"]);
+  if (!kind) return fieldsView(answer);
+  const isOwn = (name) => answer !== input && name !== kind.field && !DETAILS.includes(name);
+  const more = Object.keys(answer).filter(isOwn).map((name) => h("p", `${sentence(name)}: ${plain(answer[name])}`));
+  return h("div", kind.view(input[kind.on], answer), more);
 }
 
 /** The rest of a record, beside an answer such as this one. */
@@ -95,7 +107,7 @@ export function inputView(record, answer = record) {
 export function recordView(record) {
   return [
     inputView(record),
-    kindOfAnswer(record, record) && h("div", answerView(record, record)),
+    kindOfAnswer(record, record) && answerView(record, record),
     record.model_labelled && h("small.muted", "Model-labelled"),
   ];
 }
