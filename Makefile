@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test lint bench bench-automl bench-cluster bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision bench-labels constraints
+.PHONY: setup demo test lint bench bench-automl bench-cluster bench-console bench-curation bench-parallel bench-pretraining bench-quality bench-planning bench-reading bench-service bench-serving bench-shrinking bench-vision bench-labels constraints
 
 setup: $(STAMP)
 
@@ -33,6 +33,9 @@ bench-automl: setup
 
 bench-cluster: setup
 	$(BIN)/python -m benchmarks.cluster $(ARGS)
+
+bench-console: setup
+	$(BIN)/python -m benchmarks.console
 
 # datatrove gets an environment of its own, since it brings spaCy and much else.
 PEER := out/bench/datatrove

@@ -27,6 +27,7 @@ def test_the_folder_describes_its_run(train, tiny_model):
     assert {path.name for path in run.folder.iterdir()} == {
         *("README.md", "checkpoints", "config.json", "events.jsonl", "model.safetensors"),
         *("tokenizer.json", "tokenizer_config.json", "trained_rows.npy", "tunery.json"),
+        *("report.html", "report.json"),
     }
 
 

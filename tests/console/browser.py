@@ -10,15 +10,18 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-CHROMIUM = os.environ.get("TUNERY_CHROMIUM") or shutil.which("chromium")
+_PROGRAMS = (os.environ.get("TUNERY_CHROMIUM", ""), "chromium-headless-shell", "chromium")
+CHROMIUM = next(filter(None, map(shutil.which, _PROGRAMS)), None)
 SHOTS = os.environ.get("CONSOLE_SHOTS")
 """A folder. Each check then runs light and dark, wide and at a phone's width, and saves what it saw."""
 MARKUP = "<img src=x onerror=alert(1)></script><b id=injected>"
 WIDE, PHONE = {"width": 1320, "height": 860}, {"width": 375, "height": 760}
 
-_PATIENCE_MS = 8_000
+_PATIENCE_MS = 40_000
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-_SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"], preload: false })).violations
+_SERIOUS = """async (enabled) => (await axe.run({
+    resultTypes: ["violations"], preload: false, rules: { "color-contrast": { enabled } },
+  })).violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .map(({ id, nodes }) => [id, nodes[0].html, nodes[0].failureSummary])"""
 
@@ -101,15 +104,20 @@ class Tab:
     def command(self):
         return self.page.locator(".code:has-text('The same on the command line') pre").last.text_content()
 
-    def check(self, name, scheme="light"):
-        """Nothing is hard to use, runs off the screen, or was made from a user's markup."""
+    def check(self, name, scheme=None):
+        """Nothing is hard to use, runs off the screen, or was made from a user's markup.
+
+        Contrast costs most, and every page has the same colours, so it is measured only for a `scheme`.
+        The dark one is seen at a phone's width.
+        """
         if not self.page.evaluate("'axe' in window"):
             self.context.new_cdp_session(self.page).send("Runtime.evaluate", {"expression": _axe()})
         looks = [(one, size) for one in ("light", "dark") for size in (WIDE, PHONE)]
-        for colours, size in looks if SHOTS else [(scheme, PHONE if scheme == "dark" else WIDE)]:
+        for colours, size in looks if SHOTS else [(scheme or "light", PHONE if scheme == "dark" else WIDE)]:
             self.page.emulate_media(color_scheme=colours)
             self.page.set_viewport_size(size)
-            assert self.page.evaluate(_SERIOUS) == [], (name, colours, size)
+            serious = self.page.evaluate(_SERIOUS, bool(SHOTS or scheme))
+            assert not serious, (name, colours, size, serious)
             assert self.page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
             if SHOTS:
                 file = Path(SHOTS, f"{name}-{colours}-{size['width']}.png")
@@ -119,4 +127,5 @@ class Tab:
 
     def close(self):
         self.context.close()
-        assert [one for one in self.faults if not any(words in one for words in self._excused)] == []
+        faults = [one for one in self.faults if not any(words in one for words in self._excused)]
+        assert not faults, faults

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.live_server import LiveServer
 from tests.runs import write_jsonl
@@ -32,7 +33,7 @@ def test_someone_gets_from_a_file_to_a_deployed_model_by_keyboard(new_tab, tiny_
         chooser.value.set_files(file)
 
         tab.sees("Text classification", "1 row with no label", "3 labels", "As the model will get them")
-        tab.sees(recommended, "Memory", "about ", "tunery jobs submit train things:1")
+        tab.sees(Path(tiny_model("bert")).name, "Memory", "about ", "tunery jobs submit train things:1")
         tab.check("plan")
         use("Train the model")
 

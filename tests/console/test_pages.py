@@ -107,10 +107,10 @@ def test_empty_pages_say_what_belongs_there_and_bad_data_is_explained(stage, tab
     tab.field("“b” holds").select_option("text")
     tab.field("“c” holds").select_option("label")
     assert "--set data.columns.text=b --set data.columns.label=c" in tab.command()
-    tab.press("Plan again")
+    tab.press("Plan")
     stage.worker().end("refused", error=f"No good: {MARKUP}")
     tab.sees("It cannot be trained like this", MARKUP)
-    tab.check("plan-failed")
+    tab.check("plan-failed", "light")
 
 
 def test_a_job_is_watched_and_steered_and_the_view_outlives_the_server(stage, tab):
@@ -182,10 +182,10 @@ def test_long_lists_and_runs_are_never_fetched_or_drawn_whole(stage, tab):
     expect(
         tab.page.locator(".plot text.end").filter(has_text="10").first
     ).to_be_visible()  # The spike is kept.
-    worker.tell(*({"kind": "step", "step": 100_001 + step, "loss": 0.125} for step in range(2)))
+    worker.tell({"kind": "step", "step": 102_000, "loss": 0.125})
     expect(tab.page.locator(".plot").first).to_have_accessible_name("Loss by step. Training ends at 0.125.")
     tab.open(f"jobs/{job}/log")
-    tab.sees("step 100002", within=".log")
+    tab.sees("step 102000", within=".log")
     assert len(tab.page.locator(".log").text_content().splitlines()) == 2000
     assert max(sizes) < 100_000
 
@@ -246,7 +246,7 @@ def test_results_explain_themselves_here_and_in_a_file(stage, tab, new_tab, tiny
     alone = new_tab((tmp_path / "report.html").as_uri())
     alone.page.goto(alone.url)
     alone.sees(*expected)
-    alone.check("report")
+    alone.check("report", "light")
 
     tab.press("Settings", "link")
     tab.sees("What was chosen", "train.learning_rate")
@@ -367,7 +367,7 @@ def test_a_search_has_a_leaderboard_and_a_workflow_a_graph(stage, tab, tiny_mode
     expect(tab.page.locator(".graph path")).to_have_count(2)
     stage.worker().end("failed", error=MARKUP)
     tab.sees("failed", "skipped", within=".graph")
-    tab.check("workflow")
+    tab.check("workflow", "light")
     tab.press("Retry")
     tab.sees("queued", within=".graph")
 
@@ -381,7 +381,7 @@ def test_a_review_by_keyboard_saves_a_new_version(stage, tab, tiny_model):
     tab.submit("Find them")
     job = stage.work({"model": tiny_model("bert"), "review.below": 1, "device": "cpu"})
     tab.sees("Row 1 of")
-    tab.check("review")
+    tab.check("review", "light")
     doubtful = stage.owner.get(f"/jobs/{job}/files/data.jsonl.to-review.console")["rows"]
     for key in ("k", "s", "2", "x", "u", "ArrowRight", "e"):
         tab.keyboard.press(key)

@@ -76,6 +76,7 @@ def test_no_route_is_left_out_of_the_document(make_bench):
     hidden = {path.replace(":path", "") for path in hidden} - bench.app.openapi()["paths"].keys()
     assert hidden == {
         "/",
+        "/console/{path}",
         "/openapi.json",
         "/swagger",
         "/redoc",

@@ -29,7 +29,9 @@ def preview(path: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _samples(entries: Sequence[tuple[str, Record]]) -> list[Sample]:
     count = min(len(entries), _MOST_ROWS)
-    chosen = (entries[number * len(entries) // count] for number in range(count))
+    # In this order the first few already span the data, which may be sorted by its labels.
+    order = sorted(range(count), key=lambda number: (number % 4, number % 8))
+    chosen = (entries[number * len(entries) // count] for number in order)
     samples = [Sample(place=place, record=viewable(record, _SIDE)) for place, record in chosen]
     size = sum(len(sample.model_dump_json()) for sample in samples)
-    return samples[:: size // _MOST_BYTES + 1]
+    return samples[: max(len(samples) * _MOST_BYTES // max(size, 1), 1)]

@@ -26,7 +26,7 @@ export function labelsCard(labels) {
 }
 
 function understoodCard(dataset, { task, format, examples, columns, warnings }) {
-  const sources = Object.entries(columns ?? {}).map(([name, column]) => `${name} from “${column}”`);
+  const sources = Object.entries(columns ?? {}).map(([name, column]) => (name === column ? name : `${name} from “${column}”`));
   const found = dataset.warnings.length ? dataset.warnings : warnings;
   return card(
     { title: "What was understood", text: taskNamed(task)?.meaning },
@@ -34,8 +34,8 @@ function understoodCard(dataset, { task, format, examples, columns, warnings }) 
       ["Task", task ? sentence(task) : "Not recognised"],
       ["Examples", examples && whole(examples)],
       ["Format", [format, size(dataset.bytes)].filter(Boolean).join(", ")],
+      ["Columns", sources.join(", ")],
     ]),
-    sources.length > 0 && h("p.muted", `It takes ${sources.join(", ")}.`),
     warningsView(found, `${counted(found.length, "finding")}`) ||
       (task && notice("good", "No problems were found in the data.")),
   );

@@ -47,7 +47,7 @@ export function deployButton({ job, model, models, name = "" }) {
       fields: [
         { ...NAME_FIELD, value: name, help: "What your programs call it." },
         models && { name: "model", label: "Model", required: true, suggestions: await models() },
-        { name: "replicas", label: "Replicas", type: "number", min: 1, placeholder: 1, help: "More answer more requests." },
+        { name: "replicas", label: "Replicas", type: "number", min: 1, placeholder: 1, help: "Copies of the model that share the requests." },
       ],
       command: ({ name: chosen = "NAME", model: typed, replicas }) => [
         ...(job ? [command(["models", "register", job, chosen])] : []),

@@ -45,6 +45,10 @@ export function showFrame() {
       .map(([name, title]) => h("a", { href: `#/${name}` }, icon(name), title)),
     h("a", { href: "swagger", target: "_blank" }, icon("book"), "API reference"));
   opener.classList.add("menu");
+  // A file that misses the drop zone would replace the page.
+  const keepPage = (event) =>
+    event.dataTransfer.types.includes("Files") && event.target.type !== "file" && event.preventDefault();
+  ["dragover", "drop"].forEach((name) => addEventListener(name, keepPage));
   document.body.prepend(h("div.frame",
     h("header.side", h("div",
       h("button.skip", { onclick: focusHeading }, "Skip to the page"),
@@ -63,7 +67,7 @@ export async function showPage(section, page) {
     link.ariaCurrent = link.hash === `#/${BELONGS_TO[section] ?? section}` ? "page" : null;
   }
   opener.ariaExpanded = false;
-  document.querySelector("dialog")?.close();
+  document.querySelectorAll("dialog").forEach((one) => one.close());
   main.ariaBusy = true;
   const slow = setTimeout(() => signal.aborted || fill(main, waiting("Loading…")), 300);
   let content;

@@ -56,6 +56,6 @@ export function snippetsCard({ name, task }) {
       text: ["Put a key in the variable ", h("code", "TUNERY_API_KEY"), ". A viewer's key is enough."],
       aside: can("member") && button("", "Create a key", newKey),
     },
-    h("div.columns", Object.entries(snippets).map((pair) => codeBlock(...pair))),
+    Object.entries(snippets).map((pair) => codeBlock(...pair)),
   );
 }

@@ -79,7 +79,7 @@ export function codeBlock(title, text = "") {
     setTimeout(() => (word.textContent = "Copy"), 2000);
   });
   const show = (later) => (code.textContent = later);
-  return Object.assign(h("div.code", h("div.row.apart", title, copier), code), { show });
+  return Object.assign(h("div.code", h("div.row.apart", h("span", title), copier), code), { show });
 }
 
 export const secondsBetween = (from, to) => (new Date(to ?? Date.now()) - new Date(from)) / 1000;

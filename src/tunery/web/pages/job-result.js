@@ -1,9 +1,9 @@
 // What a job that succeeded has made, and what can be done with it next.
 import { get } from "../app/api.js";
-import { actionNamed, taskOrText } from "../app/catalogue.js";
+import { actionNamed, mainMetric, taskOrText } from "../app/catalogue.js";
 import { labelsCard } from "../app/data-views.js";
 import { trialPlayground } from "../app/deploying.js";
-import { jobTitle } from "../app/job-views.js";
+import { hasCurves, jobTitle } from "../app/job-views.js";
 import { can } from "../app/session.js";
 import { link, linkButton, pathTo } from "../app/widgets.js";
 import { h } from "../views/dom.js";
@@ -23,12 +23,14 @@ const NEXT = {
   ],
   data: [["train", "Train on it", "With the data that this job wrote."]],
 };
+const MOST_PREDICTION_BYTES = 5e6;
 const TOLD_ELSEWHERE = ["out", "model", "review_file", "review_config", "fast_path"];
 
-function nextView(job, { task }) {
+function nextView(job, { task, source_metrics: isExport }) {
   const choice = (title, text, query) =>
     h("li", h("a", { href: pathTo(["new-job"], { task, ...query }) }, h("strong", title), h("span", text)));
-  const open = (NEXT[actionNamed(job.action)?.gives] ?? []).filter(([one]) => !taskOrText(task).lacks.includes(one));
+  const lacks = [...taskOrText(task).lacks, ...(isExport ? ["optimize", "export"] : [])];
+  const open = (NEXT[actionNamed(job.action)?.gives] ?? []).filter(([one]) => !lacks.includes(one));
   const choices = open.map(([action, title, text]) =>
     choice(title, text, { action, parent: job.id, name: `${sentence(action)} ${jobTitle(job)}`.slice(0, 200) }),
   );
@@ -66,15 +68,30 @@ function reviewOffer(job, { review_file: file, review_rows: rows }) {
   return notice("info", title, can("member") && linkButton(pathTo(["review", job.id]), "primary", "Review them"));
 }
 
+/** A result holds every prediction, so a large one is left to the download. */
+export async function resultOf(job, files) {
+  const isLarge = actionNamed(job.action)?.gives === "predictions" && files[0]?.bytes > MOST_PREDICTION_BYTES;
+  return isLarge ? {} : get(["jobs", job.id, "result"]);
+}
+
+async function reportOf(job, files) {
+  // A workflow's command can write any file under any name.
+  const isOwn = job.action !== "command" && files.some(({ path }) => path === "report.json");
+  if (isOwn) return get(["jobs", job.id, "files", "report.json"]);
+  const result = await resultOf(job, files);
+  // A job from before there were reports has all but the findings.
+  if (!hasCurves(job) || !result.metrics_before) return { result };
+  return { result, metric: mainMetric(result.metrics), curves: await get(["jobs", job.id, "curves"]) };
+}
+
 export async function resultViews(job, files) {
-  const hasReport = actionNamed(job.action) || job.part_of ? files.some(({ path }) => path === "report.json") : false;
-  const report = hasReport && (await get(["jobs", job.id, "files", "report.json"]));
-  const result = report ? report.result : await get(["jobs", job.id, "result"]);
+  const report = await reportOf(job, files);
+  const { result } = report;
   const examples = (report.findings?.best ?? []).map(({ record }) => record);
   const next = can("member") && !job.part_of && [
     actionNamed(job.action)?.gives === "model" && trialPlayground(job.id, result.task, examples),
     nextView(job, result),
   ];
   const linkTo = ({ jobs }) => jobs.length > 0 && pathTo(["jobs", jobs.at(-1)]);
-  return report ? reportView(report, { next, linkTo }) : [reviewOffer(job, result), plainViews(job, result), next];
+  return report.metric ? reportView(report, { next, linkTo }) : [reviewOffer(job, result), plainViews(job, result), next];
 }

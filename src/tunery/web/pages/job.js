@@ -19,7 +19,7 @@ import { dotted, sentence, size } from "../views/format.js";
 import { leaderboardView } from "../views/leaderboard.js";
 import { card, facts, table, warningsView } from "../views/parts.js";
 import { settingsView } from "../views/report.js";
-import { resultViews } from "./job-result.js";
+import { resultOf, resultViews } from "./job-result.js";
 import { stepsView } from "./start.js";
 
 const TABS = { overview: "Overview", log: "Log", settings: "Settings", files: "Files" };
@@ -109,8 +109,8 @@ function logTab(job) {
 
 const SECTION_OF = { job: "jobs", dataset: "datasets", model: "models", workflow: "workflows" };
 
-async function settingsTab(job) {
-  const chosen = job.status === "succeeded" && (await get(["jobs", job.id, "result"])).spec;
+async function settingsTab(job, files) {
+  const chosen = job.status === "succeeded" && (await resultOf(job, files)).spec;
   const inputs = Object.entries({ ...job.inputs, workflow: job.workflow, search: job.part_of });
   const linkTo = (id) => id && link([SECTION_OF[id.split("_")[0]] ?? "jobs", id], id);
   const { action, dataset, eval_dataset, parent, name } = job;

@@ -109,14 +109,15 @@ export async function planPage({ id }) {
         { title: "Recommended", text: "Chosen for your data and this server." },
         plan,
         problem,
-        h("div.row", submit, button("large", "Plan again", () => void plan.plan(spec()))),
+        h("div.row", submit, button("large", dataset.task ? "Plan again" : "Plan", () => void plan.plan(spec()))),
         h("details.group", h("summary", "Advanced settings", h("span", "Nothing here has to be set.")),
           h("div.stack", h("div.fields", task), fill(advanced, settings))),
         commandLine,
       ),
     ],
   );
-  if (dataset.task) plan.plan({});
-  else fill(plan, h("p.muted", "There is no plan until the columns are known."));
+  // A plan is a job. Another site could guess a dataset's name and link here, but it cannot guess the id.
+  if (dataset.task && id === dataset.id) plan.plan({});
+  else fill(plan, h("p.muted", "There is no plan yet."));
   return [top, summary, columns ? [rows, asking] : [asking, rows]];
 }

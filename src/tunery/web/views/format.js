@@ -22,7 +22,7 @@ export function duration(seconds) {
 }
 
 export function sentence(name) {
-  const words = name.replaceAll(/[-_.]/g, " ");
+  const words = name.replace(/^automl/, "AutoML").replaceAll(/[-_.]/g, " ");
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 

@@ -1,6 +1,6 @@
 // The trials of a search, best first.
 import { h } from "./dom.js";
-import { duration, percent, plain } from "./format.js";
+import { duration, percent, plain, sentence, whole } from "./format.js";
 import { gainIn, metricFacts, metricText } from "./metrics.js";
 import { badge, bars, card, table } from "./parts.js";
 
@@ -20,12 +20,17 @@ export function leaderboardView(trials, metric, best, linkTo = () => null) {
       trial.number === 1 && h("span.badge.idle", "default"),
     ];
   };
+  const settingColumn = (key) => [
+    h("span", { title: key }, sentence(key.split(".").pop())),
+    (trial) => plain(trial.settings[key]),
+    "number",
+  ];
   const columns = [
     ["Trial", nameOf],
     [metricFacts(metric).title, (trial) => metricText(metric, trial.metrics?.[metric]), "number"],
     ["Status", (trial) => h("span", { title: trial.error }, badge(trial.status))],
-    ...Object.keys(trials[0].settings).map((key) => [key, (trial) => plain(trial.settings[key]), "number"]),
-    ["Steps", (trial) => `${trial.steps} of ${trial.total_steps}`, "number"],
+    ...Object.keys(trials[0].settings).map(settingColumn),
+    ["Steps", (trial) => whole(trial.steps), "number"],
     ["Time", (trial) => duration(trial.seconds), "number"],
   ];
   return card(

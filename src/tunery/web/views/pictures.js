@@ -25,7 +25,7 @@ export function maskView(image, mask) {
   const [canvas, source] = [h("canvas"), new Image()];
   source.addEventListener("load", () => {
     Object.assign(canvas, { width: source.width, height: source.height });
-    const context = canvas.getContext("2d");
+    const context = canvas.getContext("2d", { willReadFrequently: true });
     context.drawImage(source, 0, 0);
     const pixels = context.getImageData(0, 0, source.width, source.height);
     const paints = Array(256).fill([0, 0, 0, 0]);

@@ -124,5 +124,5 @@ export function samplesView(samples, view) {
   const { image, objects, mask } = samples[0].record;
   const isPair = samples[0].prediction && (objects || mask);
   return h(image && !isPair ? "ul.samples.narrow" : "ul.samples",
-    samples.map((sample) => h("li", view(sample), h("small.place", sample.place))));
+    samples.map((sample) => h("li", view(sample), h("small.place", { title: sample.place }, sample.place))));
 }

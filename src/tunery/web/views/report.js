@@ -19,12 +19,13 @@ function runFacts({ spec, steps, best_step: best, train_examples: examples, seco
   return facts([
     ["Started from", spec.model ? plain(spec.model).split("/").at(-1) : "Nothing"],
     ["Trained on", `${whole(examples)} examples`],
-    ["Steps", steps && (best === steps ? whole(steps) : `${whole(steps)}; kept step ${whole(best)}`)],
+    ["Steps", steps && whole(steps)],
+    ["Kept", steps && best !== steps && `Step ${whole(best)}, for its ${spec.train.best_metric}`],
     ["Time", duration(seconds)],
   ]);
 }
 
-/** `next` comes straight after the score. */
+/** `next` comes after the scores, and before the details. */
 export function reportView({ result, metric, curves, findings }, { next, linkTo } = {}) {
   const [scores, isSearch] = [scoresView(result, metric), "best_trial" in result];
   if (result.train_examples) scores.append(runFacts(result));
@@ -33,10 +34,10 @@ export function reportView({ result, metric, curves, findings }, { next, linkTo 
   return [
     scores,
     warningsView(result.warnings),
-    next,
     (result.source_metrics || result.after) && shrinkingView(result, metric),
     isSearch && leaderboardView(result.trials, metric, result.best_trial, linkTo),
     isSearch && importanceView(result.importance),
+    next,
     result.replies && repliesView(result),
     result.samples && writingsView(result.samples),
     curves?.losses.length > 0 && curvesView(metric).show(curves),

@@ -35,9 +35,10 @@ export function scoresView(result, first) {
   const after = { ...result.metrics, ...result.reply_metrics };
   const names = Object.keys(after).sort((one, other) => (other === first) - (one === first));
   const examples = result.eval_examples ?? result.examples;
+  const unseen = result.eval_examples ? " that it was not trained on" : "";
   if (!names.length) return card({ title: "No score", text: "No examples were set aside to score it on." });
   return card(
-    { title: "How good it is", text: examples && `On ${counted(examples, "example")} that it was not trained on.` },
+    { title: "How good it is", text: examples && `On ${counted(examples, "example")}${unseen}.` },
     h("div.scores", names.map((name) => scoreView(name, [before[name], after[name]], captions))),
   );
 }

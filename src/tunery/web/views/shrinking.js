@@ -31,7 +31,7 @@ function contendersIn(result, metric) {
 
 export function shrinkingView(result, metric) {
   const rows = contendersIn(result, metric);
-  const [source, { title }] = [rows[0], metricFacts(metric)];
+  const [source, { title, lower_is_better: falls }] = [rows[0], metricFacts(metric)];
   const isTimed = rows.every((one) => one.milliseconds);
   const yText = (score) => metricText(metric, score);
   const axis = isTimed
@@ -52,7 +52,7 @@ export function shrinkingView(result, metric) {
   const scored = result.choice_examples ? ` Scored on the ${whole(result.choice_examples)} rows that chose.` : "";
   const timed = isTimed ? " Timed on the machine that made it." : "";
   return card(
-    { title: heading, text: `Higher and further left is better.${scored}${timed}` },
+    { title: heading, text: `${falls ? "Lower" : "Higher"} and further left is better.${scored}${timed}` },
     Number.isFinite(source.score) && chart({ title: heading, xText: figure, xStep: 0, yText, ...axis }).show(points),
     table("Models", columns, rows),
   );
