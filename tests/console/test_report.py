@@ -53,7 +53,10 @@ def test_a_resumed_run_finds_the_mistakes_of_an_earlier_best_step(train, tmp_pat
     resumed, whole = train(spec=spec, out=tmp_path / "out"), train(spec=spec)
     assert (resumed.result.best_step, resumed.of("step", "step")) == (2, [3, 4])
     first, second = (report_in(run.folder) for run in (resumed, whole))
-    assert (first["findings"]["confusion"], first["curves"]) == (second["findings"]["confusion"], second["curves"])
+    assert (first["findings"]["confusion"], first["curves"]) == (
+        second["findings"]["confusion"],
+        second["curves"],
+    )
 
 
 def test_a_model_is_kept_if_its_report_cannot_be_written(train, monkeypatch):

@@ -23,7 +23,9 @@ def test_curves_are_thinned_and_jobs_are_found_on_either_database(make_bench, da
     (worker,) = acme.bench.schedule()
     losses = [float(step % 7) for step in range(1, 101)]
     scored = [{"kind": "evaluation", "step": 50, "metrics": {"accuracy": score}} for score in (0.25, 0.5)]
-    worker.tell(*({"kind": "step", "step": step, "loss": loss} for step, loss in enumerate(losses, 1)), *scored)
+    worker.tell(
+        *({"kind": "step", "step": step, "loss": loss} for step, loss in enumerate(losses, 1)), *scored
+    )
     curves = acme.get(f"/jobs/{job}/curves", points=4)
     means = [pytest.approx(sum(losses[first : first + 25]) / 25) for first in range(0, 100, 25)]
     assert curves["losses"] == [

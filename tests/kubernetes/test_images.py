@@ -78,7 +78,9 @@ def wheel(tmp_path_factory):
 def test_the_wheel_carries_the_console(wheel):
     with zipfile.ZipFile(wheel) as content:
         packed = {name for name in content.namelist() if name.startswith("tunery/web/")}
-    assert packed == {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/tunery/web/**/*.*")}
+    assert packed == {
+        path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/tunery/web/**/*.*")
+    }
 
 
 def test_each_image_asks_for_extras_that_exist_and_are_pinned(wheel):

@@ -59,7 +59,13 @@ function refusal(status, text) {
 /** One try. Gives the response. */
 export async function call(method, path, { query, body, headers, signal } = {}) {
   const json = body !== undefined && { "Content-Type": "application/json" };
-  const options = { method, signal, credentials: "same-origin", cache: "no-store", body: JSON.stringify(body) };
+  const options = {
+    method,
+    signal,
+    credentials: "same-origin",
+    cache: "no-store",
+    body: JSON.stringify(body),
+  };
   const response = await fetch(addressOf(path, query), {
     ...options,
     headers: { ...credentials(), ...json, ...headers },

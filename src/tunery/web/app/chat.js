@@ -7,7 +7,7 @@ import { button, waiting } from "./widgets.js";
 
 async function* piecesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let read, rest = ""; !(read = await reader.read()).done; ) {
+  for (let read, rest = ""; !(read = await reader.read()).done;) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     for (const data of lines.filter((line) => line.startsWith("data: {")).map((line) => line.slice(6))) {
@@ -23,7 +23,10 @@ export function chatView(ready) {
   let [messages, stopper] = [[], new AbortController()];
 
   async function work({ message }) {
-    const [turn, reply] = [{ role: "user", content: message }, { role: "assistant", content: "" }];
+    const [turn, reply] = [
+      { role: "user", content: message },
+      { role: "assistant", content: "" },
+    ];
     const signal = AbortSignal.any([pageSignal(), stopper.signal]);
     const place = h("div");
     const show = (view) => {
@@ -32,7 +35,11 @@ export function chatView(ready) {
     };
     fill(talk, [...messages, turn].map(messageView), place).ariaBusy = true;
     try {
-      const body = { model: await ready((text) => show(waiting(text))), messages: [...messages, turn], stream: true };
+      const body = {
+        model: await ready((text) => show(waiting(text))),
+        messages: [...messages, turn],
+        stream: true,
+      };
       show(waiting("Writing…"));
       const response = await call("POST", "v1/chat/completions", { body, signal });
       asking.reset();

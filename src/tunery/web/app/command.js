@@ -17,8 +17,21 @@ function valueText(value) {
   return isWord && !/^(true|false|null|NaN|Infinity)\s*$/.test(value) ? value : JSON.stringify(value);
 }
 
-export const assignments = (settings) => Object.entries(settings).map(([key, one]) => `${key}=${valueText(one)}`);
+export const assignments = (settings) =>
+  Object.entries(settings).map(([key, one]) => `${key}=${valueText(one)}`);
 
-export function jobCommand({ action, dataset, eval_dataset: held, spec = {}, timeout_seconds: timeout, ...rest }) {
-  return command(["jobs", "submit", action, dataset], { eval: held, ...rest, timeout, set: assignments(spec) });
+export function jobCommand({
+  action,
+  dataset,
+  eval_dataset: held,
+  spec = {},
+  timeout_seconds: timeout,
+  ...rest
+}) {
+  return command(["jobs", "submit", action, dataset], {
+    eval: held,
+    ...rest,
+    timeout,
+    set: assignments(spec),
+  });
 }

@@ -26,7 +26,9 @@ export function labelsCard(labels) {
 }
 
 function understoodCard(dataset, { task, format, examples, columns, warnings }) {
-  const sources = Object.entries(columns ?? {}).map(([name, column]) => (name === column ? name : `${name} from “${column}”`));
+  const sources = Object.entries(columns ?? {}).map(([name, column]) =>
+    name === column ? name : `${name} from “${column}”`,
+  );
   const found = dataset.warnings.length ? dataset.warnings : warnings;
   return card(
     { title: "What was understood", text: taskNamed(task)?.meaning },
@@ -46,7 +48,8 @@ function rowsCard({ task, samples, unavailable }, most) {
   const names = [...new Set(samples.flatMap(({ record }) => Object.keys(record)))];
   const columns = names.map((name) => [name, ({ record }) => plain(record[name]).slice(0, 300), "wraps"]);
   const isTable = !task && !Object.values(samples[0]?.record ?? {}).some((value) => value?.url);
-  const view = (some) => (isTable ? table("Rows", columns, some) : samplesView(some, ({ record }) => recordView(record)));
+  const view = (some) =>
+    isTable ? table("Rows", columns, some) : samplesView(some, ({ record }) => recordView(record));
   const text = task ? "As the model will get them, from all over the data." : "As they were written.";
   return samples.length > 0 && card({ title: "Some of its rows", text }, shortened(samples, most, view));
 }

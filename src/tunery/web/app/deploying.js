@@ -15,26 +15,35 @@ export function trialPlayground(model, task, examples) {
   const name = `try-${model.slice(-12)}`;
   async function ready(tell) {
     const earlier = await deploymentNamed(name);
-    if (!earlier || earlier.status === "failed") await post(["deployments"], { name, model, temporary: true });
+    if (!earlier || earlier.status === "failed")
+      await post(["deployments"], { name, model, temporary: true });
     return until(async () => {
       const found = await deploymentNamed(name);
       if (!found) throw new Error("The model had to make room for other work. Ask again.");
       if (found.status === "failed") throw new Error(found.error);
-      if (found.status === "stopped") throw new Error(`${name} is stopped. Start or delete it, under Deployments.`);
-      if (!answers(found)) tell(found.waiting_for ?? "Loading the model. Only the first answer waits for this.");
+      if (found.status === "stopped")
+        throw new Error(`${name} is stopped. Start or delete it, under Deployments.`);
+      if (!answers(found))
+        tell(found.waiting_for ?? "Loading the model. Only the first answer waits for this.");
       return answers(found) && name;
     });
   }
   return playground({ task, ready, examples, text: "Ask it anything, before you deploy it." });
 }
 
-export const nameFrom = (text) => text.replaceAll(/[^\w.-]+/g, "-").replaceAll(/^[_.-]+|-+$/g, "").slice(0, 100);
+export const nameFrom = (text) =>
+  text
+    .replaceAll(/[^\w.-]+/g, "-")
+    .replaceAll(/^[_.-]+|-+$/g, "")
+    .slice(0, 100);
 
 /** Of a `job`, whose model is first registered under the same name; of a `model`; or of one of `models`. */
 export function deployButton({ job, model, models, name = "" }) {
   async function work({ name: chosen, model: typed, replicas }) {
     if ((await deploymentNamed(chosen))?.temporary === false) {
-      throw new Error(`There is already a deployment ${chosen}. Choose another name, or update it on its page.`);
+      throw new Error(
+        `There is already a deployment ${chosen}. Choose another name, or update it on its page.`,
+      );
     }
     const served = job ? (await post(["models"], { name: chosen, job })).id : (model ?? typed);
     return post(["deployments"], { name: chosen, model: served, replicas });
@@ -47,7 +56,14 @@ export function deployButton({ job, model, models, name = "" }) {
       fields: [
         { ...NAME_FIELD, value: name, help: "What your programs call it." },
         models && { name: "model", label: "Model", required: true, suggestions: await models() },
-        { name: "replicas", label: "Replicas", type: "number", min: 1, placeholder: 1, help: "Copies of the model that share the requests." },
+        {
+          name: "replicas",
+          label: "Replicas",
+          type: "number",
+          min: 1,
+          placeholder: 1,
+          help: "Copies of the model that share the requests.",
+        },
       ],
       command: ({ name: chosen = "NAME", model: typed, replicas }) => [
         ...(job ? [command(["models", "register", job, chosen])] : []),

@@ -14,13 +14,27 @@ export function select(options, attributes = {}) {
 /** With `options` it is a choice, and with `suggestions` a text that may be one of those. */
 export function field({ label, help, options, suggestions, rows, ...attributes }) {
   const id = `field-${++fieldsMade}`;
-  const own = { id, "aria-describedby": help && `${id}-help`, list: suggestions && `${id}-list`, ...attributes };
-  const control = options ? select(options, own) : h(rows ? "textarea" : "input", { rows, autocomplete: "off", ...own });
-  return h("div.field",
+  const own = {
+    id,
+    "aria-describedby": help && `${id}-help`,
+    list: suggestions && `${id}-list`,
+    ...attributes,
+  };
+  const control = options
+    ? select(options, own)
+    : h(rows ? "textarea" : "input", { rows, autocomplete: "off", ...own });
+  return h(
+    "div.field",
     h("label", { for: id }, label),
     control,
-    suggestions && h("datalist", { id: own.list }, suggestions.map((one) => new Option(one, one))),
-    help && h("small", { id: `${id}-help` }, help));
+    suggestions &&
+      h(
+        "datalist",
+        { id: own.list },
+        suggestions.map((one) => new Option(one, one)),
+      ),
+    help && h("small", { id: `${id}-help` }, help),
+  );
 }
 
 /** Of the named fields that are filled in. */
@@ -48,7 +62,8 @@ export function form({ submit: label, kind = "", command, work }, arrange) {
     });
   };
   // A field that the browser refuses must be in view.
-  const reveal = ({ target }) => target.closest("details:not([open])")?.toggleAttribute("open") && reveal({ target });
+  const reveal = ({ target }) =>
+    target.closest("details:not([open])")?.toggleAttribute("open") && reveal({ target });
   const element = h("form.stack", { onsubmit, oninput: refresh }, arrange({ problem, commandLine, submit }));
   element.addEventListener("invalid", reveal, true);
   refresh();
@@ -56,8 +71,11 @@ export function form({ submit: label, kind = "", command, work }, arrange) {
 }
 
 export function dialog(title, ...children) {
-  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() },
-    h("div.stack", h("h2", title), children));
+  const element = h(
+    "dialog",
+    { "aria-label": title, onclose: () => element.remove() },
+    h("div.stack", h("h2", title), children),
+  );
   document.body.append(element);
   element.showModal();
   return element;
@@ -70,14 +88,21 @@ export function formDialog({ title, text, fields = [], work, then, ...rest }) {
     opened.close();
     await then?.(outcome);
   };
-  const cancel = h("button", { type: "button", autofocus: !fields.length, onclick: () => opened.close() }, "Back");
-  const opened = dialog(title, text && h("p.muted", text),
+  const cancel = h(
+    "button",
+    { type: "button", autofocus: !fields.length, onclick: () => opened.close() },
+    "Back",
+  );
+  const opened = dialog(
+    title,
+    text && h("p.muted", text),
     form({ ...rest, work: finish }, ({ problem, commandLine, submit }) => [
       fields.filter(Boolean).map((one) => (one instanceof Node ? one : field(one))),
       commandLine,
       problem,
       h("div.row.end", cancel, submit),
-    ]));
+    ]),
+  );
 }
 
 export const NAME_FIELD = {

@@ -18,7 +18,11 @@ const SECTIONS = [
 const BELONGS_TO = { "new-job": "jobs", compare: "jobs", review: "datasets" };
 const THEME = "tunery.theme";
 
-const [main, menu, { style }] = [h("main.stack"), h("nav", { "aria-label": "Sections" }), document.documentElement];
+const [main, menu, { style }] = [
+  h("main.stack"),
+  h("nav", { "aria-label": "Sections" }),
+  document.documentElement,
+];
 const iconButton = (name, label, onclick) =>
   h("button.quiet", { "aria-label": label, title: label, onclick }, icon(name));
 const opener = iconButton("menu", "Menu", () => (opener.ariaExpanded = opener.ariaExpanded !== "true"));
@@ -28,7 +32,8 @@ export const brand = () => h("div.brand", h("img", { src: "console/icon.svg", al
 
 function switchTheme() {
   const usual = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  style.colorScheme = style.colorScheme && style.colorScheme !== usual ? "" : usual === "dark" ? "light" : "dark";
+  style.colorScheme =
+    style.colorScheme && style.colorScheme !== usual ? "" : usual === "dark" ? "light" : "dark";
   localStorage.setItem(THEME, style.colorScheme);
 }
 
@@ -40,25 +45,39 @@ function focusHeading() {
 
 export function showFrame() {
   const { member, role, org } = session.me;
-  fill(menu,
-    SECTIONS.filter(([, , needed = "viewer"]) => can(needed))
-      .map(([name, title]) => h("a", { href: `#/${name}` }, icon(name), title)),
-    h("a", { href: "swagger", target: "_blank" }, icon("book"), "API reference"));
+  fill(
+    menu,
+    SECTIONS.filter(([, , needed = "viewer"]) => can(needed)).map(([name, title]) =>
+      h("a", { href: `#/${name}` }, icon(name), title),
+    ),
+    h("a", { href: "swagger", target: "_blank" }, icon("book"), "API reference"),
+  );
   opener.classList.add("menu");
   // A file that misses the drop zone would replace the page.
   const keepPage = (event) =>
     event.dataTransfer.types.includes("Files") && event.target.type !== "file" && event.preventDefault();
   ["dragover", "drop"].forEach((name) => addEventListener(name, keepPage));
-  document.body.prepend(h("div.frame",
-    h("header.side", h("div",
-      h("button.skip", { onclick: focusHeading }, "Skip to the page"),
-      h("div.row.apart", brand(), opener),
-      menu,
-      h("div.account",
-        h("div", h("strong", member), h("small.muted", `${role} of ${org}`)),
-        iconButton("theme", "Switch between light and dark", switchTheme),
-        iconButton("leave", "Sign out", signOut)))),
-    main));
+  document.body.prepend(
+    h(
+      "div.frame",
+      h(
+        "header.side",
+        h(
+          "div",
+          h("button.skip", { onclick: focusHeading }, "Skip to the page"),
+          h("div.row.apart", brand(), opener),
+          menu,
+          h(
+            "div.account",
+            h("div", h("strong", member), h("small.muted", `${role} of ${org}`)),
+            iconButton("theme", "Switch between light and dark", switchTheme),
+            iconButton("leave", "Sign out", signOut),
+          ),
+        ),
+      ),
+      main,
+    ),
+  );
 }
 
 export async function showPage(section, page) {

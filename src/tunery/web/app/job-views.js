@@ -13,7 +13,8 @@ export const jobTitle = (job) => job.name ?? `${sentence(job.action)} ${job.id.s
 export const hasCurves = ({ action }) => ["train", "retrain", "automl-trial"].includes(action);
 
 const shareDone = ({ progress }) => progress.total_steps && (progress.step ?? 0) / progress.total_steps;
-const timeLeft = ({ status, progress }) => status === "running" && progress.eta_seconds && duration(progress.eta_seconds);
+const timeLeft = ({ status, progress }) =>
+  status === "running" && progress.eta_seconds && duration(progress.eta_seconds);
 
 export function whyItWaits({ waiting_for: reason, queue_position: place }) {
   return reason && `${place ? `Number ${whole(place)} in the queue. ` : ""}${reason}`;
@@ -22,7 +23,10 @@ export function whyItWaits({ waiting_for: reason, queue_position: place }) {
 function outcomeOf(job) {
   if (job.status === "running" && shareDone(job)) {
     const left = timeLeft(job);
-    return [h("span.metered", bar(shareDone(job)), percent(shareDone(job))), left && h("small", `${left} left`)];
+    return [
+      h("span.metered", bar(shareDone(job)), percent(shareDone(job))),
+      left && h("small", `${left} left`),
+    ];
   }
   const words = job.error ?? job.waiting_for ?? (job.status === "running" && job.progress.stage);
   if (!words) return scoreText(job.metrics);
@@ -30,16 +34,24 @@ function outcomeOf(job) {
 }
 
 export const JOB_COLUMNS = [
-  ["Job", (job) => [link(["jobs", job.id], jobTitle(job)), h("small", `${job.action} by ${job.created_by}`)], "wraps"],
+  [
+    "Job",
+    (job) => [link(["jobs", job.id], jobTitle(job)), h("small", `${job.action} by ${job.created_by}`)],
+    "wraps",
+  ],
   ["Status", (job) => badge(job.status)],
   ["Progress or result", outcomeOf, "wraps.optional"],
-  ["Took", (job) => hasEnded(job) && job.started_at && duration(secondsBetween(job.started_at, job.finished_at)),
-    "number.optional"],
+  [
+    "Took",
+    (job) => hasEnded(job) && job.started_at && duration(secondsBetween(job.started_at, job.finished_at)),
+    "number.optional",
+  ],
   ["Created", (job) => ago(job.created_at), "number.optional"],
 ];
 
 export function failureView({ status, error, error_kind: kind }) {
-  if (status === "cancelled") return notice("idle", "It was cancelled", "A retry goes on from its last checkpoint.");
+  if (status === "cancelled")
+    return notice("idle", "It was cancelled", "A retry goes on from its last checkpoint.");
   const title = kind === "input" ? "It could not run with this data or these settings" : "It failed";
   return notice("bad", title, h("p", error));
 }
@@ -59,14 +71,18 @@ export function progressView(job) {
     { title: job.waiting_for ? "Why it waits" : "Progress", aside: share > 0 && h("strong", percent(share)) },
     stageOf(job),
     total > 0 && h("div", meter, bar(share)),
-    total > 0 && facts([
-      ["Time left", timeLeft(job)],
-      [job.action === "automl" ? "Trials" : "Step", `${whole(step ?? 0)} of ${whole(total)}`],
-      ["Passes over the data", epoch?.toFixed(1)],
-      ["Loss", loss && figure(loss)],
-      ["Latest score", scoreText(job.metrics)],
-      ["Tries", job.attempts > 1 && counted(job.attempts, "attempt")],
-    ], "facts.large-facts"),
+    total > 0 &&
+      facts(
+        [
+          ["Time left", timeLeft(job)],
+          [job.action === "automl" ? "Trials" : "Step", `${whole(step ?? 0)} of ${whole(total)}`],
+          ["Passes over the data", epoch?.toFixed(1)],
+          ["Loss", loss && figure(loss)],
+          ["Latest score", scoreText(job.metrics)],
+          ["Tries", job.attempts > 1 && counted(job.attempts, "attempt")],
+        ],
+        "facts.large-facts",
+      ),
   );
 }
 

@@ -7,10 +7,12 @@ import { can, rolesUpTo, session } from "./session.js";
 import { codeBlock } from "./widgets.js";
 
 export function showSecret(title, secret) {
-  const opened = dialog(title,
+  const opened = dialog(
+    title,
     h("p.muted", "Copy it now. It cannot be shown again."),
     codeBlock("Secret", secret),
-    h("div.row.end", h("button.primary", { onclick: () => opened.close() }, "Done")));
+    h("div.row.end", h("button.primary", { onclick: () => opened.close() }, "Done")),
+  );
 }
 
 export async function keyDialog({ name, role = "", then }) {
@@ -21,8 +23,19 @@ export async function keyDialog({ name, role = "", then }) {
     fields: [
       { name: "name", label: "What it is for", value: name, maxlength: 200 },
       members && { name: "member", label: "Member", options: members, value: session.me.member },
-      { name: "role", label: "Role", options: [["", "The member's own"], ...rolesUpTo(session.me.role)], value: role },
-      { name: "expires_in_days", label: "Days until it expires", type: "number", min: 1, placeholder: "never" },
+      {
+        name: "role",
+        label: "Role",
+        options: [["", "The member's own"], ...rolesUpTo(session.me.role)],
+        value: role,
+      },
+      {
+        name: "expires_in_days",
+        label: "Days until it expires",
+        type: "number",
+        min: 1,
+        placeholder: "never",
+      },
     ],
     command: ({ expires_in_days: days, ...flags }) =>
       command(["admin", "keys", "create"], { ...flags, "expires-in-days": days }),

@@ -12,12 +12,32 @@ export async function pagedList({ path, label, columns, nothing, query = {}, lim
     change();
     return refresh();
   };
-  const element = slot(({ data, next, page }) => [
-    data.length ? table(label, columns, data) : nothing(query),
-    (next || page > 1) && h("div.row.apart", h("span.muted", `Page ${page}`), h("div.row",
-      page > 1 && button("", "Newer", turn(() => cursors.pop())),
-      next && button("", "Older", turn(() => cursors.push(next))))),
-  ], "div.card.list");
+  const element = slot(
+    ({ data, next, page }) => [
+      data.length ? table(label, columns, data) : nothing(query),
+      (next || page > 1) &&
+        h(
+          "div.row.apart",
+          h("span.muted", `Page ${page}`),
+          h(
+            "div.row",
+            page > 1 &&
+              button(
+                "",
+                "Newer",
+                turn(() => cursors.pop()),
+              ),
+            next &&
+              button(
+                "",
+                "Older",
+                turn(() => cursors.push(next)),
+              ),
+          ),
+        ),
+    ],
+    "div.card.list",
+  );
 
   async function refresh() {
     const own = ++asked;

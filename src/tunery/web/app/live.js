@@ -31,7 +31,9 @@ export function refill(element, ...children) {
   const focused = element.contains(document.activeElement) && markOf(document.activeElement);
   const scrolled = [...element.querySelectorAll(".scrolling")].map((one) => one.scrollLeft);
   fill(element, children);
-  element.querySelectorAll(".scrolling").forEach((one, place) => scrolled[place] && one.scroll(scrolled[place], 0));
+  element
+    .querySelectorAll(".scrolling")
+    .forEach((one, place) => scrolled[place] && one.scroll(scrolled[place], 0));
   if (!focused) return;
   const controls = [...element.querySelectorAll("a, button, input, select, summary, [tabindex]")];
   // Never another button, which a second press of Enter would set off.

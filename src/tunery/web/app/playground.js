@@ -25,7 +25,8 @@ async function recordOf(values) {
 
 function predictView({ inputs, media, example }, ready, examples) {
   const inputField = (name) => {
-    const kind = name === media ? { type: "file", accept: `${name}/*` } : { rows: 3, placeholder: example[name] };
+    const kind =
+      name === media ? { type: "file", accept: `${name}/*` } : { rows: 3, placeholder: example[name] };
     return field({ name, label: sentence(name), required: true, ...kind });
   };
   const answer = h("div.answer", { role: "status" }, h("p.muted", "The model's answer appears here."));
@@ -35,17 +36,21 @@ function predictView({ inputs, media, example }, ready, examples) {
     try {
       const [record, name] = await Promise.all([recordOf(values), ready(tell)]);
       tell("Asking…");
-      const input = Object.fromEntries(Object.entries(record).map(([key, value]) => [key, value.url ?? value]));
+      const input = Object.fromEntries(
+        Object.entries(record).map(([key, value]) => [key, value.url ?? value]),
+      );
       const began = performance.now();
       const reply = await post(`models/${encodeURIComponent(name)}/predict`, { inputs: [input] });
       const [prediction] = reply.predictions;
       // Tags are for the words of the text, which the server splits at spaces.
       if (prediction.tags) record.tokens = record.text.trim().split(/\s+/);
-      fill(answer,
+      fill(
+        answer,
         media && inputView(record, prediction),
         answerView(record, prediction),
         warningsView(reply.warnings ?? []),
-        h("small.muted", `Answered in ${Math.round(performance.now() - began)} ms`));
+        h("small.muted", `Answered in ${Math.round(performance.now() - began)} ms`),
+      );
     } catch (error) {
       fill(answer, h("p.muted", "There was no answer."));
       throw error;

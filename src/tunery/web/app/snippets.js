@@ -13,8 +13,9 @@ const AUTHORISED = '-H "Authorization: Bearer $TUNERY_API_KEY" -H "Content-Type:
 function chatSnippets(server, name) {
   const messages = '[{"role": "user", "content": "Hello"}]';
   return {
-    curl: `curl ${quoted(`${server}/v1/chat/completions`)} \\\n  ${AUTHORISED} \\\n`
-      + `  -d ${quoted(`{"model": ${JSON.stringify(name)}, "messages": ${messages}}`)}`,
+    curl:
+      `curl ${quoted(`${server}/v1/chat/completions`)} \\\n  ${AUTHORISED} \\\n` +
+      `  -d ${quoted(`{"model": ${JSON.stringify(name)}, "messages": ${messages}}`)}`,
     Python: [
       "import os\nfrom openai import OpenAI\n",
       `client = OpenAI(base_url="${server}/v1", api_key=os.environ["TUNERY_API_KEY"])`,
@@ -27,14 +28,18 @@ function chatSnippets(server, name) {
 function predictSnippets(server, name, { inputs, media: file, example }) {
   const url = `${server}/models/${encodeURIComponent(name)}/predict`;
   const body = (content) => {
-    const fields = inputs.map((one) => `"${one}": ${one === file ? content : JSON.stringify(example[one] ?? "Your text")}`);
+    const fields = inputs.map(
+      (one) => `"${one}": ${one === file ? content : JSON.stringify(example[one] ?? "Your text")}`,
+    );
     return `{"inputs": [{${fields.join(", ")}}]}`;
   };
   const curl = `curl ${quoted(url)} \\\n  ${AUTHORISED} \\\n  -d`;
   const prefix = `data:application/octet-stream;base64,`;
   return {
     // A file can be too long for an argument.
-    curl: file ? `${curl} @- <<END\n${body(`"${prefix}$(base64 < your-file | tr -d '\\n')"`)}\nEND` : `${curl} ${quoted(body())}`,
+    curl: file
+      ? `${curl} @- <<END\n${body(`"${prefix}$(base64 < your-file | tr -d '\\n')"`)}\nEND`
+      : `${curl} ${quoted(body())}`,
     Python: [
       `import ${file ? "base64, " : ""}json, os, urllib.request\n`,
       ...(file ? [`content = "${prefix}" + base64.b64encode(open("your-file", "rb").read()).decode()`] : []),

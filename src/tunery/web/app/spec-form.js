@@ -6,7 +6,8 @@ import { catalogue, taskNamed } from "./catalogue.js";
 import { field } from "./forms.js";
 
 const isNumber = ({ type }) => type === "number" || type === "integer";
-const choicesOf = (form) => form.enum ?? (form.type === "boolean" ? [true, false] : "const" in form && [form.const]);
+const choicesOf = (form) =>
+  form.enum ?? (form.type === "boolean" ? [true, false] : "const" in form && [form.const]);
 
 /** What was typed, as the first of the setting's forms that it can be. */
 function valueOf(text, forms) {
@@ -34,7 +35,13 @@ function controlFor(forms, usual) {
   }
   if (forms.every(isNumber)) {
     const [{ minimum: min, maximum: max, type }] = forms;
-    return { placeholder, type: "number", min, max, step: type === "integer" && forms.length === 1 ? 1 : "any" };
+    return {
+      placeholder,
+      type: "number",
+      min,
+      max,
+      step: type === "integer" && forms.length === 1 ? 1 : "any",
+    };
   }
   const example = { object: '{"name": "value"}', array: "one, another" }[forms[0].type];
   return { placeholder: (isUnset && example) || placeholder };
@@ -42,19 +49,25 @@ function controlFor(forms, usual) {
 
 export async function modelNames(task) {
   const own = (await list(["models"])).map(({ name, version }) => `${name}:${version}`);
-  const presets = catalogue.presets.filter(({ tasks }) => !task || !tasks || tasks.includes(taskNamed(task)?.kind));
+  const presets = catalogue.presets.filter(
+    ({ tasks }) => !task || !tasks || tasks.includes(taskNamed(task)?.kind),
+  );
   return [...own, ...presets.map(({ name }) => name)];
 }
 
 /** Gives an element with `settings()`, by dotted key. The keys in `leftOut` get no field. */
 export async function specForm(action, { task, given = {}, leftOut = [] }) {
-  const [{ defaults, schema }, models] = await Promise.all([get(["specs", action], { task }), modelNames(task)]);
+  const [{ defaults, schema }, models] = await Promise.all([
+    get(["specs", action], { task }),
+    modelNames(task),
+  ]);
   const resolved = (one) => (one.$ref ? { ...schema.$defs[one.$ref.split("/").pop()], ...one } : one);
   const readers = new Map();
 
   function setting(key, property, usual) {
     const forms = (property.anyOf ?? [property]).map(resolved).filter(({ type }) => type !== "null");
-    const spelt = (value) => (forms.every(choicesOf) || typeof value !== "string" ? JSON.stringify(value) : value);
+    const spelt = (value) =>
+      forms.every(choicesOf) || typeof value !== "string" ? JSON.stringify(value) : value;
     const element = field({
       label: sentence(key.split(".").pop()),
       help: property.description,
@@ -74,16 +87,23 @@ export async function specForm(action, { task, given = {}, leftOut = [] }) {
     for (const name of Object.keys(usual).filter((one) => !leftOut.includes(above + one))) {
       const [key, property] = [above + name, resolved(properties[name])];
       if (!property.properties) fields.push(setting(key, property, usual[name]));
-      else groups.push(h("details.group", { open: Object.keys(given).some((one) => one.startsWith(`${key}.`)) },
-        h("summary", sentence(name), h("span", property.description)),
-        section(property, usual[name], `${key}.`)));
+      else
+        groups.push(
+          h(
+            "details.group",
+            { open: Object.keys(given).some((one) => one.startsWith(`${key}.`)) },
+            h("summary", sentence(name), h("span", property.description)),
+            section(property, usual[name], `${key}.`),
+          ),
+        );
     }
     // The action's own section matters most.
     groups.sort((one, other) => isOwn(other) - isOwn(one));
     return [h("div.fields", fields), h("div", groups)];
   }
 
-  const isOwn = (group) => group.firstChild.firstChild.data === sentence(action === "retrain" ? "train" : action);
+  const isOwn = (group) =>
+    group.firstChild.firstChild.data === sentence(action === "retrain" ? "train" : action);
 
   function find({ target }) {
     const words = target.value.toLowerCase();
@@ -106,6 +126,8 @@ export async function specForm(action, { task, given = {}, leftOut = [] }) {
     onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
   });
   const settings = () =>
-    Object.fromEntries([...readers].map(([key, read]) => [key, read()]).filter(([, value]) => value !== undefined));
+    Object.fromEntries(
+      [...readers].map(([key, read]) => [key, read()]).filter(([, value]) => value !== undefined),
+    );
   return Object.assign(h("div.stack", search, body), { settings, schema });
 }

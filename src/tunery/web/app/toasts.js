@@ -3,7 +3,11 @@ import { h } from "../views/dom.js";
 import { notice } from "../views/parts.js";
 import { connection } from "./api.js";
 
-const outage = notice("warning", "The server is not answering", "This page goes on by itself when it is back.");
+const outage = notice(
+  "warning",
+  "The server is not answering",
+  "This page goes on by itself when it is back.",
+);
 const toasts = document.body.appendChild(h("div.toasts", { role: "status" }));
 
 connection.addEventListener("lost", () => outage.isConnected || toasts.append(outage));

@@ -18,12 +18,21 @@ async function totalsOf(name) {
 /** Gives an element with `look()`, to call while the deployment answers. */
 export function trafficCard(name) {
   const axis = { xTitle: "Seconds ago", xText: (x) => whole(Math.abs(x)), height: 180 };
-  const [rate, latency] = ["Requests a second", "Milliseconds a request"].map((title) => chart({ title, ...axis }));
-  const summary = slot((totals) => totals ? facts([
-    ["Answered", whole(totals.answered)],
-    ["Failed", whole(totals.failed)],
-    ["Mean time", totals.answered ? `${figure(totals.ms / totals.answered)} ms` : "–"],
-  ], "facts.large-facts") : h("p.muted", "Its replicas give no figures just now."));
+  const [rate, latency] = ["Requests a second", "Milliseconds a request"].map((title) =>
+    chart({ title, ...axis }),
+  );
+  const summary = slot((totals) =>
+    totals
+      ? facts(
+          [
+            ["Answered", whole(totals.answered)],
+            ["Failed", whole(totals.failed)],
+            ["Mean time", totals.answered ? `${figure(totals.ms / totals.answered)} ms` : "–"],
+          ],
+          "facts.large-facts",
+        )
+      : h("p.muted", "Its replicas give no figures just now."),
+  );
   let [last, spans] = [null, []];
 
   async function look() {
@@ -44,7 +53,12 @@ export function trafficCard(name) {
     latency.show([{ name: "Milliseconds a request", points: mean, dots: true, colour: PALETTE[2] }]);
   }
 
-  const text = "The totals count from when its replicas started, and the charts from when you opened this page.";
-  const element = card({ title: "Live traffic", text }, summary, h("div.columns", rate.show([]), latency.show([])));
+  const text =
+    "The totals count from when its replicas started, and the charts from when you opened this page.";
+  const element = card(
+    { title: "Live traffic", text },
+    summary,
+    h("div.columns", rate.show([]), latency.show([])),
+  );
   return Object.assign(element, { look });
 }

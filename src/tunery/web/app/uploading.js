@@ -11,7 +11,7 @@ import { button, waiting, whileBusy } from "./widgets.js";
 async function filesBelow(entry) {
   if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...ends) => entry.file(...ends))]];
   const [reader, found] = [entry.createReader(), []];
-  for (let some; (some = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
+  for (let some; (some = await new Promise((...ends) => reader.readEntries(...ends))).length;) {
     for (const inner of some) found.push(await filesBelow(inner));
   }
   return found.flat();
@@ -43,19 +43,21 @@ async function askForAddress(then) {
 /** Calls `then` with the new dataset. */
 export function dropZone(then) {
   const news = h("div", { role: "status" });
-  const take = (pending) => whileBusy(choose, async () => {
-    const tell = (share) => fill(news, waiting(share < 1 ? `Uploading, ${percent(share)}` : "Checking it…"));
-    try {
-      const files = (await pending).filter(([path]) => !/(^|\/)\./.test(path));
-      if (!files.length) throw new Error("There was no file in that. Choose another.");
-      tell(0);
-      const dataset = await upload(["datasets"], files, {}, tell);
-      fill(news);
-      if (zone.isConnected) then(dataset);
-    } catch (error) {
-      fill(news, notice("bad", "That could not be used", h("p", error.message)));
-    }
-  });
+  const take = (pending) =>
+    whileBusy(choose, async () => {
+      const tell = (share) =>
+        fill(news, waiting(share < 1 ? `Uploading, ${percent(share)}` : "Checking it…"));
+      try {
+        const files = (await pending).filter(([path]) => !/(^|\/)\./.test(path));
+        if (!files.length) throw new Error("There was no file in that. Choose another.");
+        tell(0);
+        const dataset = await upload(["datasets"], files, {}, tell);
+        fill(news);
+        if (zone.isConnected) then(dataset);
+      } catch (error) {
+        fill(news, notice("bad", "That could not be used", h("p", error.message)));
+      }
+    });
   const onchange = ({ target }) => {
     take([...target.files].map((file) => [file.webkitRelativePath || file.name, file]));
     target.value = "";
@@ -69,16 +71,26 @@ export function dropZone(then) {
     zone.classList.toggle("over", event.type === "dragover");
     if (event.type === "drop") take(droppedFiles(event.dataTransfer));
   };
-  const zone = h("div.drop", { ondragover: hover, ondragleave: hover, ondrop: hover },
+  const zone = h(
+    "div.drop",
+    { ondragover: hover, ondragleave: hover, ondrop: hover },
     icon("upload"),
     h("h2", "Drop your examples here"),
-    h("p.muted", "A spreadsheet, a CSV or JSON file, or a folder or zip of images or recordings. ",
-      "tunery works out the task, checks the data and suggests a model."),
-    h("div.row", choose,
+    h(
+      "p.muted",
+      "A spreadsheet, a CSV or JSON file, or a folder or zip of images or recordings. ",
+      "tunery works out the task, checks the data and suggests a model.",
+    ),
+    h(
+      "div.row",
+      choose,
       button("", "Choose a folder", () => folder.click()),
-      button("", "From an address", () => askForAddress(then))),
+      button("", "From an address", () => askForAddress(then)),
+    ),
     news,
     h("small.muted", "On the command line: ", h("code", "tunery datasets upload FILE")),
-    files, folder);
+    files,
+    folder,
+  );
   return zone;
 }

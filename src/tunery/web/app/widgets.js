@@ -21,12 +21,16 @@ export const remember = (parts, query) => history.replaceState(null, "", pathTo(
 
 /** `back` is the title of the section that the page belongs to. */
 export function heading({ back, title, status, text }, ...buttons) {
-  return h("header.heading",
-    h("div",
+  return h(
+    "header.heading",
+    h(
+      "div",
       back && h("a.back", { href: pathTo([back.toLowerCase()]) }, `← ${back}`),
       h("div.row", h("h1", title), status && badge(status)),
-      text && h("p.muted", text)),
-    h("div.row", buttons));
+      text && h("p.muted", text),
+    ),
+    h("div.row", buttons),
+  );
 }
 
 export const empty = (picture, title, text, button) =>
@@ -35,7 +39,13 @@ export const empty = (picture, title, text, button) =>
 export function tabs(parts, titles, current) {
   const tab = ([name, title]) =>
     h("a", { href: pathTo([...parts, name]), "aria-current": name === current && "page" }, title);
-  return h("nav.tabs", { "aria-label": "Parts of this page" }, Object.entries(titles).filter(([, one]) => one).map(tab));
+  return h(
+    "nav.tabs",
+    { "aria-label": "Parts of this page" },
+    Object.entries(titles)
+      .filter(([, one]) => one)
+      .map(tab),
+  );
 }
 
 /** Does `work` once at a time. Unlike `disabled`, that leaves the keyboard where it is. */
@@ -83,7 +93,8 @@ export function codeBlock(title, text = "") {
 }
 
 export const secondsBetween = (from, to) => (new Date(to ?? Date.now()) - new Date(from)) / 1000;
-export const dateOf = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export const dateOf = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 export function ago(time) {
   const seconds = secondsBetween(time);

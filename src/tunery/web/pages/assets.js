@@ -20,18 +20,25 @@ export const assetColumns = (kind, own) => [
 export function assetHeading(kind, asset, ...buttons) {
   const [path, name, isReady] = [[kind, asset.id], versioned(asset), asset.status === "ready"];
   const source = asset.source?.startsWith("job_") ? link(["jobs", asset.source], "a job") : asset.source;
-  const text = [`Version ${asset.version}, added by ${asset.created_by} on ${dateOf(asset.created_at)}`, source && [" from ", source]];
+  const text = [
+    `Version ${asset.version}, added by ${asset.created_by} on ${dateOf(asset.created_at)}`,
+    source && [" from ", source],
+  ];
   return [
-    heading({ back: sentence(kind), title: asset.name, status: !isReady && asset.status, text },
-      can("member") && removeButton({ path, name, words: [kind, "delete", name], text: "This cannot be undone." }),
+    heading(
+      { back: sentence(kind), title: asset.name, status: !isReady && asset.status, text },
+      can("member") &&
+        removeButton({ path, name, words: [kind, "delete", name], text: "This cannot be undone." }),
       isReady && downloadButton([...path, "download"], `${asset.name}-${asset.version}.zip`),
-      isReady && can("member") && buttons),
+      isReady && can("member") && buttons,
+    ),
     asset.error && notice("bad", "It could not be used", h("p", asset.error)),
   ];
 }
 
 export async function versionsCard(kind, asset, own) {
-  const nameOf = ({ id, version }) => (id === asset.id ? h("strong", `${version} (this one)`) : link([kind, id], `Version ${version}`));
+  const nameOf = ({ id, version }) =>
+    id === asset.id ? h("strong", `${version} (this one)`) : link([kind, id], `Version ${version}`);
   const columns = [["Version", nameOf], own, ["Created", (one) => ago(one.created_at), "number"]];
   return card("Versions", table("Versions", columns, await list([kind], { name: asset.name, limit: 50 })));
 }

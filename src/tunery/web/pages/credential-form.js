@@ -10,28 +10,38 @@ const isSecret = (property) => (property.anyOf ?? [property]).some((form) => for
 
 /** From lines of KEY=VALUE. */
 function payloadOf(text = "") {
-  const pairs = text.split("\n").filter((line) => line.trim()).map((line) => line.split(/=(.*)/, 2));
+  const pairs = text
+    .split("\n")
+    .filter((line) => line.trim())
+    .map((line) => line.split(/=(.*)/, 2));
   return Object.fromEntries(pairs.map(([key, value]) => [key.trim(), value ?? null]));
 }
 
 export async function askForCredential() {
   const { paths, components } = await get("openapi.json");
-  const { mapping } = paths["/api/v1/credentials"].post.requestBody.content["application/json"].schema.discriminator;
+  const { mapping } =
+    paths["/api/v1/credentials"].post.requestBody.content["application/json"].schema.discriminator;
   const schemaOf = (kind) => components.schemas[mapping[kind].split("/").pop()];
   const own = h("div.stack");
 
   function showKind(kind) {
     const { properties, required } = schemaOf(kind);
     const fields = Object.entries(properties).filter(([name]) => !["name", "kind"].includes(name));
-    fill(own, fields.map(([name, property]) => field({
-      name,
-      label: sentence(name),
-      help: property.description,
-      required: required.includes(name),
-      placeholder: property.default,
-      ...(property.type === "object" ? { rows: 3, help: "KEY=VALUE, one on each line." }
-        : isSecret(property) && { type: "password", autocomplete: "new-password" }),
-    })));
+    fill(
+      own,
+      fields.map(([name, property]) =>
+        field({
+          name,
+          label: sentence(name),
+          help: property.description,
+          required: required.includes(name),
+          placeholder: property.default,
+          ...(property.type === "object"
+            ? { rows: 3, help: "KEY=VALUE, one on each line." }
+            : isSecret(property) && { type: "password", autocomplete: "new-password" }),
+        }),
+      ),
+    );
   }
 
   // A secret never goes into the command, which names a variable for it.
@@ -39,10 +49,14 @@ export async function askForCredential() {
     const hidden = (key) => `${key}=env:${key.toUpperCase().replaceAll(/\W/g, "_")}`;
     const { properties } = schemaOf(kind);
     if (properties.payload) {
-      const keys = Object.entries(payloadOf(payload)).filter(([, value]) => value !== null).map(([key]) => key);
+      const keys = Object.entries(payloadOf(payload))
+        .filter(([, value]) => value !== null)
+        .map(([key]) => key);
       return command(["credentials", "set", name], { payload: keys.map(hidden) });
     }
-    const set = Object.entries(values).map(([key, value]) => (isSecret(properties[key]) ? hidden(key) : `${key}=${value}`));
+    const set = Object.entries(values).map(([key, value]) =>
+      isSecret(properties[key]) ? hidden(key) : `${key}=${value}`,
+    );
     return command(["credentials", "add", name], { kind, set });
   }
 
@@ -53,11 +67,18 @@ export async function askForCredential() {
     submit: "Store it",
     fields: [
       NAME_FIELD,
-      { name: "kind", label: "Kind", options: Object.keys(mapping), value: "s3", oninput: ({ target }) => showKind(target.value) },
+      {
+        name: "kind",
+        label: "Kind",
+        options: Object.keys(mapping),
+        value: "s3",
+        oninput: ({ target }) => showKind(target.value),
+      },
       own,
     ],
     command: commandFor,
-    work: ({ payload, ...values }) => post(["credentials"], { ...values, payload: payload && payloadOf(payload) }),
+    work: ({ payload, ...values }) =>
+      post(["credentials"], { ...values, payload: payload && payloadOf(payload) }),
     then: reloadPage,
   });
 }

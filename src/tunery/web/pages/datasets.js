@@ -22,7 +22,11 @@ const EXAMPLES = ["Examples", ({ examples }) => (examples ? whole(examples) : "â
 export async function datasetsPage() {
   const ask = () => {
     const close = h("div.row.end", h("button", { onclick: () => opened.close() }, "Back"));
-    const opened = dialog("Add a dataset", dropZone((dataset) => go(["datasets", dataset.id])), close);
+    const opened = dialog(
+      "Add a dataset",
+      dropZone((dataset) => go(["datasets", dataset.id])),
+      close,
+    );
   };
   const add = () => can("member") && button("primary", [icon("upload"), "Add a dataset"], ask);
   return [
@@ -31,7 +35,8 @@ export async function datasetsPage() {
       path: ["datasets"],
       label: "Datasets",
       columns: assetColumns("datasets", EXAMPLES),
-      nothing: () => empty("datasets", "No datasets yet", "A dataset is the examples that a model learns from.", add()),
+      nothing: () =>
+        empty("datasets", "No datasets yet", "A dataset is the examples that a model learns from.", add()),
     }),
   ];
 }
@@ -45,12 +50,22 @@ async function askForReview(dataset) {
   });
   formDialog({
     title: "Review the labels",
-    text: "A model looks for labels that are probably wrong, and labels any rows that have none. "
-      + "You then go through those that it is least sure of.",
+    text:
+      "A model looks for labels that are probably wrong, and labels any rows that have none. " +
+      "You then go through those that it is least sure of.",
     submit: "Find them",
     fields: [
-      { name: "model", label: "Model", placeholder: "automatic", suggestions: await modelNames(dataset.task) },
-      !dataset.task && { name: "labels", label: "Labels to choose from", placeholder: "billing, delivery, other" },
+      {
+        name: "model",
+        label: "Model",
+        placeholder: "automatic",
+        suggestions: await modelNames(dataset.task),
+      },
+      !dataset.task && {
+        name: "labels",
+        label: "Labels to choose from",
+        placeholder: "billing, delivery, other",
+      },
     ],
     command: (values) => jobCommand(request(values)),
     work: (values) => post(["jobs"], request(values)),
@@ -60,11 +75,16 @@ async function askForReview(dataset) {
 
 export async function datasetPage({ id }) {
   const dataset = await get(["datasets", id]);
-  const top = assetHeading("datasets", dataset, !dataset.as_is && [
-    linkButton(pathTo(["new-job"], { dataset: versioned(dataset) }), "", "New job"),
-    !taskOrText(dataset.task).lacks.includes("annotate") && button("", "Review labels", () => askForReview(dataset)),
-    linkButton(pathTo(["start", dataset.id]), "primary", icon("start"), "Train a model"),
-  ]);
+  const top = assetHeading(
+    "datasets",
+    dataset,
+    !dataset.as_is && [
+      linkButton(pathTo(["new-job"], { dataset: versioned(dataset) }), "", "New job"),
+      !taskOrText(dataset.task).lacks.includes("annotate") &&
+        button("", "Review labels", () => askForReview(dataset)),
+      linkButton(pathTo(["start", dataset.id]), "primary", icon("start"), "Train a model"),
+    ],
+  );
   if (dataset.status === "checking") checked("datasets", id).then(reloadPage, toastError);
   if (dataset.status !== "ready") return [top, !dataset.error && h("div.card", waiting("Checking itâ€¦"))];
   const { summary, rows } = dataViews(dataset, 12);
@@ -73,8 +93,10 @@ export async function datasetPage({ id }) {
     top,
     summary,
     rows,
-    h("div.columns",
+    h(
+      "div.columns",
       await versionsCard("datasets", dataset, EXAMPLES),
-      jobs.length > 0 && card("Its latest jobs", table("Jobs", JOB_COLUMNS.slice(0, 2), jobs))),
+      jobs.length > 0 && card("Its latest jobs", table("Jobs", JOB_COLUMNS.slice(0, 2), jobs)),
+    ),
   ];
 }

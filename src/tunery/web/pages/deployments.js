@@ -19,11 +19,16 @@ import { badge, card, notice, table } from "../views/parts.js";
 
 const TABS = { overview: "Overview", revisions: "Revisions", log: "Log" };
 const modelLink = (model) =>
-  model.startsWith("job_") ? link(["jobs", model], "a job's model") : /:\d+$/.test(model) ? link(["models", model], model) : model;
+  model.startsWith("job_")
+    ? link(["jobs", model], "a job's model")
+    : /:\d+$/.test(model)
+      ? link(["models", model], model)
+      : model;
 
 export async function deploymentsPage() {
   const deploy = () => can("member") && deployButton({ models: modelNames });
-  const note = ({ temporary, task }) => (temporary ? "Temporary: it goes when it is idle" : task && sentence(task));
+  const note = ({ temporary, task }) =>
+    temporary ? "Temporary: it goes when it is idle" : task && sentence(task);
   return [
     heading({ title: "Deployments" }, deploy()),
     await pagedList({
@@ -36,7 +41,8 @@ export async function deploymentsPage() {
         ["Replicas ready", (one) => `${one.ready_replicas} of ${one.replicas}`, "number.optional"],
         ["Created", (one) => ago(one.created_at), "number.optional"],
       ],
-      nothing: () => empty("deployments", "No deployments yet", "Deploy a model to call it from your own code.", deploy()),
+      nothing: () =>
+        empty("deployments", "No deployments yet", "Deploy a model to call it from your own code.", deploy()),
     }),
   ];
 }
@@ -50,8 +56,13 @@ async function askForChange({ id, name, model, replicas }) {
       { name: "model", label: "Model", value: model, required: true, suggestions: await modelNames() },
       { name: "replicas", label: "Replicas", type: "number", min: 0, value: replicas, help: "0 stops it." },
     ],
-    command: (values) => command(["deployments", "update", name, values.model], { replicas: values.replicas }),
-    work: (values) => send("PATCH", ["deployments", id], { ...values, model: values.model === model ? undefined : values.model }),
+    command: (values) =>
+      command(["deployments", "update", name, values.model], { replicas: values.replicas }),
+    work: (values) =>
+      send("PATCH", ["deployments", id], {
+        ...values,
+        model: values.model === model ? undefined : values.model,
+      }),
     then: reloadPage,
   });
 }
@@ -59,18 +70,26 @@ async function askForChange({ id, name, model, replicas }) {
 function topView(deployment) {
   const { id, name, status, error, restarts, waiting_for: reason } = deployment;
   const text = [
-    "Serves ", modelLink(deployment.model), ` on ${deployment.ready_replicas} of ${counted(deployment.replicas, "replica")}`,
+    "Serves ",
+    modelLink(deployment.model),
+    ` on ${deployment.ready_replicas} of ${counted(deployment.replicas, "replica")}`,
     restarts > 0 && `, after ${counted(restarts, "restart")}`,
     deployment.temporary && ". It goes when it is idle",
   ];
   const removal = { path: ["deployments", id], name, words: ["deployments", "delete", name] };
   return [
-    heading({ back: "Deployments", title: name, status, text }, can("member") && [
-      removeButton({ ...removal, text: "Programs that call it will get errors. The model stays." }),
-      button("", "Update or scale", () => askForChange(deployment)),
-    ]),
-    error && notice("bad", status === "failed" ? "It has failed" : "It is not as it was asked to be", h("p", error)),
-    !error && (reason || status === "starting") && notice("info", null, waiting(reason ?? "Loading the model…")),
+    heading(
+      { back: "Deployments", title: name, status, text },
+      can("member") && [
+        removeButton({ ...removal, text: "Programs that call it will get errors. The model stays." }),
+        button("", "Update or scale", () => askForChange(deployment)),
+      ],
+    ),
+    error &&
+      notice("bad", status === "failed" ? "It has failed" : "It is not as it was asked to be", h("p", error)),
+    !error &&
+      (reason || status === "starting") &&
+      notice("info", null, waiting(reason ?? "Loading the model…")),
   ];
 }
 
@@ -88,15 +107,34 @@ function overviewTab(deployment) {
 }
 
 function revisionsTab({ id }) {
-  const goBack = (number) => post(["deployments", id, "rollback"], undefined, { query: { revision: number } });
-  const view = slot(({ revisions, current }) => table("Revisions", [
-    ["Revision", ({ number }) => [String(number), " ", number === current && h("span.badge.good", "current")]],
-    ["Model", ({ model }) => modelLink(model), "wraps"],
-    ["Note", (one) => one.error ?? (one.has_been_ready ? "" : "Has not been ready"), "wraps.optional"],
-    ["Created", (one) => [ago(one.created_at), h("small", `by ${one.created_by}`)], "number.optional"],
-    can("member") && ["Roll back", ({ number }) => number !== current &&
-      button("quiet", "Go back to it", () => goBack(number).then(reloadPage), { "aria-label": `Go back to it: ${number}` }), "untitled"],
-  ], revisions), "div.card.list");
+  const goBack = (number) =>
+    post(["deployments", id, "rollback"], undefined, { query: { revision: number } });
+  const view = slot(
+    ({ revisions, current }) =>
+      table(
+        "Revisions",
+        [
+          [
+            "Revision",
+            ({ number }) => [String(number), " ", number === current && h("span.badge.good", "current")],
+          ],
+          ["Model", ({ model }) => modelLink(model), "wraps"],
+          ["Note", (one) => one.error ?? (one.has_been_ready ? "" : "Has not been ready"), "wraps.optional"],
+          ["Created", (one) => [ago(one.created_at), h("small", `by ${one.created_by}`)], "number.optional"],
+          can("member") && [
+            "Roll back",
+            ({ number }) =>
+              number !== current &&
+              button("quiet", "Go back to it", () => goBack(number).then(reloadPage), {
+                "aria-label": `Go back to it: ${number}`,
+              }),
+            "untitled",
+          ],
+        ],
+        revisions,
+      ),
+    "div.card.list",
+  );
   const update = async (now) =>
     view.show({ revisions: (await get(["deployments", id, "revisions"])).data, current: now.revision });
   return [view, update];

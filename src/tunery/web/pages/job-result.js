@@ -32,7 +32,11 @@ function nextView(job, { task, source_metrics: isExport }) {
   const lacks = [...taskOrText(task).lacks, ...(isExport ? ["optimize", "export"] : [])];
   const open = (NEXT[actionNamed(job.action)?.gives] ?? []).filter(([one]) => !lacks.includes(one));
   const choices = open.map(([action, title, text]) =>
-    choice(title, text, { action, parent: job.id, name: `${sentence(action)} ${jobTitle(job)}`.slice(0, 200) }),
+    choice(title, text, {
+      action,
+      parent: job.id,
+      name: `${sentence(action)} ${jobTitle(job)}`.slice(0, 200),
+    }),
   );
   return choices.length > 0 && card("What next", h("ul.choices", choices));
 }
@@ -50,22 +54,35 @@ function plainViews(job, result) {
     .map(([key, value]) => [sentence(key.replace(/_bytes$/, "")), plain(figureOf(key, value))]);
   const rowsCard = (title, rows, view) => {
     const samples = rows.slice(0, 60).map((record, place) => ({ record, place: `row ${place + 1}` }));
-    return card(title, shortened(samples, 12, (some) => samplesView(some, ({ record }) => view(record))));
+    return card(
+      title,
+      shortened(samples, 12, (some) => samplesView(some, ({ record }) => view(record))),
+    );
   };
   return [
-    job.published && notice("good", "It has made a new dataset", link(["datasets", job.published], "Open it")),
+    job.published &&
+      notice("good", "It has made a new dataset", link(["datasets", job.published], "Open it")),
     Object.keys(result.metrics ?? {}).length > 0 && scoresView(result),
-    h("div.columns", card("Result", figures.length ? facts(figures) : h("p.muted", "It succeeded.")), labelsCard(result.labels)),
+    h(
+      "div.columns",
+      card("Result", figures.length ? facts(figures) : h("p.muted", "It succeeded.")),
+      labelsCard(result.labels),
+    ),
     warningsView(result.warnings ?? []),
     result.records?.length > 0 && rowsCard("Its first rows", result.records, recordView),
-    result.predictions?.length > 0 && rowsCard("Its first predictions", result.predictions, (one) => answerView({}, one)),
+    result.predictions?.length > 0 &&
+      rowsCard("Its first predictions", result.predictions, (one) => answerView({}, one)),
   ];
 }
 
 function reviewOffer(job, { review_file: file, review_rows: rows }) {
   const title = `${counted(rows ?? 0, "label")} to review`;
   if (!file?.endsWith(".console")) return file && notice("info", title, "The review file is under Files.");
-  return notice("info", title, can("member") && linkButton(pathTo(["review", job.id]), "primary", "Review them"));
+  return notice(
+    "info",
+    title,
+    can("member") && linkButton(pathTo(["review", job.id]), "primary", "Review them"),
+  );
 }
 
 /** A result holds every prediction, so a large one is left to the download. */
@@ -88,10 +105,13 @@ export async function resultViews(job, files) {
   const report = await reportOf(job, files);
   const { result } = report;
   const examples = (report.findings?.best ?? []).map(({ record }) => record);
-  const next = can("member") && !job.part_of && [
-    actionNamed(job.action)?.gives === "model" && trialPlayground(job.id, result.task, examples),
-    nextView(job, result),
-  ];
+  const next = can("member") &&
+    !job.part_of && [
+      actionNamed(job.action)?.gives === "model" && trialPlayground(job.id, result.task, examples),
+      nextView(job, result),
+    ];
   const linkTo = ({ jobs }) => jobs.length > 0 && pathTo(["jobs", jobs.at(-1)]);
-  return report.metric ? reportView(report, { next, linkTo }) : [reviewOffer(job, result), plainViews(job, result), next];
+  return report.metric
+    ? reportView(report, { next, linkTo })
+    : [reviewOffer(job, result), plainViews(job, result), next];
 }

@@ -11,7 +11,16 @@ import { logView } from "../app/log-view.js";
 import { removeButton } from "../app/removing.js";
 import { can } from "../app/session.js";
 import {
-  button, codeBlock, dateOf, downloadButton, empty, go, heading, link, reloadPage, tabs,
+  button,
+  codeBlock,
+  dateOf,
+  downloadButton,
+  empty,
+  go,
+  heading,
+  link,
+  reloadPage,
+  tabs,
 } from "../app/widgets.js";
 import { curvesView } from "../views/curves.js";
 import { fill, h } from "../views/dom.js";
@@ -48,13 +57,19 @@ function buttonsFor(job, hasFiles) {
   const hasModel = isSteered && job.status === "succeeded" && actionNamed(job.action)?.gives === "model";
   const move = (name) => button("", sentence(name), () => post([...path, name]).then(reloadPage));
   return [
-    isSteered && hasEnded(job) && !job.workflow && removeButton({
-      path,
-      words: ["jobs", "delete", job.id],
-      name: jobTitle(job),
-      text: "Its files and its log go too. A model that was saved from it stays.",
-    }),
-    isSteered && Object.keys(MOVES).filter((name) => MOVES[name].includes(job.status)).map(move),
+    isSteered &&
+      hasEnded(job) &&
+      !job.workflow &&
+      removeButton({
+        path,
+        words: ["jobs", "delete", job.id],
+        name: jobTitle(job),
+        text: "Its files and its log go too. A model that was saved from it stays.",
+      }),
+    isSteered &&
+      Object.keys(MOVES)
+        .filter((name) => MOVES[name].includes(job.status))
+        .map(move),
     hasFiles && downloadButton([...path, "download"], `${nameFrom(jobTitle(job)) || job.id}.zip`),
     hasModel && button("", "Save as model", () => register(job)),
     hasModel && deployButton({ job: job.id, name: nameFrom(job.name ?? "") }),
@@ -104,7 +119,10 @@ function logTab(job) {
     if (log.show(await getText(path, { after: Math.max(events - LOG_LINES, 0) }))) shown = events;
   }
   const aside = downloadButton(path, `${job.id}.log`, "Download all");
-  return [card({ title: "Log", text: `Its last ${LOG_LINES.toLocaleString("en")} entries.`, aside }, log), update];
+  return [
+    card({ title: "Log", text: `Its last ${LOG_LINES.toLocaleString("en")} entries.`, aside }, log),
+    update,
+  ];
 }
 
 const SECTION_OF = { job: "jobs", dataset: "datasets", model: "models", workflow: "workflows" };
@@ -115,32 +133,48 @@ async function settingsTab(job, files) {
   const linkTo = (id) => id && link([SECTION_OF[id.split("_")[0]] ?? "jobs", id], id);
   const { action, dataset, eval_dataset, parent, name } = job;
   const again = jobCommand({ action, dataset, eval_dataset, parent, name, spec: dotted(job.spec) });
-  return [[
-    card("The job", facts([
-      ["Id", job.id],
-      ...inputs.map(([role, id]) => [sentence(role), linkTo(id)]),
-      ["Priority", String(job.priority)],
-      ["Memory set aside", job.memory_bytes && size(job.memory_bytes)],
-    ])),
-    card("What was asked for", settingsView(job.spec), actionNamed(action) && codeBlock("To run it again", again)),
-    chosen && card("What was chosen", settingsView(chosen)),
-  ]];
+  return [
+    [
+      card(
+        "The job",
+        facts([
+          ["Id", job.id],
+          ...inputs.map(([role, id]) => [sentence(role), linkTo(id)]),
+          ["Priority", String(job.priority)],
+          ["Memory set aside", job.memory_bytes && size(job.memory_bytes)],
+        ]),
+      ),
+      card(
+        "What was asked for",
+        settingsView(job.spec),
+        actionNamed(action) && codeBlock("To run it again", again),
+      ),
+      chosen && card("What was chosen", settingsView(chosen)),
+    ],
+  ];
 }
 
 function filesTab(job, files) {
-  if (!files.length) return [h("div.card", empty("download", "No files", "They appear when a job succeeds."))];
+  if (!files.length)
+    return [h("div.card", empty("download", "No files", "They appear when a job succeeds."))];
   const save = ({ path }) =>
-    button("quiet", "Download", () => download(["jobs", job.id, "files", ...path.split("/")], path.split("/").pop()),
-      { "aria-label": `Download ${path}` });
+    button(
+      "quiet",
+      "Download",
+      () => download(["jobs", job.id, "files", ...path.split("/")], path.split("/").pop()),
+      { "aria-label": `Download ${path}` },
+    );
   const columns = [
     ["File", ({ path }) => path, "wraps"],
     ["Size", ({ bytes }) => size(bytes), "number"],
     ["Download", save, "untitled"],
   ];
-  return [[
-    h("div.card.list", table("Files", columns, files.slice(0, 500))),
-    codeBlock("All of them, on the command line", command(["jobs", "download", job.id], { out: "DIR" })),
-  ]];
+  return [
+    [
+      h("div.card.list", table("Files", columns, files.slice(0, 500))),
+      codeBlock("All of them, on the command line", command(["jobs", "download", job.id], { out: "DIR" })),
+    ],
+  ];
 }
 
 export async function jobPage({ id, tab = "overview", query }) {
@@ -150,7 +184,10 @@ export async function jobPage({ id, tab = "overview", query }) {
   const [view, update] = await show(job, files);
   const text = `${sentence(job.action)}, started by ${job.created_by} on ${dateOf(job.created_at)}`;
   const top = slot((status) =>
-    heading({ back: "Jobs", title: jobTitle(job), status, text }, buttonsFor({ ...job, status }, files.length > 0)),
+    heading(
+      { back: "Jobs", title: jobTitle(job), status, text },
+      buttonsFor({ ...job, status }, files.length > 0),
+    ),
   );
   let first = job;
   await poll(1, async () => {
@@ -161,5 +198,10 @@ export async function jobPage({ id, tab = "overview", query }) {
     await update?.(now);
     return now.status === "succeeded";
   });
-  return [top, query.guided && stepsView(job.status === "succeeded" ? 3 : 2), tabs(["jobs", id], TABS, tab), view];
+  return [
+    top,
+    query.guided && stepsView(job.status === "succeeded" ? 3 : 2),
+    tabs(["jobs", id], TABS, tab),
+    view,
+  ];
 }

@@ -52,11 +52,22 @@ export async function jobsPage({ query: { search = "", status = "", action = "" 
     },
   });
   return [
-    heading({ title: "Jobs" }, compare, can("member") && linkButton("#/new-job", "primary", icon("plus"), "New job")),
-    h("search.row.filters",
-      h("input", { type: "search", placeholder: "Find by name or id", maxlength: 200, ...bound("search", "Name") }),
+    heading(
+      { title: "Jobs" },
+      compare,
+      can("member") && linkButton("#/new-job", "primary", icon("plus"), "New job"),
+    ),
+    h(
+      "search.row.filters",
+      h("input", {
+        type: "search",
+        placeholder: "Find by name or id",
+        maxlength: 200,
+        ...bound("search", "Name"),
+      }),
       select([["", "Any status"], ...STATUSES], bound("status", "Status")),
-      select([["", "Any action"], ...catalogue.actions.map(({ name }) => name)], bound("action", "Action"))),
+      select([["", "Any action"], ...catalogue.actions.map(({ name }) => name)], bound("action", "Action")),
+    ),
     jobs,
   ];
 }

@@ -24,7 +24,10 @@ function askForModel() {
     title: "Upload a model",
     text: "Only safetensors weights, configs, tokenizer files and licences are kept.",
     submit: "Upload",
-    fields: [NAME_FIELD, { name: "file", label: "A zip of its folder", type: "file", accept: ".zip", required: true }],
+    fields: [
+      NAME_FIELD,
+      { name: "file", label: "A zip of its folder", type: "file", accept: ".zip", required: true },
+    ],
     command: ({ name, file }) => command(["models", "upload", file?.name ?? "MODEL"], { name }),
     work: ({ name, file }) => upload(["models"], [[file.name, file]], { name }),
     then: (model) => go(["models", model.id]),
@@ -34,12 +37,16 @@ function askForModel() {
 export async function modelsPage() {
   const start = can("member") && linkButton("#/start", "primary", "Make a model");
   return [
-    heading({ title: "Models" }, can("member") && button("", [icon("upload"), "Upload a model"], askForModel)),
+    heading(
+      { title: "Models" },
+      can("member") && button("", [icon("upload"), "Upload a model"], askForModel),
+    ),
     await pagedList({
       path: ["models"],
       label: "Models",
       columns: assetColumns("models", SCORE),
-      nothing: () => empty("models", "No models yet", "A job's model comes here when it is saved or deployed.", start),
+      nothing: () =>
+        empty("models", "No models yet", "A job's model comes here when it is saved or deployed.", start),
     }),
   ];
 }
@@ -48,25 +55,45 @@ export async function modelsPage() {
 function lineageCard(model) {
   const steps = [];
   for (let step = model.lineage; step; step = step.earlier) steps.unshift(step);
-  if (!steps.length) return card({ title: "Lineage", text: "It was uploaded, so its history is not known here." });
-  const origin = (kind, one) => link([one.name ? kind : "jobs", one.id], one.name ? versioned(one) : "a job's output");
+  if (!steps.length)
+    return card({ title: "Lineage", text: "It was uploaded, so its history is not known here." });
+  const origin = (kind, one) =>
+    link([one.name ? kind : "jobs", one.id], one.name ? versioned(one) : "a job's output");
   const { inputs: first, spec } = steps[0];
   const stepView = ({ job, action, inputs }) =>
-    h("li", h("strong", link(["jobs", job], sentence(action))), h("p.muted",
-      inputs.data && ["On ", origin("datasets", inputs.data)],
-      inputs.eval && [", scored on ", origin("datasets", inputs.eval)]));
-  return card("Lineage", h("ol.lineage",
-    h("li", h("strong", first.model ? origin("models", first.model) : (spec.model ?? "Nothing")), h("p.muted", "The start")),
-    steps.map(stepView),
-    h("li", h("strong", versioned(model)), h("p.muted", "This model"))));
+    h(
+      "li",
+      h("strong", link(["jobs", job], sentence(action))),
+      h(
+        "p.muted",
+        inputs.data && ["On ", origin("datasets", inputs.data)],
+        inputs.eval && [", scored on ", origin("datasets", inputs.eval)],
+      ),
+    );
+  return card(
+    "Lineage",
+    h(
+      "ol.lineage",
+      h(
+        "li",
+        h("strong", first.model ? origin("models", first.model) : (spec.model ?? "Nothing")),
+        h("p.muted", "The start"),
+      ),
+      steps.map(stepView),
+      h("li", h("strong", versioned(model)), h("p.muted", "This model")),
+    ),
+  );
 }
 
 export async function modelPage({ id }) {
   const model = await get(["models", id]);
   const { task, metrics, lineage } = model;
-  const top = assetHeading("models", model,
+  const top = assetHeading(
+    "models",
+    model,
     linkButton(pathTo(["new-job"], { action: "evaluate", model: versioned(model), task }), "", "New job"),
-    deployButton({ model: versioned(model), name: model.name }));
+    deployButton({ model: versioned(model), name: model.name }),
+  );
   if (model.status === "checking") checked("models", id).then(reloadPage, toastError);
   if (model.status !== "ready") return [top, !model.error && h("div.card", waiting("Checking it…"))];
   return [

@@ -18,7 +18,9 @@ export async function newJobPage({ query }) {
     get(["pools"]),
     query.parent && get(["jobs", query.parent]),
   ]);
-  const names = [...new Set([query.dataset, ...datasets.filter((one) => one.status !== "failed").map(versioned)])];
+  const names = [
+    ...new Set([query.dataset, ...datasets.filter((one) => one.status !== "failed").map(versioned)]),
+  ];
   const [inputs, settingsPlace, meaning] = [h("div.fields"), h("div"), h("p.muted")];
   let settings;
 
@@ -31,7 +33,8 @@ export async function newJobPage({ query }) {
     fill(settingsPlace, (settings = made));
     fill(meaning, description);
     Object.assign(asking.elements.dataset, { required: needsData && !parent });
-    Object.assign(asking.elements.eval_dataset, { value: takesEval ? (held ?? "") : "" }).parentNode.hidden = !takesEval;
+    Object.assign(asking.elements.eval_dataset, { value: takesEval ? (held ?? "") : "" }).parentNode.hidden =
+      !takesEval;
     remember(["new-job"], { ...query, action, dataset });
     asking.refresh();
   }
@@ -41,15 +44,30 @@ export async function newJobPage({ query }) {
   const choice = (none) => [["", none], ...names.filter(Boolean)];
   const actions = catalogue.actions.map(({ name }) => [name, sentence(name)]);
   const tasks = catalogue.tasks.map(({ name }) => [name, sentence(name)]);
-  fill(inputs, [
-    { name: "action", label: "Action", options: actions, value: actionNamed(query.action)?.name, onchange },
-    { name: "dataset", label: "Dataset", options: choice(parent ? "The parent's" : "None"), value: query.dataset, onchange },
-    { name: "eval_dataset", label: "Examples to score on", options: choice("Automatic") },
-    { name: "task", label: "Task", options: [["", "As recognised"], ...tasks], onchange },
-    { name: "name", label: "Name", maxlength: 200, placeholder: "optional", value: query.name },
-    { name: "priority", label: "Priority", type: "number", min: -100, max: 100, placeholder: 0 },
-    pools.data.length > 0 && { name: "pool", label: "Pool", options: [["", "Any"], ...pools.data.map(({ name }) => name)] },
-  ].filter(Boolean).map(field));
+  fill(
+    inputs,
+    [
+      { name: "action", label: "Action", options: actions, value: actionNamed(query.action)?.name, onchange },
+      {
+        name: "dataset",
+        label: "Dataset",
+        options: choice(parent ? "The parent's" : "None"),
+        value: query.dataset,
+        onchange,
+      },
+      { name: "eval_dataset", label: "Examples to score on", options: choice("Automatic") },
+      { name: "task", label: "Task", options: [["", "As recognised"], ...tasks], onchange },
+      { name: "name", label: "Name", maxlength: 200, placeholder: "optional", value: query.name },
+      { name: "priority", label: "Priority", type: "number", min: -100, max: 100, placeholder: 0 },
+      pools.data.length > 0 && {
+        name: "pool",
+        label: "Pool",
+        options: [["", "Any"], ...pools.data.map(({ name }) => name)],
+      },
+    ]
+      .filter(Boolean)
+      .map(field),
+  );
 
   const request = ({ task, ...values }) => ({
     ...values,

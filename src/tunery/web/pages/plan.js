@@ -23,15 +23,22 @@ function planView({ news, error, plan, known }) {
     ["Why", ({ why }) => why, "wraps"],
   ];
   return [
-    facts([
-      ["Model", plan.model.split("/").at(-1)],
-      ["Time", `about ${duration(plan.seconds)}`],
-      ["Memory", `${size(plan.memory_bytes)} of ${size(plan.memory_limit_bytes)}`],
-      ["Length", counted(plan.steps, "step")],
-    ], "facts.large-facts"),
+    facts(
+      [
+        ["Model", plan.model.split("/").at(-1)],
+        ["Time", `about ${duration(plan.seconds)}`],
+        ["Memory", `${size(plan.memory_bytes)} of ${size(plan.memory_limit_bytes)}`],
+        ["Length", counted(plan.steps, "step")],
+      ],
+      "facts.large-facts",
+    ),
     warningsView(plan.warnings.filter((warning) => !known.includes(warning))),
-    h("details.more", h("summary", "Why these choices"),
-      h("p.muted", `Planned for ${plan.hardware}.`), table("Choices", columns, plan.choices)),
+    h(
+      "details.more",
+      h("summary", "Why these choices"),
+      h("p.muted", `Planned for ${plan.hardware}.`),
+      table("Choices", columns, plan.choices),
+    ),
   ];
 }
 
@@ -66,7 +73,10 @@ function columnChoices(preview, schema) {
   const options = [["", "nothing to learn from"], ...propertyNames.enum.map((name) => [name, `the ${name}`])];
   preview.then(({ samples }) => {
     const names = Object.keys(samples[0]?.record ?? {});
-    fill(element, names.map((name) => field({ label: `“${name}” holds`, options, "data-column": name })));
+    fill(
+      element,
+      names.map((name) => field({ label: `“${name}” holds`, options, "data-column": name })),
+    );
   });
   element.settings = () => {
     const chosen = [...element.querySelectorAll("select")].filter(({ value }) => value);
@@ -84,7 +94,8 @@ export async function planPage({ id }) {
   }
   const { summary, rows, preview } = dataViews(dataset, 6);
   const [plan, advanced] = [planner(dataset), h("div")];
-  const formFor = (task, given) => specForm("train", { task: task || dataset.task, given, leftOut: ["task"] });
+  const formFor = (task, given) =>
+    specForm("train", { task: task || dataset.task, given, leftOut: ["task"] });
   let settings = await formFor();
   const tasks = [["", "As recognised"], ...catalogue.tasks.map(({ name }) => [name, sentence(name)])];
   const onchange = async ({ target }) => {
@@ -109,9 +120,16 @@ export async function planPage({ id }) {
         { title: "Recommended", text: "Chosen for your data and this server." },
         plan,
         problem,
-        h("div.row", submit, button("large", dataset.task ? "Plan again" : "Plan", () => void plan.plan(spec()))),
-        h("details.group", h("summary", "Advanced settings", h("span", "Nothing here has to be set.")),
-          h("div.stack", h("div.fields", task), fill(advanced, settings))),
+        h(
+          "div.row",
+          submit,
+          button("large", dataset.task ? "Plan again" : "Plan", () => void plan.plan(spec())),
+        ),
+        h(
+          "details.group",
+          h("summary", "Advanced settings", h("span", "Nothing here has to be set.")),
+          h("div.stack", h("div.fields", task), fill(advanced, settings)),
+        ),
         commandLine,
       ),
     ],

@@ -18,7 +18,8 @@ export function decisionsFor(job) {
       return typeof found === "string" ? row[found] : found;
     },
     set(row, decision) {
-      stored[row.review_id] = ["label", "suggestion"].find((key) => decision && row[key] === decision) ?? decision;
+      stored[row.review_id] =
+        ["label", "suggestion"].find((key) => decision && row[key] === decision) ?? decision;
       localStorage.setItem(name, JSON.stringify(stored));
     },
     forget: () => localStorage.removeItem(name),
@@ -28,21 +29,30 @@ export function decisionsFor(job) {
 /** A row of a review table; or, for boxes and masks, a task as Label Studio exports it. */
 function verdictOf({ review_id: id }, { cell, regions }, type) {
   if (!type) return { review_id: id, label: cell, confirmed: "x" };
-  return { data: { review_id: id }, annotations: [{ result: regions.map((region) => ({ ...region, type })) }] };
+  return {
+    data: { review_id: id },
+    annotations: [{ result: regions.map((region) => ({ ...region, type })) }],
+  };
 }
 
 export function saveDialog(job, review, task, decisions) {
   const decided = review.rows.filter(decisions.get);
   if (!decided.length) return toast("Decide on at least one row first.", "info");
   const cells = new Set(decided.map((row) => decisions.get(row).cell));
-  const added = review.field === "label" ? [...cells].filter((cell) => cell && !review.names.includes(cell)) : [];
+  const added =
+    review.field === "label" ? [...cells].filter((cell) => cell && !review.names.includes(cell)) : [];
   const spec = { task, mode: "merge", ...(added.length > 0 && { labels: added }) };
   const request = { action: "annotate", dataset: job.published ?? job.id, name: "Merge a review", spec };
   const news = h("div", { role: "status" });
 
   async function work() {
-    const lines = decided.map((row) => `${JSON.stringify(verdictOf(row, decisions.get(row), review.region_type))}\n`);
-    const file = await upload(["datasets"], [["review.jsonl", new Blob(lines)]], { name: "review", as_is: "true" });
+    const lines = decided.map(
+      (row) => `${JSON.stringify(verdictOf(row, decisions.get(row), review.region_type))}\n`,
+    );
+    const file = await upload(["datasets"], [["review.jsonl", new Blob(lines)]], {
+      name: "review",
+      as_is: "true",
+    });
     try {
       const { id } = await post(["jobs"], { ...request, eval_dataset: file.id });
       const merged = await ended(id, (now) => fill(news, waiting(whyItWaits(now) || "Saving…")));
@@ -57,8 +67,9 @@ export function saveDialog(job, review, task, decisions) {
 
   formDialog({
     title: "Save a new version",
-    text: `It gets your ${counted(decided.length, "decision")}, and every other row stays as it is.`
-      + (added.length ? ` These labels are new: ${added.join(", ")}.` : ""),
+    text:
+      `It gets your ${counted(decided.length, "decision")}, and every other row stays as it is.` +
+      (added.length ? ` These labels are new: ${added.join(", ")}.` : ""),
     submit: "Save",
     fields: [news],
     command: () => jobCommand({ ...request, eval_dataset: "REVIEW" }),

@@ -23,7 +23,11 @@ function rowView(row, decision) {
   const sure = row.confidence === null ? "" : `, with a confidence of ${percent(row.confidence)}`;
   return [
     inputView(row.input, shown?.record ?? {}),
-    h("div.sides", side(`Its label${sure}`, row.label), row.suggestion && side("The model suggests", row.suggestion)),
+    h(
+      "div.sides",
+      side(`Its label${sure}`, row.label),
+      row.suggestion && side("The model suggests", row.suggestion),
+    ),
     decision && h("p", h("span.badge.good", "decided"), " ", decision.cell || "No label"),
   ];
 }
@@ -32,7 +36,13 @@ function reviewView(job, review, task) {
   const { rows, names } = review;
   const decisions = decisionsFor(job);
   const [stage, tally] = [h("div.stack.review", { tabindex: -1 }), h("div.stack", { role: "status" })];
-  let [place, keys] = [Math.max(rows.findIndex((row) => !decisions.get(row)), 0), new Map()];
+  let [place, keys] = [
+    Math.max(
+      rows.findIndex((row) => !decisions.get(row)),
+      0,
+    ),
+    new Map(),
+  ];
 
   function move(by) {
     place = Math.min(Math.max(place + by, 0), rows.length);
@@ -54,7 +64,9 @@ function reviewView(job, review, task) {
   function keyed(key, label, work, kind = "") {
     keys.set(key.toLowerCase(), work);
     const cap = { ArrowLeft: "←", ArrowRight: "→" }[key] ?? key;
-    return button(kind, [h("kbd", { "aria-hidden": "true" }, cap), label], work, { "aria-keyshortcuts": key });
+    return button(kind, [h("kbd", { "aria-hidden": "true" }, cap), label], work, {
+      "aria-keyshortcuts": key,
+    });
   }
 
   function editor(row) {
@@ -77,12 +89,17 @@ function reviewView(job, review, task) {
     const [typed, edit] = review.region_type ? [] : editor(row);
     const numbered = review.field === "label" && names.length <= 9 ? names : [];
     return [
-      h("div.row",
+      h(
+        "div.row",
         row.label && keyed("K", "Keep the label", () => decide(row.label), "primary"),
         row.suggestion && keyed("S", "Take the suggestion", () => decide(row.suggestion)),
         edit && keyed("E", "Edit", edit),
-        keyed("X", "Remove the label", () => decide({ cell: "", regions: [] }))),
-      h("div.row", numbered.map((name, number) => keyed(String(number + 1), name, () => decide({ cell: name })))),
+        keyed("X", "Remove the label", () => decide({ cell: "", regions: [] })),
+      ),
+      h(
+        "div.row",
+        numbered.map((name, number) => keyed(String(number + 1), name, () => decide({ cell: name }))),
+      ),
       typed,
     ];
   }
@@ -90,29 +107,47 @@ function reviewView(job, review, task) {
   function show() {
     const [row, done] = [rows[place], rows.filter(decisions.get).length];
     keys = new Map();
-    refill(stage,
-      row ? [rowView(row, decisions.get(row)), choicesFor(row)]
+    refill(
+      stage,
+      row
+        ? [rowView(row, decisions.get(row)), choicesFor(row)]
         : empty("check", "That was the last", "Save your decisions as a new version of the dataset."),
-      h("div.row",
+      h(
+        "div.row",
         keyed("ArrowLeft", "Back", () => move(-1), "quiet"),
         row && keyed("ArrowRight", "Skip", () => move(1), "quiet"),
-        keyed("U", "Undo", undo, "quiet")));
-    refill(tally,
-      h("div.row.apart", h("strong", `Row ${Math.min(place + 1, rows.length)} of ${rows.length}`), `${done} decided`),
-      bar(done / rows.length));
+        keyed("U", "Undo", undo, "quiet"),
+      ),
+    );
+    refill(
+      tally,
+      h(
+        "div.row.apart",
+        h("strong", `Row ${Math.min(place + 1, rows.length)} of ${rows.length}`),
+        `${done} decided`,
+      ),
+      bar(done / rows.length),
+    );
   }
 
   const save = () => saveDialog(job, review, task, decisions);
-  addEventListener("keydown", (event) => {
-    if (event.altKey || event.target.matches("input, textarea") || document.querySelector("dialog")) return;
-    const isChord = event.ctrlKey || event.metaKey;
-    const work = isChord ? event.key === "Enter" && save : keys.get(event.key.toLowerCase());
-    if (!work) return;
-    event.preventDefault();
-    work();
-  }, { signal: pageSignal() });
+  addEventListener(
+    "keydown",
+    (event) => {
+      if (event.altKey || event.target.matches("input, textarea") || document.querySelector("dialog")) return;
+      const isChord = event.ctrlKey || event.metaKey;
+      const work = isChord ? event.key === "Enter" && save : keys.get(event.key.toLowerCase());
+      if (!work) return;
+      event.preventDefault();
+      work();
+    },
+    { signal: pageSignal() },
+  );
   show();
-  return [button("primary", "Save a new version", save, { title: "Ctrl+Enter" }), h("section.card", tally, stage)];
+  return [
+    button("primary", "Save a new version", save, { title: "Ctrl+Enter" }),
+    h("section.card", tally, stage),
+  ];
 }
 
 export async function reviewPage({ id }) {
@@ -126,7 +161,9 @@ export async function reviewPage({ id }) {
   const { review_file: file, task } = await get(["jobs", id, "result"]);
   if (!file?.endsWith(".console")) {
     const open = job.published && linkButton(pathTo(["datasets", job.published]), "", "Open the dataset");
-    const why = file ? "This job wrote its review file for another program." : "The model doubts none of the labels.";
+    const why = file
+      ? "This job wrote its review file for another program."
+      : "The model doubts none of the labels.";
     return [heading(top), h("div.card", empty("check", "Nothing to review here", why, open))];
   }
   const [save, view] = reviewView(job, await get(["jobs", id, "files", file.split("/").pop()]), task);

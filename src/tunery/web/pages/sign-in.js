@@ -22,7 +22,12 @@ function askForKey(complaint, done) {
   }
 
   const asking = form(
-    { submit: "Sign in", kind: "large", work, command: (values) => command(["login", SERVER], { org: values.org }) },
+    {
+      submit: "Sign in",
+      kind: "large",
+      work,
+      command: (values) => command(["login", SERVER], { org: values.org }),
+    },
     ({ problem, commandLine, submit }) => [
       field({
         name: "key",
@@ -40,8 +45,10 @@ function askForKey(complaint, done) {
       commandLine,
     ],
   );
-  const page = h("main.sign-in",
-    h("div.card", brand(), h("h1", "Sign in"), complaint && notice("warning", null, complaint), asking));
+  const page = h(
+    "main.sign-in",
+    h("div.card", brand(), h("h1", "Sign in"), complaint && notice("warning", null, complaint), asking),
+  );
   document.body.prepend(page);
   document.title = "Sign in · tunery";
   asking.elements.key.focus();

@@ -32,11 +32,14 @@ function layOut(tasks) {
 
 function graphView(tasks) {
   const { places, width, height } = layOut(tasks);
-  const pixels = (sizes) => Object.fromEntries(Object.entries(sizes).map(([name, one]) => [name, `${one}px`]));
+  const pixels = (sizes) =>
+    Object.fromEntries(Object.entries(sizes).map(([name, one]) => [name, `${one}px`]));
   const edge = (from, to) => {
     const [x1, y1, x2, y2] = [from.x + NODE.width, from.y + NODE.height / 2, to.x, to.y + NODE.height / 2];
     const bend = x2 - NODE.across / 2;
-    return svg("path", { d: `M${x1} ${y1}H${x2 - NODE.across}C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}m-7 -4l6 4-6 4` });
+    return svg("path", {
+      d: `M${x1} ${y1}H${x2 - NODE.across}C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}m-7 -4l6 4-6 4`,
+    });
   };
   const edges = tasks.flatMap(({ name, after }) =>
     after.filter((one) => places.has(one)).map((one) => edge(places.get(one), places.get(name))),
@@ -44,11 +47,22 @@ function graphView(tasks) {
   const node = ({ name, action, status, job }) => {
     const { x: left, y: top } = places.get(name);
     const style = pixels({ left, top, width: NODE.width, height: NODE.height });
-    return h(`a.${toneOf(status)}`, { href: pathTo(["jobs", job]), style },
-      h("strong", name), h("span.row.apart", h("small.muted", action), badge(status)));
+    return h(
+      `a.${toneOf(status)}`,
+      { href: pathTo(["jobs", job]), style },
+      h("strong", name),
+      h("span.row.apart", h("small.muted", action), badge(status)),
+    );
   };
-  return scrolling("Graph", h("div.graph", { style: pixels({ width, height }) },
-    svg("svg", { width, height, "aria-hidden": "true" }, edges), tasks.map(node)));
+  return scrolling(
+    "Graph",
+    h(
+      "div.graph",
+      { style: pixels({ width, height }) },
+      svg("svg", { width, height, "aria-hidden": "true" }, edges),
+      tasks.map(node),
+    ),
+  );
 }
 
 const TASK_COLUMNS = [
@@ -64,12 +78,20 @@ function workflowView(workflow) {
   const path = ["workflows", id];
   const move = (label) => button("", label, () => post([...path, label.toLowerCase()]).then(reloadPage));
   const text = `Started by ${workflow.created_by} on ${dateOf(workflow.created_at)}`;
-  const removal = { path, name, words: ["workflow", "delete", id], text: "Its jobs go too. Its datasets stay." };
+  const removal = {
+    path,
+    name,
+    words: ["workflow", "delete", id],
+    text: "Its jobs go too. Its datasets stay.",
+  };
   return [
-    heading({ back: "Workflows", title: name, status, text }, can("member") && [
-      hasEnded(workflow) ? removeButton(removal) : move("Cancel"),
-      ["failed", "cancelled"].includes(status) && move("Retry"),
-    ]),
+    heading(
+      { back: "Workflows", title: name, status, text },
+      can("member") && [
+        hasEnded(workflow) ? removeButton(removal) : move("Cancel"),
+        ["failed", "cancelled"].includes(status) && move("Retry"),
+      ],
+    ),
     warningsView(workflow.warnings),
     card("Graph", graphView(tasks)),
     h("div.card.list", table("Tasks", TASK_COLUMNS, tasks)),
@@ -87,14 +109,22 @@ export async function workflowsPage() {
     const done = tasks.filter(({ status }) => status === "succeeded").length;
     return h("span.metered", bar(done / tasks.length), `${done}/${tasks.length}`);
   };
-  const how = ["A workflow joins several tasks. Submit one with ", h("code", "tunery workflow submit FILE"), "."];
+  const how = [
+    "A workflow joins several tasks. Submit one with ",
+    h("code", "tunery workflow submit FILE"),
+    ".",
+  ];
   return [
     heading({ title: "Workflows" }),
     await pagedList({
       path: ["workflows"],
       label: "Workflows",
       columns: [
-        ["Workflow", (one) => [link(["workflows", one.id], one.name), h("small", `by ${one.created_by}`)], "wraps"],
+        [
+          "Workflow",
+          (one) => [link(["workflows", one.id], one.name), h("small", `by ${one.created_by}`)],
+          "wraps",
+        ],
         ["Status", ({ status }) => badge(status)],
         ["Tasks done", progress, "optional"],
         ["Created", (one) => ago(one.created_at), "number.optional"],

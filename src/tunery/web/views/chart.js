@@ -26,11 +26,15 @@ function marksOf({ points, colour, dots }, toX, toY) {
     ...points.map(at("high")),
     ...points.map(at("low")).reverse(),
   ];
-  const dot = (point) => svg("circle", { cx: toX(point.x), cy: toY(point.y), r: points.length > 1 ? 3.5 : 6 });
-  return svg("g", { style: { color: colour } },
+  const dot = (point) =>
+    svg("circle", { cx: toX(point.x), cy: toY(point.y), r: points.length > 1 ? 3.5 : 6 });
+  return svg(
+    "g",
+    { style: { color: colour } },
     band && svg("polygon", { points: band.join(" ") }),
     svg("polyline", { points: points.map(at("y")).join(" ") }),
-    (points.length === 1 || (dots && points.length <= 60)) && points.map(dot));
+    (points.length === 1 || (dots && points.length <= 60)) && points.map(dot),
+  );
 }
 
 /**
@@ -57,15 +61,21 @@ export function chart(options) {
     const toY = scaleOf(yTicks[0], yTicks.at(-1), bottom, MARGIN.top);
     toX = scaleOf(xTicks[0], last, MARGIN.left, right);
     Object.entries({ y1: MARGIN.top, y2: bottom }).forEach((pair) => rule.setAttribute(...pair));
-    fill(plot, svg("svg", { width, height, "aria-hidden": "true" },
-      yTicks.map((tick) => [
-        svg("line", { x1: MARGIN.left, x2: right, y1: toY(tick), y2: toY(tick) }),
-        svg("text.end", { x: MARGIN.left - 8, y: toY(tick) + 4 }, yText(tick).replace(".0%", "%")),
-      ]),
-      xTicks.map((tick) => svg("text", { x: toX(tick), y: bottom + 18 }, xText(tick))),
-      svg("text", { x: (MARGIN.left + right) / 2, y: height - 4 }, settings.xTitle),
-      rule,
-      series.map((one) => marksOf(one, toX, toY))));
+    fill(
+      plot,
+      svg(
+        "svg",
+        { width, height, "aria-hidden": "true" },
+        yTicks.map((tick) => [
+          svg("line", { x1: MARGIN.left, x2: right, y1: toY(tick), y2: toY(tick) }),
+          svg("text.end", { x: MARGIN.left - 8, y: toY(tick) + 4 }, yText(tick).replace(".0%", "%")),
+        ]),
+        xTicks.map((tick) => svg("text", { x: toX(tick), y: bottom + 18 }, xText(tick))),
+        svg("text", { x: (MARGIN.left + right) / 2, y: height - 4 }, settings.xTitle),
+        rule,
+        series.map((one) => marksOf(one, toX, toY)),
+      ),
+    );
     point(place);
   }
 
@@ -77,15 +87,24 @@ export function chart(options) {
     ["x1", "x2"].forEach((name) => rule.setAttribute(name, toX(x)));
     tip.classList.toggle("left", toX(x) > plot.clientWidth / 2);
     const here = series.filter(({ points }) => points[0].x <= x && x <= points.at(-1).x);
-    fill(tip, h("strong", `${settings.xTitle}: ${settings.xText(x)}`),
-      here.map((one) => key(one, h("b", settings.yText(nearestTo(x, one.points).y)))));
+    fill(
+      tip,
+      h("strong", `${settings.xTitle}: ${settings.xText(x)}`),
+      here.map((one) => key(one, h("b", settings.yText(nearestTo(x, one.points).y)))),
+    );
   }
 
   const key = ({ name, colour }, value) => h("div.key", { style: { color: colour } }, h("span", name), value);
 
   plot.addEventListener("pointermove", (event) => {
     const offset = event.clientX - plot.getBoundingClientRect().left;
-    if (places.length) point(nearestTo(offset, places.map((x, index) => ({ x: toX(x), index }))).index);
+    if (places.length)
+      point(
+        nearestTo(
+          offset,
+          places.map((x, index) => ({ x: toX(x), index })),
+        ).index,
+      );
   });
   plot.addEventListener("keydown", (event) => {
     const stride = { ArrowLeft: -1, ArrowRight: 1 }[event.key] * Math.ceil(places.length / 50);
@@ -105,7 +124,10 @@ export function chart(options) {
     places = [...new Set(series.flatMap(({ points }) => points.map(({ x }) => x)))].sort((a, b) => a - b);
     const ends = series.map(({ name, points }) => `${name} ends at ${settings.yText(points.at(-1).y)}.`);
     plot.setAttribute("aria-label", [`${settings.title}.`, ...ends].join(" "));
-    fill(legend, series.map((one) => h("li", key(one))));
+    fill(
+      legend,
+      series.map((one) => h("li", key(one))),
+    );
     draw();
     return element;
   }

@@ -26,21 +26,27 @@ export function thinned(losses, count) {
 
 export const lossPoints = ({ losses }) =>
   thinned(losses, DRAWN_POINTS).map(({ step, loss, low, high }) => ({ x: step, y: loss, low, high }));
-export const scorePoints = ({ scores }, name) => scores.map(({ step, metrics }) => ({ x: step, y: metrics[name] }));
+export const scorePoints = ({ scores }, name) =>
+  scores.map(({ step, metrics }) => ({ x: step, y: metrics[name] }));
 
 /** Gives an element with `show(curves)`. */
 export function curvesView(preferred) {
   const [loss, score] = [chart({ title: "Loss by step" }), chart({ title: "Held-out score by step" })];
   const choice = h("select", { "aria-label": "Metric", onchange: () => show(latest) });
   const lossCard = card({ title: "Loss", text: "How wrong it still is. This should fall." }, loss);
-  const scoreCard = card({ title: "Score", text: "On examples that it never learns from.", aside: choice }, score);
+  const scoreCard = card(
+    { title: "Score", text: "On examples that it never learns from.", aside: choice },
+    score,
+  );
   let latest;
 
   function show(curves) {
     latest = curves;
     const names = Object.keys(curves.scores.at(-1)?.metrics ?? {}).filter((name) => name !== "loss");
     if (!choice.length && names.length) {
-      choice.append(...names.map((name) => new Option(metricFacts(name).title, name, false, name === preferred)));
+      choice.append(
+        ...names.map((name) => new Option(metricFacts(name).title, name, false, name === preferred)),
+      );
     }
     choice.hidden = names.length < 2;
     loss.show([

@@ -10,13 +10,16 @@ export function leaderboardView(trials, metric, best, linkTo = () => null) {
   // A trial that was stopped early has not had the same chance, so it ranks below those that finished.
   const rank = (trial) => (trial.number === best) + (trial.status === "succeeded") + isScored(trial);
   const ranked = trials.toSorted(
-    (one, other) => rank(other) - rank(one) || gainIn(metric, one.metrics?.[metric], other.metrics?.[metric]) || 0,
+    (one, other) =>
+      rank(other) - rank(one) || gainIn(metric, one.metrics?.[metric], other.metrics?.[metric]) || 0,
   );
   const nameOf = (trial) => {
     const [name, href] = [`Trial ${trial.number}`, linkTo(trial)];
     return [
-      href ? h("a", { href }, name) : name, " ",
-      trial.number === best && h("span.badge.good", "best"), " ",
+      href ? h("a", { href }, name) : name,
+      " ",
+      trial.number === best && h("span.badge.good", "best"),
+      " ",
       trial.number === 1 && h("span.badge.idle", "default"),
     ];
   };
@@ -41,8 +44,11 @@ export function leaderboardView(trials, metric, best, linkTo = () => null) {
 
 export function importanceView(importance) {
   const rows = Object.entries(importance).sort(([, one], [, other]) => other - one);
-  return rows.length > 0 && card(
-    { title: "What mattered", text: "Each setting's share of the differences between the trials." },
-    bars(rows.map(([key, share]) => [key, share, percent(share)])),
+  return (
+    rows.length > 0 &&
+    card(
+      { title: "What mattered", text: "Each setting's share of the differences between the trials." },
+      bars(rows.map(([key, share]) => [key, share, percent(share)])),
+    )
   );
 }

@@ -14,7 +14,8 @@ export function metricText(name, value) {
 }
 
 /** Above 0 if `after` is the better one. */
-export const gainIn = (name, before, after) => (after - before) * (metricFacts(name).lower_is_better ? -1 : 1);
+export const gainIn = (name, before, after) =>
+  (after - before) * (metricFacts(name).lower_is_better ? -1 : 1);
 
 export function changeText(name, change) {
   const amount = Math.abs(change);

@@ -18,25 +18,39 @@ export function confusionView({ unit, labels, counts, totals, classes }) {
   const some = classes > labels.length ? ` These are the ${labels.length} most confused of ${classes}.` : "";
   return card(
     { title: "What it confuses", text: `The ${unit} of each class, by what the model took them for.${some}` },
-    scrolling("Confusion matrix", h(isCramped ? "table.confusion.cramped" : "table.confusion",
-      h("thead", h("tr", h("td", h("small", "The model says →"), h("small", "Labelled ↓")),
-        names.map(heading("col")))),
-      h("tbody", counts.map((own, row) => h("tr", heading("row")(names[row]), own.map(cell(row))))))),
+    scrolling(
+      "Confusion matrix",
+      h(
+        isCramped ? "table.confusion.cramped" : "table.confusion",
+        h(
+          "thead",
+          h(
+            "tr",
+            h("td", h("small", "The model says →"), h("small", "Labelled ↓")),
+            names.map(heading("col")),
+          ),
+        ),
+        h(
+          "tbody",
+          counts.map((own, row) => h("tr", heading("row")(names[row]), own.map(cell(row)))),
+        ),
+      ),
+    ),
   );
 }
 
 export function examplesViews({ examined, wrong, worst, best }, noun) {
-  const view = (samples) => samplesView(samples, ({ record, prediction }) => comparedView(record, prediction));
+  const view = (samples) =>
+    samplesView(samples, ({ record, prediction }) => comparedView(record, prediction));
   const all = counted(examined, noun);
   const text = wrong === null ? `The furthest off, of ${all}.` : `It gets ${whole(wrong)} of ${all} wrong.`;
   return [
-    worst.length > 0 && card(
-      { title: "Its worst mistakes", text: `${text} Sometimes it is the label that is wrong.` },
-      shortened(worst, 6, view),
-    ),
-    best.length > 0 && card(
-      { title: "Where it does well", text: wrong === 0 && `It gets all ${all} right.` },
-      view(best),
-    ),
+    worst.length > 0 &&
+      card(
+        { title: "Its worst mistakes", text: `${text} Sometimes it is the label that is wrong.` },
+        shortened(worst, 6, view),
+      ),
+    best.length > 0 &&
+      card({ title: "Where it does well", text: wrong === 0 && `It gets all ${all} right.` }, view(best)),
   ];
 }

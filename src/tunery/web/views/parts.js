@@ -14,13 +14,26 @@ export const notice = (tone, title, ...children) =>
   h(`div.notice.${tone}`, title && h("strong", title), children);
 
 export function warningsView(warnings, title = `${counted(warnings.length, "thing")} to know`) {
-  return warnings.length > 0 && notice("warning", title, h("ul", warnings.map((text) => h("li", text))));
+  return (
+    warnings.length > 0 &&
+    notice(
+      "warning",
+      title,
+      h(
+        "ul",
+        warnings.map((text) => h("li", text)),
+      ),
+    )
+  );
 }
 
 /** Pairs of a name and a value; those with no value are left out. */
 export function facts(pairs, kind = "facts") {
   const known = pairs.filter(([, value]) => value);
-  return h(`dl.${kind}`, known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    `dl.${kind}`,
+    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 /** A region that the keyboard can scroll. */
@@ -32,7 +45,11 @@ export function table(label, columns, rows) {
   const shown = columns.filter(Boolean);
   const heading = ([title, , kind = ""]) =>
     h(`th.${kind}`, { scope: "col" }, kind.includes("untitled") ? h("span.unseen", title) : title);
-  const line = (row) => h("tr", shown.map(([, cell, kind = ""]) => h(`td.${kind}`, [cell(row)])));
+  const line = (row) =>
+    h(
+      "tr",
+      shown.map(([, cell, kind = ""]) => h(`td.${kind}`, [cell(row)])),
+    );
   return scrolling(label, h("table", h("thead", h("tr", shown.map(heading))), h("tbody", rows.map(line))));
 }
 
@@ -42,7 +59,8 @@ export function bar(share, tone = "") {
 
 /** Rows of [name, share, text]. */
 export function bars(rows) {
-  const line = ([name, share, text]) => h("li", h("span", { title: name }, name), bar(share), h("span", text));
+  const line = ([name, share, text]) =>
+    h("li", h("span", { title: name }, name), bar(share), h("span", text));
   return h("ul.bars", rows.map(line));
 }
 

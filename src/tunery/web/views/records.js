@@ -7,7 +7,16 @@ import { boxesView, maskView, pictureView } from "./pictures.js";
 const BOOKKEEPING = ["id", "origin", "confidence", "check_confidence", "label_source", "model_labelled"];
 // Of a prediction. Any field beyond these is a task's own, and is listed.
 const DETAILS = [
-  "id", "score", "scores", "start", "entities", "classes", "shares", "finish_reason", "language", "seconds",
+  "id",
+  "score",
+  "scores",
+  "start",
+  "entities",
+  "classes",
+  "shares",
+  "finish_reason",
+  "language",
+  "seconds",
   "segments",
 ];
 const AROUND_AN_ANSWER = 110;
@@ -19,13 +28,17 @@ const chip = (label, score) =>
 
 export function messageView({ role, content, tool_calls: calls }) {
   const said = [content && plain(content), calls && plain(calls.map((call) => call?.function ?? call))];
-  return h(role === "user" ? "div.message.own" : "div.message",
-    h("small", plain(role)), h("p.written", said.filter(Boolean).join("\n")));
+  return h(
+    role === "user" ? "div.message.own" : "div.message",
+    h("small", plain(role)),
+    h("p.written", said.filter(Boolean).join("\n")),
+  );
 }
 
 function valueView(value) {
   if (isEmbedded(value, "image")) return pictureView(value);
-  if (isEmbedded(value, "audio")) return h("audio", { src: value.url, controls: true, "aria-label": value.name });
+  if (isEmbedded(value, "audio"))
+    return h("audio", { src: value.url, controls: true, "aria-label": value.name });
   if (isConversation(value)) return h("div.conversation", value.map(messageView));
   return h("p.written", { dir: "auto" }, plain(value?.name ?? value));
 }
@@ -34,7 +47,8 @@ function valueView(value) {
 export function fieldsView(record, leftOut = []) {
   const fields = Object.entries(record).filter(([name]) => ![...BOOKKEEPING, ...leftOut].includes(name));
   return fields.map(([name, value]) =>
-    h("div.field-value", fields.length > 1 && h("small", sentence(name)), valueView(value)));
+    h("div.field-value", fields.length > 1 && h("small", sentence(name)), valueView(value)),
+  );
 }
 
 function entitiesView(tokens, tags) {
@@ -47,7 +61,10 @@ function entitiesView(tokens, tags) {
   });
   const runView = ({ label, words }) =>
     label === null ? words.join(" ") : h("mark", tinted(label), words.join(" "), " ", h("small", label));
-  return h("p.written.marked", runs.map((run) => [runView(run), " "]));
+  return h(
+    "p.written.marked",
+    runs.map((run) => [runView(run), " "]),
+  );
 }
 
 function passageView(context, { text, start, score } = {}) {
@@ -55,10 +72,14 @@ function passageView(context, { text, start, score } = {}) {
   // Offsets count characters as Python does, and an emoji is two in a string here.
   const [letters, end] = [[...context], start + [...text].length];
   const [from, to] = [Math.max(start - AROUND_AN_ANSWER, 0), end + AROUND_AN_ANSWER];
-  return h("p.written.marked",
-    from > 0 && "…", letters.slice(from, start).join(""),
+  return h(
+    "p.written.marked",
+    from > 0 && "…",
+    letters.slice(from, start).join(""),
     h("mark", tinted("answer"), text, score !== undefined && [" ", h("small", percent(score))]),
-    letters.slice(end, to).join(""), to < letters.length && "…");
+    letters.slice(end, to).join(""),
+    to < letters.length && "…",
+  );
 }
 
 const maskIn = ({ mask, classes }) => (typeof mask === "string" ? { url: mask, classes } : mask);
@@ -67,7 +88,11 @@ const maskIn = ({ mask, classes }) => (typeof mask === "string" ? { url: mask, c
 const ANSWER_KINDS = [
   { field: "tags", on: "tokens", view: (tokens, { tags }) => entitiesView(tokens, tags) },
   { field: "answers", on: "context", view: (context, { answers }) => passageView(context, answers[0]) },
-  { field: "answer", on: "context", view: (context, one) => passageView(context, { ...one, text: one.answer }) },
+  {
+    field: "answer",
+    on: "context",
+    view: (context, one) => passageView(context, { ...one, text: one.answer }),
+  },
   { field: "objects", on: "image", view: (image, { objects }) => boxesView(image, objects) },
   { field: "mask", on: "image", view: (image, answer) => maskView(image, maskIn(answer)) },
   { field: "label", view: (_, { label, score }) => h("div.chips", chip(label, score)) },
@@ -78,7 +103,9 @@ const ANSWER_KINDS = [
 ];
 
 function labelsView({ labels, scores }) {
-  const chips = [labels].flat().map((label, place) => chip(label, scores?.[Array.isArray(scores) ? place : label]));
+  const chips = [labels]
+    .flat()
+    .map((label, place) => chip(label, scores?.[Array.isArray(scores) ? place : label]));
   return h("div.chips", chips.length ? chips : h("span.muted", "No label"));
 }
 
@@ -94,7 +121,9 @@ export function answerView(input, answer) {
   const kind = kindOfAnswer(input, answer);
   if (!kind) return fieldsView(answer);
   const isOwn = (name) => answer !== input && name !== kind.field && !DETAILS.includes(name);
-  const more = Object.keys(answer).filter(isOwn).map((name) => h("p", `${sentence(name)}: ${plain(answer[name])}`));
+  const more = Object.keys(answer)
+    .filter(isOwn)
+    .map((name) => h("p", `${sentence(name)}: ${plain(answer[name])}`));
   return h("div", kind.view(input[kind.on], answer), more);
 }
 
@@ -123,6 +152,8 @@ export function comparedView(record, prediction) {
 export function samplesView(samples, view) {
   const { image, objects, mask } = samples[0].record;
   const isPair = samples[0].prediction && (objects || mask);
-  return h(image && !isPair ? "ul.samples.narrow" : "ul.samples",
-    samples.map((sample) => h("li", view(sample), h("small.place", { title: sample.place }, sample.place))));
+  return h(
+    image && !isPair ? "ul.samples.narrow" : "ul.samples",
+    samples.map((sample) => h("li", view(sample), h("small.place", { title: sample.place }, sample.place))),
+  );
 }

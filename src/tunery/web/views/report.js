@@ -12,7 +12,10 @@ import { shrinkingView } from "./shrinking.js";
 export function settingsView(spec) {
   const given = Object.entries(dotted(spec)).filter(([, value]) => value !== null && value?.length !== 0);
   if (!given.length) return h("p.muted", "Nothing was set, so everything is chosen from the data.");
-  return facts(given.map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]), "settings");
+  return facts(
+    given.map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]),
+    "settings",
+  );
 }
 
 function runFacts({ spec, steps, best_step: best, train_examples: examples, seconds }) {

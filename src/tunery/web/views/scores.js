@@ -19,12 +19,19 @@ function scoreView(name, [before, after], [earlier, later]) {
   const top = isShare ? Math.max(before, after, 1) : Math.max(before, after) || 1;
   const line = (caption, value, tone) =>
     h("li", h("span", caption), bar(value / top, tone), h("span", metricText(name, value)));
-  return h("div.score",
+  return h(
+    "div.score",
     h("h3", title),
-    h("p.figure", metricText(name, after),
-      isCompared && gain !== 0 && h(`span.change.${gain > 0 ? "good" : "bad"}`, changeText(name, after - before))),
+    h(
+      "p.figure",
+      metricText(name, after),
+      isCompared &&
+        gain !== 0 &&
+        h(`span.change.${gain > 0 ? "good" : "bad"}`, changeText(name, after - before)),
+    ),
     isCompared && h("ul.bars", line(earlier, before, "idle"), line(later, after)),
-    h("p.muted", meaning));
+    h("p.muted", meaning),
+  );
 }
 
 /** `first` is the metric that matters most. */
@@ -39,7 +46,10 @@ export function scoresView(result, first) {
   if (!names.length) return card({ title: "No score", text: "No examples were set aside to score it on." });
   return card(
     { title: "How good it is", text: examples && `On ${counted(examples, "example")}${unseen}.` },
-    h("div.scores", names.map((name) => scoreView(name, [before[name], after[name]], captions))),
+    h(
+      "div.scores",
+      names.map((name) => scoreView(name, [before[name], after[name]], captions)),
+    ),
   );
 }
 

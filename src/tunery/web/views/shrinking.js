@@ -44,16 +44,24 @@ export function shrinkingView(result, metric) {
     ["Model", (one) => [one.name, " ", verdict(one)]],
     [title, (one) => yText(one.score), "number"],
     isTimed && ["Latency", (one) => `${figure(one.milliseconds)} ms`, "number"],
-    isTimed && ["Speed", (one) => `${(source.milliseconds / one.milliseconds).toFixed(1)}×`, "number.optional"],
-    source.bytes ? ["Size", (one) => size(one.bytes), "number"]
+    isTimed && [
+      "Speed",
+      (one) => `${(source.milliseconds / one.milliseconds).toFixed(1)}×`,
+      "number.optional",
+    ],
+    source.bytes
+      ? ["Size", (one) => size(one.bytes), "number"]
       : ["Parameters", (one) => whole(one.parameters), "number"],
   ];
   const heading = `Score against ${isTimed ? "latency" : "size"}`;
-  const scored = result.choice_examples ? ` Scored on the ${whole(result.choice_examples)} rows that chose.` : "";
+  const scored = result.choice_examples
+    ? ` Scored on the ${whole(result.choice_examples)} rows that chose.`
+    : "";
   const timed = isTimed ? " Timed on the machine that made it." : "";
   return card(
     { title: heading, text: `${falls ? "Lower" : "Higher"} and further left is better.${scored}${timed}` },
-    Number.isFinite(source.score) && chart({ title: heading, xText: figure, xStep: 0, yText, ...axis }).show(points),
+    Number.isFinite(source.score) &&
+      chart({ title: heading, xText: figure, xStep: 0, yText, ...axis }).show(points),
     table("Models", columns, rows),
   );
 }
