@@ -5,6 +5,7 @@ import re
 from tunery.data.columns import Columns
 from tunery.data.names import NAMES, plain_name
 from tunery.data.records.builder import Builder
+from tunery.data.records.text_regression import numbers_in
 from tunery.data.rows import Row, UnusableRow, quoted
 from tunery.data.values import as_text, unpacked
 from tunery.specs.records import Record
@@ -23,10 +24,10 @@ def prepare(columns: Columns) -> Builder:
     columns.warn_of_unused_texts("data.columns.source")
 
     def build(row: Row, place: str) -> Record:
-        record: Record = {"source": as_text(row.get(source), "source")}
+        record: Record = {"source": as_text(row.get(source), "source").strip()}
         if not columns.labelled:
             return record
-        if not record["source"].strip():
+        if not record["source"]:
             raise UnusableRow("with no source")
         if not (references := [text for name in targets for text in _references(row.get(name))]):
             raise UnusableRow("with no target")
@@ -40,13 +41,13 @@ def is_named_for_it(columns: Columns) -> bool:
     if len(columns.names) == 2 and all(_LANGUAGE.fullmatch(plain_name(name)) for name in columns.names):
         return True
     source, targets = _named_source(columns, "source", "text"), _named_targets(columns)
-    return bool(source and targets) and _holds_text(targets[0], columns)
-
-
-def _holds_text(name: str, columns: Columns) -> bool:
-    cells = columns.values(name)[:20]
-    are_lists = any(isinstance(cell, list) and all(" " in str(one) for one in cell) for cell in cells)
-    return name in columns.texts or are_lists
+    if not (source and targets):
+        return False
+    cells = columns.values(target := targets[0])[:50]
+    are_phrases = 2 * sum(" " in str(cell).strip() for cell in cells) > len(cells)
+    are_words = target not in columns.labels and not numbers_in(target, columns)
+    is_named_in_full = source in columns.called(*NAMES["source"])
+    return target in columns.texts or (is_named_in_full and (are_phrases or are_words))
 
 
 def _named_source(columns: Columns, *fields: str) -> str | None:
@@ -66,16 +67,16 @@ def _find_columns(columns: Columns) -> tuple[str, list[str]]:
     source = _named_source(columns, "source", "prompt", "text")
     targets = _named_targets(columns) or list(filter(None, [columns.find("response")]))
     if source and (targets or not columns.labelled):
-        return source, targets if columns.labelled else []
+        return source, targets
     others = [name for name in columns.names if name not in (source, *targets, columns.find("id"))]
     wanted = (not source) + (not targets and columns.labelled)
     texts = others if len(others) == wanted else [name for name in others if name in columns.texts]
     if len(texts) != wanted and (columns.labelled or len(texts) != 2):
         raise columns.missing("target" if source else "source", TEXT_TO_TEXT)
     source = source or texts.pop(0)
-    targets = (targets or texts) if columns.labelled else []
+    targets = targets or (texts if columns.labelled else [])
     if len(columns.names) > 1:
-        learnt = f" and {quoted(targets[0])} as the target to write" if targets else ""
+        learnt = f" and {quoted(targets[0])} as the target to write" if columns.labelled else ""
         columns.report.warn(
             f"took {quoted(source)} as the source{learnt}. "
             "To change that, set data.columns.source and data.columns.target."
@@ -87,4 +88,4 @@ def _references(cell: object) -> list[str]:
     listed = unpacked(cell)
     is_list = isinstance(listed, list) and (listed is cell or all(isinstance(one, str) for one in listed))
     texts = (as_text(one, "target") for one in (listed if is_list else [cell]))
-    return [text for text in texts if text.strip()]
+    return [text.strip() for text in texts if text.strip()]

@@ -19,7 +19,7 @@ const NEXT = {
     ["evaluate", "Score it", "On other examples, or a chat model beside its base."],
     ["predict", "Predict for a file", "An answer for each row of a dataset."],
     ["optimize", "Make it smaller and faster", "The fastest that still scores well enough."],
-    ["export", "Export it", "For ONNX Runtime, llama.cpp or Triton."],
+    ["export", "Export it", "For another runtime, where it is checked."],
   ],
   data: [["train", "Train on it", "With the data that this job wrote."]],
 };
