@@ -51,6 +51,7 @@ def write_report(
         for file in texts:
             file.unlink(missing_ok=True)
         context.warn(f"The report could not be written: {error}. `tunery evaluate --out` writes one.")
+        result.warnings = context.warnings
 
 
 def findings_in(folder: Path) -> Findings | None:
