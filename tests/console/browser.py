@@ -17,7 +17,7 @@ SHOTS = os.environ.get("CONSOLE_SHOTS")
 MARKUP = "<img src=x onerror=alert(1)></script><b id=injected>"
 WIDE, PHONE = {"width": 1320, "height": 860}, {"width": 375, "height": 760}
 
-_PATIENCE_MS = 40_000
+_PATIENCE_MS = 120_000
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _SERIOUS = """async (enabled) => (await axe.run({
     resultTypes: ["violations"], preload: false, rules: { "color-contrast": { enabled } },

@@ -18,6 +18,7 @@ from tests.vision import shapes
 from tunery.cli import app
 from tunery.data.images.pictures import bytes_of
 from tunery.specs.registry import TASKS
+from tunery.specs.task_facts import TaskFacts
 
 SMALL_IMAGES = QUICK | {"image.width": 32, "image.height": 32, "train.max_steps": 1}
 LISTS = ("jobs", "datasets", "models", "deployments", "workflows")
@@ -332,6 +333,30 @@ def test_each_kind_of_answer_is_drawn_in_a_report_and_in_the_playground(
     tab.open(f"jobs/{stage.work()}")
     tab.sees("Replies, side by side", "Base model", "Tuned model", "Expected")
     tab.check("job-replies")
+
+
+def test_a_task_that_the_console_has_never_heard_of_can_be_asked(stage, tab, site, monkeypatch):
+    own = TaskFacts("tasting", ("relish",), inputs=("dish", "wine"))
+    monkeypatch.setitem(TASKS.built_in, own.name, own)
+    stage.owner.submit()
+    stage.worker().succeed({"model.safetensors": b"weights", "config.json": b"{}"}, {"task": own.name})
+    stage.owner.post("/deployments", {"name": "palate", "model": stage.owner.get("/jobs")["data"][0]["id"]})
+    counts = dict.fromkeys(("success", "fail"), {"count": 7, "ns": 7_000_000})  # noqa: RUF024
+    answers = {
+        "/models/palate/predict": {"predictions": [{"verdict": MARKUP, "notes": [1, 2]}]},
+        "/v2/models/palate/stats": {"model_stats": [{"name": "palate", "inference_stats": counts}]},
+    }
+    site.pages |= {path: (200, {}, json.dumps(answer).encode()) for path, answer in answers.items()}
+    stage.report(*stage.supervise(), url=site.url)
+    tab.open("deployments/palate")
+    tab.field("Dish").fill("soup")
+    tab.field("Wine").fill("red")
+    tab.press("Predict")
+    tab.sees("Verdict", MARKUP, "[1,2]", within=".answer")
+    tab.sees('{"dish": "Your text", "wine": "Your text"}', "Answered\n7")
+    assert [json.loads(call.body) for call in site.calls if call.body] == [
+        {"inputs": [{"dish": "soup", "wine": "red"}]}
+    ]
 
 
 def test_a_search_has_a_leaderboard_and_a_workflow_a_graph(stage, tab, tiny_model):

@@ -86,7 +86,7 @@ async function usageTab() {
       bar(most === null ? 0 : most ? used / most : 1, most !== null && used >= most ? "bad" : ""),
     );
   };
-  const meters = slot((usage) => Object.entries(usage).map(meter), "div.scores");
+  const meters = slot((usage) => Object.entries(usage).map(meter), "div.scores.quotas");
   await poll(5, async () => void meters.show(await get(["org", "usage"])));
   const aside = can("admin") && button("", "Change", () => askForSettings(settings));
   return [
@@ -145,7 +145,7 @@ async function keysTab() {
   };
   const keys = await listOf("keys", [
     ["Key", ({ name, hint }) => [h("code", `${hint}…`), h("small", name)], "wraps"],
-    ["Member", ({ member, role }) => [member, role && h("small", `as a ${role}`)], "wraps.optional"],
+    ["Member", ({ member, role }) => [member, role && h("small", `as a ${role}`)]],
     ["State", stateOf],
     CREATED,
     can("member") &&

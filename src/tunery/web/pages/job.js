@@ -5,7 +5,7 @@ import { command, jobCommand } from "../app/command.js";
 import { deployButton, nameFrom } from "../app/deploying.js";
 import { formDialog, NAME_FIELD } from "../app/forms.js";
 import { curveReader } from "../app/job-curves.js";
-import { hasCurves, hasEnded, jobTitle, progressView } from "../app/job-views.js";
+import { hasCurves, hasEnded, JOB_COLUMNS, jobTitle, progressView } from "../app/job-views.js";
 import { poll, slot } from "../app/live.js";
 import { logView } from "../app/log-view.js";
 import { removeButton } from "../app/removing.js";
@@ -100,15 +100,21 @@ async function overviewTab(job, files) {
   const [progress, warnings] = [slot(progressView), slot((found) => warningsView(found))];
   const [charts, board] = [h("div.stack"), slot((state) => leaderboardView(...state))];
   const [readCurves, readTrials] = [curveReader(), trialsReader(board)];
+  const partsView = (found) => card("Its latest jobs", table("Jobs", JOB_COLUMNS, found));
+  const parts = slot((found) => found.length > 0 && partsView(found));
   async function update(now) {
     progress.show(now);
     warnings.show(now.warnings);
-    if (now.action === "automl") await readTrials(now);
+    if (now.action === "automl") {
+      await readTrials(now);
+      const found = await list(["jobs"], { parent: now.id, limit: 5 });
+      parts.show(found.filter((one) => one.part_of));
+    }
     if (!hasCurves(now) || !now.progress.step) return;
     const curves = await readCurves(now);
     (charts.firstChild ?? fill(charts, curvesView(mainMetric(now.metrics))).firstChild).show(curves);
   }
-  return [[progress, charts, board, warnings], update];
+  return [[progress, charts, board, parts, warnings], update];
 }
 
 function logTab(job) {

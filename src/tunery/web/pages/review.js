@@ -13,6 +13,7 @@ import { decisionsFor, saveDialog } from "./review-saving.js";
 
 const HOW_TO_TYPE = {
   tags: "Mark each entity as in: I love [[New York|city]]",
+  labels: "Put a semicolon between the labels",
   answers: "Copy the answer from the passage, or write: (no answer)",
 };
 

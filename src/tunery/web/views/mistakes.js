@@ -51,6 +51,12 @@ export function examplesViews({ examined, wrong, worst, best }, noun) {
         shortened(worst, 6, view),
       ),
     best.length > 0 &&
-      card({ title: "Where it does well", text: wrong === 0 && `It gets all ${all} right.` }, view(best)),
+      card(
+        {
+          title: wrong === null ? "Its best answers" : "Where it does well",
+          text: wrong === 0 && `It gets all ${all} right.`,
+        },
+        view(best),
+      ),
   ];
 }

@@ -26,7 +26,7 @@ function scoreView(name, [before, after], [earlier, later]) {
       "p.figure",
       metricText(name, after),
       isCompared &&
-        gain !== 0 &&
+        metricText(name, before) !== metricText(name, after) &&
         h(`span.change.${gain > 0 ? "good" : "bad"}`, changeText(name, after - before)),
     ),
     isCompared && h("ul.bars", line(earlier, before, "idle"), line(later, after)),
