@@ -50,6 +50,7 @@ class Tab:
             self.context.add_init_script(f"sessionStorage.setItem('tunery.login', {login})")
         self.page = page = self.context.new_page()
         self.main, self.keyboard = page.locator("main"), page.keyboard
+        self._top = page.locator("dialog[open], body:not(:has(dialog[open])) main")
         page.on("console", lambda line: line.type in ("error", "warning") and self.faults.append(line.text))
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("dialog", lambda box: self.faults.append(f"a script ran: {box.message}") or box.dismiss())
@@ -65,6 +66,9 @@ class Tab:
             )
         else:
             self.page.goto(f"{self.url}/#/{path}")
+        self._wait_until_drawn()
+
+    def _wait_until_drawn(self):
         self.page.locator("main[aria-busy=false]").wait_for()
 
     def excuse(self, *words):
@@ -76,8 +80,7 @@ class Tab:
             expect(self.page.locator(within).first).to_contain_text(text, use_inner_text=True)
 
     def control(self, name, role="button"):
-        top = self.page.locator("dialog") if self.page.locator("dialog").count() else self.main
-        return top.get_by_role(role, name=name, exact=True).first
+        return self._top.get_by_role(role, name=name, exact=True).first
 
     def reach(self, control):
         """With the Tab key alone."""
@@ -92,17 +95,17 @@ class Tab:
         self.control(name, role).press("Enter")
 
     def field(self, label):
-        top = self.page.locator("dialog") if self.page.locator("dialog").count() else self.main
-        return top.get_by_label(label, exact=True).first
+        return self._top.get_by_label(label, exact=True).first
 
     def submit(self, name):
         """Of a dialog, which then closes."""
-        dialog = self.page.locator("dialog").element_handle()
+        dialog = self.page.locator("dialog[open]").element_handle()
         self.press(name)
         dialog.wait_for_element_state("hidden")
+        self._wait_until_drawn()
 
     def command(self):
-        return self.page.locator(".code:has-text('The same on the command line') pre").last.text_content()
+        return self._top.locator(".code:has-text('The same on the command line') pre").text_content()
 
     def check(self, name, scheme=None):
         """Nothing is hard to use, runs off the screen, or was made from a user's markup.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.live_server import LiveServer
 from tests.runs import write_jsonl
+from tests.services import eventually
 from tests.toy_data import TEXT, records
 from tunery.presets.models import default_models
 
@@ -20,8 +21,8 @@ def test_someone_gets_from_a_file_to_a_deployed_model_by_keyboard(new_tab, tiny_
         tab = new_tab(server.url)
         tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
 
-        def use(name, role="button", within=None):
-            tab.reach(within or tab.control(name, role))
+        def use(control):
+            tab.reach(tab.control(control) if isinstance(control, str) else control)
             tab.keyboard.press("Enter")
 
         tab.page.goto(server.url)
@@ -51,10 +52,10 @@ def test_someone_gets_from_a_file_to_a_deployed_model_by_keyboard(new_tab, tiny_
         tab.sees("Serves things:1 on 1 of 1 replica")
         snippets = []
         for title in ("curl", "Python"):
-            copier = tab.page.locator(".code", has=tab.page.get_by_text(title, exact=True)).locator("button")
-            use(title, within=copier)
-            copier.get_by_text("Copied").wait_for()
-            snippets.append(tab.page.evaluate("navigator.clipboard.readText()"))
+            block = tab.page.locator(".code", has=tab.page.get_by_text(title, exact=True))
+            use(block.locator("button"))
+            snippets.append(block.locator("pre").text_content())
+            eventually(lambda: tab.page.evaluate("navigator.clipboard.readText()") == snippets[-1])
 
         variables = server.user_variables | {"TUNERY_API_KEY": server.key, "no_proxy": "127.0.0.1"}
         for shell, snippet in zip(("sh", sys.executable), snippets, strict=True):

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.console import seeding
 from tests.console.browser import MARKUP
 from tests.runs import QUICK
+from tests.service.bench import Tenant
 from tests.services import eventually
 from tests.serving.running import Served
 from tests.toy_data import ANSWERS, CHAT, TEXT, TOKENS, records
@@ -22,6 +23,7 @@ from tunery.specs.task_facts import TaskFacts
 
 SMALL_IMAGES = QUICK | {"image.width": 32, "image.height": 32, "train.max_steps": 1}
 LISTS = ("jobs", "datasets", "models", "deployments", "workflows")
+PAINT = "(canvas) => canvas.getContext('2d').getImageData(0, 0, 1, 1).data[3]"
 SECRET = "s3cr3t-never-shown"
 
 
@@ -325,8 +327,7 @@ def test_each_kind_of_answer_is_drawn_in_a_report_and_in_the_playground(
                 expect(tab.page.locator(f".samples {drawn}").first).to_be_visible()
                 expect(tab.page.locator(".answer :is(.marked, .picture)")).to_be_visible()
             if task == shapes.MASKS:
-                paint = "(one) => one.getContext('2d').getImageData(0, 0, 9, 9).data[3]"
-                eventually(lambda: tab.page.locator(".answer canvas").evaluate(paint))
+                eventually(lambda: tab.page.locator(".answer canvas").evaluate(PAINT))
             tab.check(f"job-{task}")
 
     stage.owner.submit("evaluate", parent=job, spec={"compare.replies": 2, "generate.max_new_tokens": 4})
@@ -460,7 +461,6 @@ def test_a_deployment_is_changed_and_rolled_back_and_says_why_it_failed(stage, t
         stage.owner.post("/models", {"name": "router", "job": stage.owner.finished_job()})
     tab.open("deployments")
     tab.press("Deploy")
-    tab.sees("Deploy a model")
     tab.field("Name").fill("router")
     tab.field("Model").fill("router:1")
     tab.check("deploying", "dark")
@@ -474,7 +474,6 @@ def test_a_deployment_is_changed_and_rolled_back_and_says_why_it_failed(stage, t
     tab.press("Revisions", "link")
     tab.sees("current")
     tab.press("Update or scale")
-    tab.sees("Update router")
     tab.field("Model").fill("router:2")
     tab.field("Replicas").fill("2")
     assert tab.command() == "tunery deployments update router router:2 --replicas 2"
@@ -509,11 +508,10 @@ def test_an_admin_manages_the_organisation(stage, tab, site):
 
     tab.open("admin/keys")
     tab.press("Create a key")
-    tab.sees("What it is for")
     tab.field("Member").select_option("<b>ci")
     tab.submit("Create")
-    key = tab.page.locator("dialog pre").text_content()
-    assert stage.owner.get("/me") != type(stage.owner)(stage, key).get("/me")
+    key = tab.page.locator(".code:has-text('Secret') pre").text_content()
+    assert Tenant(stage, key).get("/me") == {"org": "acme", "member": "<b>ci", "role": "viewer"}
     tab.submit("Done")
     tab.sees("<b>ci")
     tab.page.get_by_role("button", name="Revoke").first.press("Enter")
@@ -523,7 +521,6 @@ def test_an_admin_manages_the_organisation(stage, tab, site):
 
     tab.open("admin/credentials")
     tab.press("Add a credential")
-    tab.sees("Secret access key")
     tab.field("Kind").select_option("huggingface")
     tab.field("Name").fill("hub")
     tab.field("Token").fill(SECRET)

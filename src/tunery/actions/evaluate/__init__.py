@@ -65,9 +65,8 @@ def run(spec: EvaluateSpec, inputs: Inputs, context: Context) -> EvaluateResult:
         classes=scores.classes,
         pictures=[str(file) for file in pictures],
     )
-    return _reported(
-        result, data.name, out and findings_of(runner.codec, data, ready.encoded, outputs), context
-    )
+    findings = findings_of(runner.codec, data, ready.encoded, outputs) if out else None
+    return _reported(result, data.name, findings, context)
 
 
 def _reported(

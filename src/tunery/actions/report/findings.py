@@ -29,7 +29,7 @@ def findings_of(codec: Codec, data: Dataset, encoded: Encoded, outputs: Sequence
         return None
     if "mask" in codec.prediction_fields and len(data) > _MOST_MASKS:
         rows = np.arange(_MOST_MASKS) * len(data) // _MOST_MASKS
-        data, outputs = data.select(rows), [outputs[row] for row in rows]
+        data, outputs = data.select(rows), [outputs[row] for row in rows.tolist()]
         encoded = codec.encode(data, labelled=True)
     judge, pairs, faults = judge_for(data.records[0], {*codec.prediction_fields}), Pairs(), []
     predictions = list(map(judge.as_shown, codec.decode(encoded, outputs)))

@@ -52,10 +52,10 @@ function register(job) {
   });
 }
 
-function buttonsFor(job, hasFiles) {
+function buttonsFor(job, hasFiles, showMoved) {
   const [path, isSteered] = [["jobs", job.id], can("member") && !job.part_of];
   const hasModel = isSteered && job.status === "succeeded" && actionNamed(job.action)?.gives === "model";
-  const move = (name) => button("", sentence(name), () => post([...path, name]).then(reloadPage));
+  const move = (name) => button("", sentence(name), () => post([...path, name]).then(showMoved));
   return [
     isSteered &&
       hasEnded(job) &&
@@ -192,7 +192,7 @@ export async function jobPage({ id, tab = "overview", query }) {
   const top = slot((status) =>
     heading(
       { back: "Jobs", title: jobTitle(job), status, text },
-      buttonsFor({ ...job, status }, files.length > 0),
+      buttonsFor({ ...job, status }, files.length > 0, (moved) => top.show(moved.status)),
     ),
   );
   let first = job;

@@ -6,7 +6,7 @@ import { pagedList } from "../app/lists.js";
 import { poll, slot } from "../app/live.js";
 import { removeButton } from "../app/removing.js";
 import { can } from "../app/session.js";
-import { ago, button, dateOf, empty, heading, link, pathTo, reloadPage } from "../app/widgets.js";
+import { ago, button, dateOf, empty, heading, link, pathTo } from "../app/widgets.js";
 import { h, svg } from "../views/dom.js";
 import { duration } from "../views/format.js";
 import { badge, bar, card, scrolling, table, toneOf, warningsView } from "../views/parts.js";
@@ -73,10 +73,10 @@ const TASK_COLUMNS = [
   ["Took", ({ seconds }) => seconds > 0 && duration(seconds), "number.optional"],
 ];
 
-function workflowView(workflow) {
+function workflowView(workflow, showMoved) {
   const { id, name, status, tasks } = workflow;
   const path = ["workflows", id];
-  const move = (label) => button("", label, () => post([...path, label.toLowerCase()]).then(reloadPage));
+  const move = (label) => button("", label, () => post([...path, label.toLowerCase()]).then(showMoved));
   const text = `Started by ${workflow.created_by} on ${dateOf(workflow.created_at)}`;
   const removal = {
     path,
@@ -99,8 +99,8 @@ function workflowView(workflow) {
 }
 
 export async function workflowPage({ id }) {
-  const view = slot(workflowView);
-  await poll(2, async () => view.show(await get(["workflows", id])) && false);
+  const view = slot((workflow) => workflowView(workflow, view.show));
+  await poll(2, async () => void view.show(await get(["workflows", id])));
   return view;
 }
 
