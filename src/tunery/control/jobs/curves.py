@@ -14,7 +14,8 @@ def read(tx: Connection, job: Row, after: int, points: int) -> JobCurves:
     """A step that was repeated after a fault has the same loss, so it may count twice."""
     wanted = (events.c.job_id == job.id, events.c.position > after, events.c.position <= job.events)
     width = -(-min(job.events - after, job.progress.get("step") or job.events) // points)
-    steps = select(_STEP.label("step"), _LOSS.label("loss")).where(*wanted, _KIND == "step").subquery()
+    found = select(_STEP.label("step"), _LOSS.label("loss")).where(*wanted, _KIND == "step")
+    steps = found.cte().prefix_with("MATERIALIZED")  # Or each row's JSON is read once for each use.
     step, loss = steps.c.step, steps.c.loss
     bands = (
         select(func.max(step), func.count(), func.avg(loss), func.min(loss), func.max(loss))
