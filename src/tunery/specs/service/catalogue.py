@@ -21,6 +21,7 @@ class ActionEntry(BaseModel):
     name: str
     description: str
     gives: str | None = Field(description="`model`, `data` or `predictions`.")
+    file: str | None = Field(description="The usual name of the one file that it writes.")
     needs_model: bool
     needs_data: bool
     takes_eval: bool

@@ -25,7 +25,7 @@ export async function newJobPage({ query }) {
   let settings;
 
   async function showAction({ action, dataset, eval_dataset: held, task }) {
-    const { description, needs_data: needsData, takes_eval: takesEval } = actionNamed(action);
+    const { description, file, needs_data: needsData, takes_eval: takesEval } = actionNamed(action);
     const known = task || datasets.find((one) => versioned(one) === dataset)?.task || query.task;
     const given = settings?.settings() ?? (query.model ? { model: query.model } : {});
     const made = await specForm(action, { task: known, given, leftOut: ["task"] });
@@ -35,6 +35,8 @@ export async function newJobPage({ query }) {
     Object.assign(asking.elements.dataset, { required: needsData && !parent });
     Object.assign(asking.elements.eval_dataset, { value: takesEval ? (held ?? "") : "" }).parentNode.hidden =
       !takesEval;
+    const { output } = asking.elements;
+    Object.assign(output, { placeholder: file, value: file ? output.value : "" }).parentNode.hidden = !file;
     remember(["new-job"], { ...query, action, dataset });
     asking.refresh();
   }
@@ -58,6 +60,7 @@ export async function newJobPage({ query }) {
       { name: "eval_dataset", label: "Examples to score on", options: choice("Automatic") },
       { name: "task", label: "Task", options: [["", "As recognised"], ...tasks], onchange },
       { name: "name", label: "Name", maxlength: 200, placeholder: "optional", value: query.name },
+      { name: "output", label: "File to write", value: query.output, help: "Its ending chooses the format." },
       { name: "priority", label: "Priority", type: "number", min: -100, max: 100, placeholder: 0 },
       pools.data.length > 0 && {
         name: "pool",

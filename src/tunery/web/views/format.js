@@ -4,9 +4,9 @@ export const whole = (number) => Math.round(number).toLocaleString("en");
 export const counted = (number, one, many = `${one}s`) => `${whole(number)} ${number === 1 ? one : many}`;
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 
-export function figure(number) {
+export function figure(number, digits = 3) {
   if (!Number.isFinite(number)) return "–";
-  return Math.abs(number) >= 1000 ? whole(number) : String(Number(number.toPrecision(3)));
+  return Math.abs(number) >= 10 ** digits ? whole(number) : String(Number(number.toPrecision(digits)));
 }
 
 export function size(bytes) {

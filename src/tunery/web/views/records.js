@@ -1,7 +1,7 @@
 // Records and predictions. Their fields decide how they look, so a task that is new here still shows.
 import { tinted } from "./colours.js";
 import { h } from "./dom.js";
-import { percent, plain, sentence } from "./format.js";
+import { figure, percent, plain, sentence } from "./format.js";
 import { boxesView, maskView, pictureView } from "./pictures.js";
 
 const BOOKKEEPING = ["id", "origin", "confidence", "check_confidence", "label_source", "model_labelled"];
@@ -97,7 +97,10 @@ const ANSWER_KINDS = [
   { field: "mask", on: "image", view: (image, answer) => maskView(image, maskIn(answer)) },
   { field: "label", view: (_, { label, score }) => h("div.chips", chip(label, score)) },
   { field: "labels", view: (_, answer) => labelsView(answer) },
-  { field: "value", view: (_, { value }) => h("p.number", plain(value)) },
+  {
+    field: "value",
+    view: (_, { value }) => h("p.number", Number.isFinite(value) ? figure(value, 5) : plain(value)),
+  },
   { field: "target", view: (_, { target }) => [target].flat().map(valueView) },
   { field: "text", view: (_, { text }) => valueView(text || "(nothing)") },
 ];

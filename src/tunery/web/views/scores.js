@@ -16,7 +16,7 @@ function scoreView(name, [before, after], [earlier, later]) {
   const { title, meaning, is_share: isShare } = metricFacts(name);
   const isCompared = Number.isFinite(before) && Number.isFinite(after);
   const gain = gainIn(name, before, after);
-  const top = isShare ? Math.max(before, after, 1) : Math.max(before, after) || 1;
+  const top = isShare ? Math.max(before, after, 1) : Math.max(before, after, 0) || 1;
   const line = (caption, value, tone) =>
     h("li", h("span", caption), bar(value / top, tone), h("span", metricText(name, value)));
   return h(
