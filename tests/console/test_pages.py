@@ -270,6 +270,13 @@ def test_results_explain_themselves_here_and_in_a_file(stage, tab, new_tab, tiny
     tab.check("compare")
 
     tab.open(f"jobs/{job}")
+    tab.page.get_by_role("link", name="Predict for a file").press("Enter")
+    tab.press("Start the job")
+    table = stage.owner.send("GET", f"/jobs/{stage.work()}/files/predictions.csv").text
+    tab.sees("Its first predictions")
+    assert len(table.splitlines()) == 91
+
+    tab.open(f"jobs/{job}")
     tab.page.get_by_role("link", name="Export it").press("Enter")
     tab.sees("It goes on from things")
     tab.press("Start the job")

@@ -17,7 +17,7 @@ import { scoresView } from "../views/scores.js";
 const NEXT = {
   model: [
     ["evaluate", "Score it", "On other examples, or a chat model beside its base."],
-    ["predict", "Predict for a file", "An answer for each row of a dataset."],
+    ["predict", "Predict for a file", "A table with an answer beside each row.", "predictions.csv"],
     ["optimize", "Make it smaller and faster", "The fastest that still scores well enough."],
     ["export", "Export it", "For another runtime, where it is checked."],
   ],
@@ -31,9 +31,10 @@ function nextView(job, { task, source_metrics: isExport }) {
     h("li", h("a", { href: pathTo(["new-job"], { task, ...query }) }, h("strong", title), h("span", text)));
   const lacks = [...taskOrText(task).lacks, ...(isExport ? ["optimize", "export"] : [])];
   const open = (NEXT[actionNamed(job.action)?.gives] ?? []).filter(([one]) => !lacks.includes(one));
-  const choices = open.map(([action, title, text]) =>
+  const choices = open.map(([action, title, text, output]) =>
     choice(title, text, {
       action,
+      output,
       parent: job.id,
       name: `${sentence(action)} ${jobTitle(job)}`.slice(0, 200),
     }),
