@@ -34,7 +34,10 @@ def main(train_file, test_file, name, out):
     labels, tokenizer = sorted(set(train["label"])), AutoTokenizer.from_pretrained(name)
 
     def encoded(row):
-        return {**tokenizer(row["text"], truncation=True, max_length=128), "label": labels.index(row["label"])}
+        return {
+            **tokenizer(row["text"], truncation=True, max_length=128),
+            "label": labels.index(row["label"]),
+        }
 
     trainer = FocalTrainer(
         AutoModelForSequenceClassification.from_pretrained(name, id2label=dict(enumerate(labels))),

@@ -91,7 +91,7 @@ def test_the_ported_script_trains_the_same_weights(installed, tiny_model, tmp_pa
             csv.writer(file).writerows(
                 [("text", "label"), *(row.values() for row in records(TEXT, 32, seed))]
             )
-    theirs = runpy.run_path(EXAMPLE / "trainer_script.py")["main"](
+    theirs = runpy.run_path(str(EXAMPLE / "trainer_script.py"))["main"](
         *map(str, (*files, start, tmp_path / "theirs"))
     )
     ours = tunery.train(files[0], start, eval=files[1], out=tmp_path / "ours", spec=EXAMPLE / "focal.yaml")

@@ -11,7 +11,7 @@ from tunery.actions.reporting import shown, without_effect
 from tunery.actions.train import agreeing, planning
 from tunery.actions.train.assignment import Assignment
 from tunery.actions.train.depth import with_depth
-from tunery.actions.train.drawing import examine
+from tunery.actions.train.examining import examine
 from tunery.actions.train.identity import MAY_CHANGE
 from tunery.actions.train.pausing import Paused
 from tunery.actions.train.publishing import Publisher

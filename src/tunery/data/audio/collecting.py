@@ -37,7 +37,9 @@ def collect(entries: Iterable[Entry], format: str, columns: dict[str, str], requ
             report.tally(f"{fate} {{rows}} {problem}", entry.place)
         # Each input has its line in the output, so none can be left out.
         if not (problem and request.labelled):
-            collector.add(entry.place, {"audio": recording} | ({"text": entry.text} if request.labelled else {}))
+            collector.add(
+                entry.place, {"audio": recording} | ({"text": entry.text} if request.labelled else {})
+            )
         if not (is_table or request.labelled):
             request.rows.add(entry.place, {"audio": recording["name"]})
     if not (collector.entries and readable):

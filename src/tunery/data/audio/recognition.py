@@ -23,7 +23,9 @@ def may_list_recordings(request: Request) -> bool:
         return request.task == SPEECH_RECOGNITION
     if given := request.options.columns.keys() - {"text", "id"}:
         return "audio" in given
-    return any(names_a_recording(value) for _, row in request.rows.items[:_ROWS_TRIED] for value in row.values())
+    return any(
+        names_a_recording(value) for _, row in request.rows.items[:_ROWS_TRIED] for value in row.values()
+    )
 
 
 def audio_column(columns: Columns, is_recording: Callable[[Any], bool] = names_a_recording) -> str | None:

@@ -49,7 +49,11 @@ def survey(content: bytes, start: float = 0, seconds: float | None = None) -> Su
             if not np.isfinite(block).all():
                 raise BadRow(_DAMAGED)
             found.append(_loudness(block, rate))
-        if seconds is None and count < 0.9 * (file.frames - start * rate) - rate / 4 and file.frames < 1 << 60:
+        if (
+            seconds is None
+            and count < 0.9 * (file.frames - start * rate) - rate / 4
+            and file.frames < 1 << 60
+        ):
             raise BadRow(_DAMAGED)
     return Survey(rate, count / rate, np.concatenate(found))
 
@@ -57,7 +61,10 @@ def survey(content: bytes, start: float = 0, seconds: float | None = None) -> Su
 def samples_in(content: bytes, start: float, seconds: float) -> Samples:
     """One channel, at the rate that models hear. Raises `BadRow`."""
     with _opened(content) as file:
-        rate, samples = file.samplerate, np.concatenate([np.zeros(0, np.float32), *_blocks(file, start, seconds)])
+        rate, samples = (
+            file.samplerate,
+            np.concatenate([np.zeros(0, np.float32), *_blocks(file, start, seconds)]),
+        )
     import soxr
 
     return samples if rate == RATE else np.asarray(soxr.resample(samples, rate, RATE))
@@ -90,7 +97,9 @@ def _opened(content: bytes) -> Iterator[Any]:
     except (soundfile.SoundFileError, ValueError, OverflowError):
         is_other = content[4:8] == b"ftyp" or content.startswith((b"\x1aE\xdf\xa3", b"#!AMR", b"0&\xb2u"))
         other = "it is in a format that tunery cannot read. Convert it to WAV, FLAC, MP3 or Ogg."
-        raise BadRow(other if is_other else "it is damaged, or is no WAV, FLAC, MP3 or Ogg. Save it again.") from None
+        raise BadRow(
+            other if is_other else "it is damaged, or is no WAV, FLAC, MP3 or Ogg. Save it again."
+        ) from None
 
 
 def _require_usable(file: Any) -> None:

@@ -18,8 +18,14 @@ _ADAPTER = "default"
 @contextmanager
 def reordered(decoder: Any, tokens: int) -> Iterator[None]:
     """Where that is less work. A layer that is recomputed later must not be inside."""
-    layers = [layer.encoder_attn for layer in decoder.layers] if decoder.config.model_type == "whisper" else []
-    layers = [one for one in layers if tokens < 0.8 * one.head_dim and all(map(_is_linear, (one.k_proj, one.v_proj)))]
+    layers = (
+        [layer.encoder_attn for layer in decoder.layers] if decoder.config.model_type == "whisper" else []
+    )
+    layers = [
+        one
+        for one in layers
+        if tokens < 0.8 * one.head_dim and all(map(_is_linear, (one.k_proj, one.v_proj)))
+    ]
     for layer in layers:
         layer.forward = partial(_attend, layer)
     try:

@@ -12,7 +12,9 @@ from tunery.engine.seq2seq.examples import Seq2SeqExample, Writing
 from tunery.engine.seq2seq.objective import Memory
 
 
-def write(network: Any, memory: Memory, examples: Sequence[Seq2SeqExample], how: Writing) -> dict[int, list[int]]:
+def write(
+    network: Any, memory: Memory, examples: Sequence[Seq2SeqExample], how: Writing
+) -> dict[int, list[int]]:
     """For the row of each example that has room: its prompt and the new tokens, up to the first stop."""
     alike, written = defaultdict(list), {}
     for row, example in enumerate(examples):
@@ -22,7 +24,7 @@ def write(network: Any, memory: Memory, examples: Sequence[Seq2SeqExample], how:
         prompts = torch.from_numpy(np.stack([examples[row].ids[:prompt] for row in rows])).to(network.device)
         if how.temperature:
             torch.manual_seed(how.seed)
-        # Whisper's own `generate` would make a prompt itself, and wants the sound and not the encoder's output.
+        # Whisper's own `generate` would make a prompt itself, and wants the sound, not its encoding.
         found = GenerationMixin.generate(
             network,
             decoder_input_ids=prompts,

@@ -37,7 +37,10 @@ class Memory(NamedTuple):
     @property
     def arguments(self) -> dict[str, Any]:
         """For the model's own forward pass."""
-        return {"encoder_outputs": BaseModelOutput(last_hidden_state=self.states), "attention_mask": self.mask}
+        return {
+            "encoder_outputs": BaseModelOutput(last_hidden_state=self.states),
+            "attention_mask": self.mask,
+        }
 
 
 class Seq2SeqObjective(Objective):
@@ -84,7 +87,9 @@ class Seq2SeqObjective(Objective):
             return done
         starts = self._tensor(np.array([done[row].ids[np.argmax(done[row].ids == OPEN) - 1] for row in rows]))
         with torch.no_grad():
-            found = self.network(**memory.only(rows).arguments, decoder_input_ids=starts[:, None], use_cache=False)
+            found = self.network(
+                **memory.only(rows).arguments, decoder_input_ids=starts[:, None], use_cache=False
+            )
         choices = list(self.writing.choices)
         for row, best in zip(rows, found.logits[:, 0, choices].argmax(1).tolist(), strict=True):
             done[row] = replace(done[row], ids=np.where(done[row].ids == OPEN, choices[best], done[row].ids))

@@ -66,7 +66,10 @@ class FastSeq2SeqPath(Seq2SeqPath):
 
     def _hidden(self, memory: Memory, examples: list[Seq2SeqExample]) -> Tensor:
         ids, places = self.objective.decoder_inputs(examples)
-        decoder, mask = self.objective.decoder, {} if memory.mask is None else {"encoder_attention_mask": memory.mask}
+        decoder, mask = (
+            self.objective.decoder,
+            {} if memory.mask is None else {"encoder_attention_mask": memory.mask},
+        )
         with nullcontext() if self.recomputes else few_queries.reordered(decoder, ids.shape[1]):
             found = decoder(input_ids=ids, encoder_hidden_states=memory.states, use_cache=False, **mask)
         return found.last_hidden_state[places]
@@ -89,7 +92,11 @@ class FastSeq2SeqPath(Seq2SeqPath):
 
 
 def path_for_seq2seq(
-    objective: Seq2SeqObjective, examples: Sequence[Example], warn: Callable[[str], None] | None, *, training: bool
+    objective: Seq2SeqObjective,
+    examples: Sequence[Example],
+    warn: Callable[[str], None] | None,
+    *,
+    training: bool,
 ) -> ModelPath:
     """With `warn`, it is first compared with the plain path on the starts of two of the examples."""
     fast, plain = FastSeq2SeqPath(objective, keeps_states=training), Seq2SeqPath(objective)
@@ -102,4 +109,6 @@ def path_for_seq2seq(
 def _shortened(example: Seq2SeqExample) -> Example:
     read, targets = example.read[:_TOKENS_CHECKED], example.targets[:_TOKENS_CHECKED]
     source = None if example.source is None else example.source[: 2 * _TOKENS_CHECKED + example.record % 2]
-    return replace(example, ids=example.ids[: read[-1] + 1], read=read, targets=targets, source=source, room=0)
+    return replace(
+        example, ids=example.ids[: read[-1] + 1], read=read, targets=targets, source=source, room=0
+    )

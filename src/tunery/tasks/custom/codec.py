@@ -54,4 +54,6 @@ def _as_json(fields: object, facts: TaskFacts) -> Prediction:
     try:
         return dict(json.loads(json.dumps(fields, default=lambda value: value.tolist()))) if fields else {}
     except (AttributeError, TypeError, ValueError):
-        raise InputError(f"The predict of {facts.name} gave {fields!r:.200}. It must give a JSON object.") from None
+        raise InputError(
+            f"The predict of {facts.name} gave {fields!r:.200}. It must give a JSON object."
+        ) from None

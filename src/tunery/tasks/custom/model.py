@@ -33,8 +33,8 @@ def objective_for(facts: TaskFacts, usual: Any) -> type[TaskObjective]:
             if not isinstance(losses, Tensor) or losses.shape != (len(targets),):
                 found = list(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
                 raise InputError(
-                    f"The loss of {facts.name} gave {found} for {len(targets)} examples. It must give a tensor "
-                    "with one number for each, as reduction='none' does."
+                    f"The loss of {facts.name} gave {found} for {len(targets)} examples. It must give "
+                    "a tensor with one number for each, as reduction='none' does."
                 )
             return losses
 

@@ -31,7 +31,9 @@ class Seq2SeqCodec(Codec):
         space = max(self.model.max_length - len(prompt), 1)
         targets = integers(answer[: space + 1])
         ids, read = integers([*prompt, *targets[:-1]]), len(prompt) - 1 + np.arange(len(targets))
-        return self.example_kind(record, ids, read, targets, prompt=len(prompt), room=min(room, space), **source)
+        return self.example_kind(
+            record, ids, read, targets, prompt=len(prompt), room=min(room, space), **source
+        )
 
     def text_of(self, tokens: Sequence[int]) -> str:
         return str(self.model.tokenizer.decode(tokens, skip_special_tokens=True)).strip()

@@ -18,7 +18,7 @@ def _rate(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> float:
 
 
 def _edits(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    """Myers's way: a whole column of the usual table is two integers, of where it rises and where it falls."""
+    """Myers's way: a whole column of the usual table is two integers, for its rises and its falls."""
     places = defaultdict[str, int](int)
     for place, item in enumerate(theirs):
         places[item] |= 1 << place

@@ -88,9 +88,11 @@ def _units(values: NDArray[Any], layer: nn.Linear) -> tuple[float, float]:
 
 
 def _in_large_units(layer: nn.Linear, scale: float, values: Tensor) -> Tensor:
-    """With the gradients that it would have for standardised values. 16 bits could not tell 2024 from 2028."""
+    """With the gradients that standardised values would give. 16 bits could not tell 2024 from 2028."""
     with torch.autocast(values.device.type, enabled=False):
-        weight, bias = (one if one is None else _Steeper.apply(one.float(), scale) for one in (layer.weight, layer.bias))
+        weight, bias = (
+            one if one is None else _Steeper.apply(one.float(), scale) for one in (layer.weight, layer.bias)
+        )
         return F.linear(values.float(), weight, bias)
 
 

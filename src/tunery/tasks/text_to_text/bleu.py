@@ -10,7 +10,12 @@ from operator import or_
 _LONGEST_RUN = 4
 _ENTITIES = {"&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
 # All punctuation stands alone, but for apostrophes, hyphens in words, and the marks inside a number.
-_APART = [(r"([!-&(-+/:-@\[-`{-~])", r" \1 "), (r"([^0-9])([.,])", r"\1 \2 "), (r"([.,])([^0-9])", r" \1 \2"), (r"([0-9])-", r"\1 - ")]
+_APART = [
+    (r"([!-&(-+/:-@\[-`{-~])", r" \1 "),
+    (r"([^0-9])([.,])", r"\1 \2 "),
+    (r"([.,])([^0-9])", r" \1 \2"),
+    (r"([0-9])-", r"\1 - "),
+]
 
 
 def bleu(texts: Sequence[str], references: Sequence[Sequence[str]]) -> float:

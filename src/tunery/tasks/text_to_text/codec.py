@@ -34,12 +34,18 @@ class TaskCodec(Seq2SeqCodec):
 
     @classmethod
     def made_up_input(cls, number: int) -> dict[str, str]:
-        return {"source": "The card was ordered in March. " * 3**number, "target": "It has not come. " * (number + 1)}
+        return {
+            "source": "The card was ordered in March. " * 3**number,
+            "target": "It has not come. " * (number + 1),
+        }
 
     def encode(self, dataset: Dataset, labelled: bool) -> Encoded:
         model, prefix = self.model, self.spec.seq2seq.prefix or ""
         room = getattr(self.spec, "generate", GenerateOptions()).max_new_tokens
-        prompt, unknown = [model.generation.get("decoder_start_token_id") or 0], model.tokenizer.token_to_id("<unk>")
+        prompt, unknown = (
+            [model.generation.get("decoder_start_token_id") or 0],
+            model.tokenizer.token_to_id("<unk>"),
+        )
         examples, answered, cut, unwritable = Examples(), set[int](), list[int](), list[int]()
         sources = self.tokenize(dataset.records, lambda record: prefix + record["source"])
         for index, (record, encoding) in enumerate(sources):
@@ -67,7 +73,10 @@ class TaskCodec(Seq2SeqCodec):
         by_record = [written_in(own[0][1])[1:] for own in encoded.by_record(outputs)]
         keys = list(map(_key, encoded.records))
         by_source = {key: tokens for key, tokens in zip(keys, by_record, strict=True) if tokens}
-        return [self._prediction(tokens or by_source.get(key, [])) for key, tokens in zip(keys, by_record, strict=True)]
+        return [
+            self._prediction(tokens or by_source.get(key, []))
+            for key, tokens in zip(keys, by_record, strict=True)
+        ]
 
     def score(self, encoded: Encoded, outputs: Sequence[Floats]) -> Scores:
         references, texts = defaultdict[int, list[str]](list), {}

@@ -19,5 +19,7 @@ class Objective(AnsweringObjective):
 
     def features(self, hidden: Tensor) -> Tensor:
         config = self.network.config
-        is_scaled = getattr(config, "scale_decoder_outputs", config.model_type == "umt5" and config.tie_word_embeddings)
+        is_scaled = getattr(
+            config, "scale_decoder_outputs", config.model_type == "umt5" and config.tie_word_embeddings
+        )
         return hidden * config.d_model**-0.5 if is_scaled else hidden

@@ -33,10 +33,8 @@ def examine(
             )
             return None
         encoded, outputs = ready.encoded, ready.runner.outputs(ready.encoded)
-    if not codec.media:
-        codec.score(
-            encoded, outputs
-        )  # Its thresholds are otherwise those of the last step, and not the best.
+    if not codec.media:  # Its thresholds are otherwise those of the last step, and not of the best.
+        codec.score(encoded, outputs)
     try:
         codec.pictures(encoded, outputs, checkpoint)
     except OSError as error:
