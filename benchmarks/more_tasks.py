@@ -22,7 +22,7 @@ DATA, OUT = Path(__file__).parents[2] / "shared/data", Path("out/bench/more-task
 
 def trained(name, data, model=None, **spec):
     began = time.process_time()
-    result = tunery.train(data, model, out=OUT / name, spec=spec)
+    result = tunery.train(data, model, out=OUT / name, spec=spec, overwrite=True)
     print(f"{name}: {result.steps} steps on {result.train_examples}, {time.process_time() - began:.0f} CPU-s")
     return result
 

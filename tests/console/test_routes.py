@@ -1,15 +1,18 @@
 """The routes that the console needs, without a browser."""
 
+import hashlib
 import json
 import re
 
 import pytest
 
-from tests.toy_data import TEXT
+from tests.runs import write_jsonl
+from tests.toy_data import TEXT, recording, tone
 from tunery.control.deployments import on_demand
 from tunery.control.files import checking
 from tunery.specs.registry import ACTIONS, TASKS
 from tunery.storage.web_files import WEB
+from tunery.worker.data_preview import preview
 
 
 @pytest.fixture
@@ -56,16 +59,26 @@ def test_a_preview_spans_the_data_and_is_read_once(acme, monkeypatch):
     rows = [{"text": f"row {number} " + "x" * 5000, "label": "ab"[number // 100]} for number in range(200)]
     dataset = acme.upload("".join(json.dumps(row) + "\n" for row in rows).encode())
     path = f"/datasets/{dataset['id']}/preview"
-    preview = acme.get(path)
-    assert (preview["task"], preview["labels"]) == (TEXT, {"a": 100, "b": 100})
-    assert {sample["record"]["label"] for sample in preview["samples"][:6]} == {"a", "b"}
-    assert max(len(sample["record"]["text"]) for sample in preview["samples"]) == 4001
+    shown = acme.get(path)
+    assert (shown["task"], shown["labels"]) == (TEXT, {"a": 100, "b": 100})
+    assert {sample["record"]["label"] for sample in shown["samples"][:6]} == {"a", "b"}
+    assert max(len(sample["record"]["text"]) for sample in shown["samples"]) == 4001
     kept = acme.upload(b"anything", as_is="true")
     monkeypatch.delattr(checking, "_run")
-    assert (acme.get(path), acme.get(f"/datasets/{dataset['id']}")) == (preview, dataset)
+    assert (acme.get(path), acme.get(f"/datasets/{dataset['id']}")) == (shown, dataset)
     assert "kept as they are" in acme.get(f"/datasets/{kept['id']}/preview")["unavailable"]
     unchecked = acme.post("/datasets?wait=0", files={"file": ("a.csv", b"a")})
     assert acme.refusal("GET", f"/datasets/{unchecked['id']}/preview")[0] == 409
+
+
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_a_preview_opens_no_file_that_a_row_names(tmp_path, is_chat):
+    (secret := tmp_path / "secret.wav").write_bytes(content := recording(tone()))
+    named = {"name": "a", "sha256": hashlib.sha256(content).hexdigest(), "file": str(secret), "seconds": 0.5}
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    row = {"messages": messages, "tools": [named]} if is_chat else {"audio": named, "n": 1, "m": 2}
+    shown = json.dumps(preview(str(write_jsonl(tmp_path / "a.jsonl", [row] * 3)), {}))
+    assert named["sha256"] in shown and "base64" not in shown
 
 
 def test_a_temporary_deployment_counts_as_use_until_it_is_idle(acme):

@@ -78,6 +78,12 @@ def test_commas_that_could_be_either_are_pointed_out_and_a_setting_decides(read)
     assert (values(data), data.warnings) == ([1.5, 2.25, 7], [])
 
 
+def test_so_are_points(read):
+    data = read("points.csv", table(["1.250", "950", "12.500"]))
+    assert values(data) == [1.25, 950, 12.5] and "points in 2 rows as decimal marks" in str(data.warnings)
+    assert "points" not in str(read("settled.csv", table(["1.250", "0.950", "12.500"])).warnings)
+
+
 def test_decimal_commas_with_no_header(read):
     data = read("bare.csv", "".join(f"a text about thing {n};{n % 7},{n % 9 + 1}\n" for n in range(30)))
     assert (data.task, values(data)[:2]) == (NUMBERS, [0.1, 1.2])
@@ -90,7 +96,9 @@ def test_decimal_commas_with_no_header(read):
         ("label", ["1.0", "2.0", "3.0"] * 8, TEXT, NUMBERS),
         ("label", [*range(30)] * 4, TEXT, NUMBERS),
         ("code", [4001, 5002, 9000] * 8, TEXT, NUMBERS),
-        ("label", [0.5, 1, 1.5, 4.2] * 8, NUMBERS, TEXT),
+        ("label", ["1.1", "1.10", "250.0", "401.9"] * 8, TEXT, NUMBERS),
+        ("category", [n + 0.5 for n in range(20)] * 4, TEXT, NUMBERS),
+        ("label", [n / 4 for n in range(20)] * 4, NUMBERS, TEXT),
         ("rating", ["3,5", "4", "4,5", "5", "3"] * 8, NUMBERS, TEXT),
         ("price", [100 + 7 * n % 23 for n in range(90)], NUMBERS, TEXT),
         ("minutes", [n * 37 % 101 for n in range(40)], NUMBERS, TEXT),

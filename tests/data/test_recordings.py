@@ -8,7 +8,7 @@ import pytest
 
 import tunery
 from tests.runs import write_jsonl
-from tests.toy_data import SPEECH, recording, tone
+from tests.toy_data import CHAT, SPEECH, TEXT, recording, tone
 from tunery.data import limits
 from tunery.data.audio.recordings import pieces_of, recording_in_request, samples_of
 from tunery.data.reading import read_dataset
@@ -110,14 +110,55 @@ def test_parts_of_one_file_are_cut_out_and_can_be_written_to_a_file_of_their_own
     assert heard(read_dataset(tmp_path / f"one.{ending}")) == RIGHT
 
 
+def test_start_and_end_cut_a_file_that_rows_share_and_only_describe_any_other(folder):
+    (folder / "all.wav").write_bytes(recording(np.concatenate([tone(kind, 1) for kind in KINDS])))
+    for name in ("all.wav", "clips/{}.wav"):
+        rows = [
+            {"file_name": name.format(k), "start": n, "end": n + 1, "text": k} for n, k in enumerate(KINDS)
+        ]
+        assert heard(read_dataset(write_jsonl(folder / "m.jsonl", rows))) == RIGHT
+    rows = [{"file_name": "all.wav", "start": n, "end": 3 * n + 1, "text": "a"} for n in range(2)]
+    data = read_dataset(write_jsonl(folder / "m.jsonl", rows))
+    assert len(data) == 1 and "ends before its part does" in data.warnings[0]
+
+
+def test_a_missing_recording_is_not_replaced_by_another_speakers(tmp_path):
+    for name in ("ann/wav/2.wav", "bob/wav/1.wav"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(recording(tone()))
+    names = ("ann/wav/1.wav", "ann/wav/2.wav", "bob/wav/1.wav")
+    write_jsonl(tmp_path / "m.jsonl", [{"audio_filepath": f"/elsewhere/{one}", "text": one} for one in names])
+    data = read_dataset(tmp_path)
+    assert [(one["audio"]["name"], one["text"]) for one in data.records] == [(one, one) for one in names[1:]]
+    assert "ann/wav/1.wav" in data.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "name", "task"),
+    [
+        ({"question": "Is it here?", "answer": "It is here."}, "audio", CHAT),
+        ({"text": "All that was said in it."}, "source", "language-modeling"),
+        ({"transcription": "All that was said in it.", "category": "a"}, "file_name", TEXT),
+    ],
+)
+def test_text_may_say_which_recording_it_came_from(tmp_path, row, name, task):
+    rows = [row | {name: f"call-{number}.wav"} for number in range(12)]
+    assert read_dataset(write_jsonl(tmp_path / "a.jsonl", rows)).task == task
+
+
+def test_a_category_beside_recordings_that_are_here_only_describes_them(folder):
+    rows = [{"file_name": f"clips/{kind}.wav", "transcription": kind, "category": "a"} for kind in KINDS]
+    assert heard(read_dataset(write_jsonl(folder / "m.jsonl", rows))) == RIGHT
+
+
+NOISE = np.random.default_rng(0).uniform(-1, 1, 40_000)
 BAD = {
     "junk.wav": (b"no sound at all", "is damaged, or is no WAV"),
     "empty.mp3": (b"", "is damaged, or is no WAV"),
     "half.wav": (recording(tone())[:3000], "damaged or cut short"),
-    "half.flac": (
-        recording(np.random.default_rng(0).uniform(-1, 1, 40_000), format="FLAC")[:30_000],
-        "damaged",
-    ),
+    "half.flac": (recording(NOISE, format="FLAC")[:30_000], "damaged"),
+    "half.aiff": (recording(NOISE, format="AIFF")[:30_000], "damaged or cut short"),
+    "most.ogg": (recording(NOISE, format="OGG")[:-2000], "damaged or cut short"),
     "nan.wav": (recording(np.full(800, np.nan), subtype="FLOAT"), "damaged or cut short"),
     "phone.m4a": (b"\0\0\0\x18ftypM4A " + bytes(99), "Convert it to WAV"),
     "quiet.wav": (recording(0.2 + tone() / 1000), "with only silence"),
@@ -144,14 +185,14 @@ def test_each_bad_recording_is_named_and_the_rest_are_used(spoilt, train):
         assert any(name in warning and why in warning for warning in result.warnings), name
     predicted = tunery.predict(result.model, spoilt)
     assert [bool(one["text"]) for one in predicted.predictions] == [True] * 3 + [False] * len(BAD) + [True]
-    assert "damaged" in predicted.predictions[3]["error"] and "error" not in predicted.predictions[9]
+    assert "damaged" in predicted.predictions[3]["error"] and "error" not in predicted.predictions[11]
     assert "gave no text for 2 recordings with only silence" in str(predicted.warnings)
 
 
 def test_inspect_finds_them_too(spoilt, tiny_model):
     found = tunery.inspect(spoilt, model=tiny_model("whisper"))
     assert (found.examples, found.usable, found.audio.longest, found.audio.sample_rates) == (
-        13,
+        15,
         4,
         31,
         {8000: 4},

@@ -78,6 +78,38 @@ def test_columns_can_be_chosen_and_a_bad_flag_is_named(read):
         read("flags.csv", flags("1", "0") + "\nmore text,0,-1,0")
 
 
+@pytest.mark.parametrize("name", ["label", "sentiment"])
+def test_a_flag_beside_the_label_only_describes_the_text(read, name):
+    content = table(f"text,{name},verified", lambda labels: f"{int('bug' in labels)},{'ui' in labels}")
+    assert (read("a.csv", content).task, set(read("a.csv", content).labels)) == (TEXT, {"0", "1"})
+    assert set(read("a.csv", content, LABELS).labels) == {name, "verified"}
+
+
+def test_numbers_of_labels_are_not_decimals(read):
+    data = read("ids.csv", table("text,labels", lambda labels: f'"{",".join(str(len(o)) for o in labels)}"'))
+    assert (data.task, data.labels) == (LABELS, {"3": 9, "2": 9, "8": 6})
+
+
+@pytest.mark.parametrize("written", [str, lambda flags: ",".join(map(str, flags))])
+def test_rows_of_ones_keep_their_places(read, written):
+    def content(*rows):
+        return "text,labels\n" + "".join(f'a b {n},"{written(row)}"\n' for n, row in enumerate(rows))
+
+    data = read("hot.csv", content([1, 0], [0, 1], [0, 0], [1, 1]), LABELS)
+    assert [record["labels"] for record in data.records] == [["0"], ["1"], [], ["0", "1"]]
+    assert read("ids.csv", content([1], [0, 1], [0]), LABELS).records[0]["labels"] == ["1"]
+    with pytest.raises(InputError, match="line 4: it has 2 ones and zeros, and most rows have 3"):
+        read("short.csv", content([1, 0, 0], [0, 1, 1], [0, 1]), LABELS)
+
+
+def test_a_small_file_keeps_a_labels_own_comma(read):
+    def labels(*cells):
+        return set(read("a.csv", "text,labels\n" + "".join(f'a b,"{one}"\n' for one in cells), LABELS).labels)
+
+    assert labels("Food, drink", "Rent", "Food, drink") == {"Food, drink", "Rent"}
+    assert labels("bug, ui", "bug, ui", "ui") == labels("bug, ui") == {"bug", "ui"}
+
+
 def test_a_row_whose_labels_are_unknown_is_not_one_with_none(read):
     data = read(
         "null.json", [{"text": "a", "labels": ["x", "y"]}, {"text": "b"}, {"text": "c", "labels": []}]

@@ -35,6 +35,33 @@ def test_a_target_of_a_few_values_is_a_label(read):
     )
 
 
+def test_classes_beside_a_summary_are_learnt_unless_the_task_or_the_model_says_otherwise(read, tiny_model):
+    given = [row | {"category": "ab"[n % 2]} for n, row in enumerate(rows("article", "summary"))]
+    data = read("news.json", given)
+    assert data.task == TEXT and f"To learn to write 'summary', add --task {REWRITING}" in data.warnings[0]
+    assert list(read("news.json", given, REWRITING).records) == rows("source", "target")
+    assert tunery.inspect(given, model=tiny_model("t5")).task == REWRITING
+
+
+def test_a_label_of_two_words_and_a_column_of_ids_are_not_texts_to_write(read):
+    kinds = [("credit card", "bank loan")[n % 2] for n in range(12)]
+    given = [{"document": text, "target": kind} for text, kind in zip(SOURCES, kinds, strict=True)]
+    assert read("a.json", given).task == TEXT
+    given = [
+        {"document": row["document"], "category": row["target"], "ref": f"A-{n}"}
+        for n, row in enumerate(given)
+    ]
+    assert set(read("b.json", given).labels) == set(kinds)
+    given = [row | {"ref": f"A-{n}"} for n, row in enumerate(rows("article", "summary"))]
+    assert list(read("c.json", given).records) == rows("source", "target")
+
+
+def test_an_answer_is_learnt_and_not_its_reference(read):
+    given = [row | {"reference": f"see page {n} of it"} for n, row in enumerate(rows("question", "answer"))]
+    assert read("a.json", given).task == CHAT
+    assert list(read("a.json", given, REWRITING).records) == rows("source", "target")
+
+
 def test_short_sources_and_targets(read):
     assert read("t.csv", "source,target\n" + "".join(f"w{n},v{n}\n" for n in range(12))).task == REWRITING
 

@@ -18,6 +18,8 @@ from tunery.specs.registry import (
 )
 
 _STEPS_OF_A_SCALE, _ROWS_OF_A_CLASS = 11, 3
+_THE_ONE_LABEL = ("label", "labels", "gold_label", "class", "target", "sentiment", "polarity")
+_NEVER_VALUES = ("class", "category", "intent", "topic")
 
 
 class Verdict(NamedTuple):
@@ -29,9 +31,8 @@ class Verdict(NamedTuple):
 def refined(likely: str | None, columns: Columns) -> Verdict:
     if likely not in (None, CHAT, TEXT_CLASSIFICATION, LANGUAGE_MODELING) or columns.find("messages"):
         return Verdict(likely)
-    is_open = not (columns.given.keys() & {"label", "response"} or columns.called("label"))
-    if is_open and text_to_text.is_named_for_it(columns):
-        return Verdict(CHAT if columns.leaning() == CHAT else TEXT_TO_TEXT)
+    if verdict := _text_to_write(columns):
+        return verdict
     if likely == CHAT:
         return Verdict(TEXT_TO_TEXT if columns.leaning() == TEXT_TO_TEXT else CHAT)
     # A document's score or tags, among other things that are known of it, only describe it.
@@ -45,18 +46,41 @@ def refined(likely: str | None, columns: Columns) -> Verdict:
     return _several_labels(columns) or _classes_or_values(likely, columns) or Verdict(likely)
 
 
+def _text_to_write(columns: Columns) -> Verdict | None:
+    is_settled = columns.given.keys() & {"label", "response"} or columns.called("label")
+    if is_settled or text_to_text.has_prompts(columns) or not text_to_text.is_named_for_it(columns):
+        return None
+    label, leaning = columns.find("label"), columns.leaning()
+    has_own_names = label == "target" and "source" in columns.texts  # as tunery writes them
+    has_classes = label and label in columns.labels and columns.repeats(label) and not has_own_names
+    if leaning in (CHAT, TEXT_TO_TEXT) or not has_classes:
+        return Verdict(CHAT if leaning == CHAT else TEXT_TO_TEXT)
+    target = text_to_text.named_targets(columns)[0]
+    if target not in columns.texts:
+        return None
+    return Verdict(
+        TEXT_CLASSIFICATION,
+        f"took {quoted(label)} as the label. To learn to write {quoted(target)}, add --task {TEXT_TO_TEXT}.",
+    )
+
+
 def _several_labels(columns: Columns) -> Verdict | None:
     name = multi_label.list_column(columns)
     if name is None:
-        return Verdict(MULTI_LABEL_CLASSIFICATION) if multi_label.flag_columns(columns) else None
+        flags = multi_label.flag_columns(columns)
+        # Beside a "label", a column such as "verified" only describes the text.
+        has_one = set(flags) & {*columns.called(*_THE_ONE_LABEL)}
+        is_several = flags and not (has_one and columns.leaning() != MULTI_LABEL_CLASSIFICATION)
+        return Verdict(MULTI_LABEL_CLASSIFICATION) if is_several else None
     # Beside a "label", a list of "tags" only describes the text.
     if name != columns.find("label") and columns.find("label"):
         return None
     if multi_label.has_lists(name, columns):
         return Verdict(MULTI_LABEL_CLASSIFICATION)
-    if text_regression.numbers_in(name, columns):  # Their commas are decimal.
-        return None
     separator = multi_label.separator_in(name, columns)
+    is_plural = separator and name in columns.called(*NAMES["labels"])
+    if not is_plural and text_regression.numbers_in(name, columns):  # Their commas are decimal.
+        return None
     if columns.leaning() == MULTI_LABEL_CLASSIFICATION:
         return Verdict(MULTI_LABEL_CLASSIFICATION)
     if not separator or columns.leaning() == TEXT_CLASSIFICATION:
@@ -104,6 +128,10 @@ def _classes_or_values(likely: str | None, columns: Columns) -> Verdict | None:
 
 def _are_values(name: str, values: list[float], columns: Columns) -> bool:
     distinct = set(values)
+    # Codes such as 401.9 have fractions too.
+    of_classes = (*_NEVER_VALUES, "label") if len(distinct) <= _STEPS_OF_A_SCALE else _NEVER_VALUES
+    if name in columns.called(*of_classes) and columns.repeats(name):
+        return False
     if not all(one.is_integer() for one in distinct):
         return True
     if name in columns.called(*NAMES["value"]):

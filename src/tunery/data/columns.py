@@ -146,6 +146,9 @@ class Columns:
         """A sample of the column's filled cells."""
         return [row[name] for row in self._sample if not is_blank(row.get(name))]
 
+    def repeats(self, name: str) -> bool:
+        return _repeats(list(map(str, self.values(name))))
+
     def pairs(self, one: str, other: str) -> list[tuple[Any, Any]]:
         return [(row.get(one), row.get(other)) for row in self._sample]
 

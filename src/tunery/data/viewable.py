@@ -16,14 +16,22 @@ if TYPE_CHECKING:
 
 _MOST_CHARACTERS, _MOST_ITEMS, _MOST_NESTING, _JPEG_QUALITY = 4000, 400, 8, 80
 _MOST_CLASSES, _MOST_SECONDS = 255, 15
+_FILE_FIELDS = ("image", "mask", "audio")
 
 
 def viewable(record: Record, side: int, most_characters: int = _MOST_CHARACTERS) -> Record:
-    """An image keeps its own `width` and `height`, which boxes refer to. Its `url` has at most `side`."""
+    """An image keeps its own `width` and `height`, which boxes refer to. Its `url` has at most `side`.
+
+    Only a reader fills the fields that hold files. Anything else that looks like one is a user's text.
+    """
+    files = {name: _file(record[name], side) for name in _FILE_FIELDS if isinstance(record.get(name), dict)}
+    return as_written(record | dict.fromkeys(files), most_characters) | files
+
+
+def as_written(row: Record, most_characters: int = _MOST_CHARACTERS) -> Record:
+    """It opens no file, whatever the row names."""
 
     def shown(value: Any, depth: int) -> Any:
-        if isinstance(value, dict) and value.keys() >= {"name", "sha256"}:
-            return _file(value, side)
         if isinstance(value, dict | list | tuple) and depth > _MOST_NESTING:
             return "…"
         if isinstance(value, dict):
@@ -36,11 +44,11 @@ def viewable(record: Record, side: int, most_characters: int = _MOST_CHARACTERS)
         text = UNSTORABLE.sub("\ufffd", str(value))
         return text if len(text) <= most_characters else f"{text[:most_characters]}…"
 
-    return dict(shown(record, 0))
+    return dict(shown(row, 0))
 
 
 def _file(file: Any, side: int) -> Record:
-    facts = {"name": UNSTORABLE.sub("\ufffd", str(file["name"]))}
+    facts = {"name": UNSTORABLE.sub("\ufffd", str(file.get("name", "")))}
     try:
         if "seconds" in file:
             return facts | _sound(file)

@@ -43,7 +43,8 @@ def collect(entries: Iterable[Entry], format: str, columns: dict[str, str], requ
         if not (is_table or request.labelled):
             request.rows.add(entry.place, {"audio": recording["name"]})
     if not (collector.entries and readable):
-        raise report.error(f"no recording can be used: {' '.join(report.tallies())}")
+        otherwise = " If it is text after all, name its --task." * (is_table and request.task is None)
+        raise report.error(f"no recording can be used: {' '.join(report.tallies())}{otherwise}")
     request.rows.format = format
     return Dataset(
         name=report.name,

@@ -16,7 +16,7 @@ from tunery.data.embedded import media_in, reference_in
 from tunery.data.formats.detection import read_file
 from tunery.data.media.references import RECORDINGS, References
 from tunery.data.media.tables import is_usual, one_of
-from tunery.data.names import NAMES
+from tunery.data.names import NAMES, plain_name
 from tunery.data.request import Request, split_named_in
 from tunery.data.rows import BadRow, Report, Row, UnusableRow, quoted
 from tunery.data.sources.files import DataFile, unpacked
@@ -25,7 +25,7 @@ from tunery.data.values import as_text
 from tunery.specs.errors import InputError
 from tunery.specs.registry import SPEECH_RECOGNITION
 
-_MOST_TABLES = 20
+_MOST_TABLES, _ROWS_TRIED = 20, 200
 
 
 def read_recordings(files: list[DataFile], request: Request) -> Dataset:
@@ -60,16 +60,28 @@ def read_recordings(files: list[DataFile], request: Request) -> Dataset:
 def read_listed(request: Request) -> Dataset | None:
     """From rows that have been read. None if they are text after all."""
     columns = Columns(request, request.report, nested=False)
-    audio = audio_column(columns)
-    if request.task is None and (audio is None or ("audio" not in columns.given and columns.find("label"))):
+    audio, references = audio_column(columns), References([], request.table, RECORDINGS)
+    if request.task is None and (audio is None or _only_describes_text(audio, columns, references)):
         return None
     # A cell that is no recording is then reported with its row.
     audio = audio or columns.find("audio") or (columns.names[0] if len(columns.names) == 1 else None)
     if audio is None:
         raise columns.missing("audio", SPEECH_RECOGNITION)
     _require_wanted(request)
-    entries = _entries(columns, audio, References([], request.table, RECORDINGS), request)
+    entries = _entries(columns, audio, references, request)
     return collect(entries, request.rows.format, columns.used, request)
+
+
+def _only_describes_text(audio: str, columns: Columns, references: References) -> bool:
+    """A table of calls or of episodes may say which recording each text came from."""
+    if "audio" in columns.given:
+        return False
+    if columns.find("messages") or (columns.find("prompt") and columns.find("response")):
+        return True
+    are_here = references.finds_any(columns.values(audio)[:_ROWS_TRIED])
+    if columns.find("label"):
+        return not (are_here and columns.called("transcription", "transcript"))
+    return not are_here and plain_name(audio).startswith(("source", "origin"))
 
 
 def _require_wanted(request: Request) -> None:
@@ -109,6 +121,7 @@ def _entries(columns: Columns, audio: str, references: References, request: Requ
         next((name for name in columns.called(*names) if name != audio), "")
         for names in (("offset",), ("duration",), NAMES["file_name"])
     )
+    offset, end = (offset, "") if offset else _start_and_end(columns, audio, request)
     columns.use(audio=audio, text=text or _named_transcripts(columns, audio))
 
     def entry_of(place: str, row: Row) -> Entry:
@@ -121,6 +134,10 @@ def _entries(columns: Columns, audio: str, references: References, request: Requ
         # Without an offset, a duration only describes the file.
         start = _seconds(row.get(offset), "offset")
         seconds = None if start is None else _seconds(row.get(duration), "duration") or None
+        if start is not None and (last := _seconds(row.get(end), "end")) is not None:
+            if last <= start:
+                raise BadRow(f"it ends at {last:g} and starts at {start:g}. Put the two right.")
+            seconds = last - start
         said = " ".join(as_text(row.get(text or ""), "transcript").split()) if text else ""
         return Entry(place if file.name == place else f"{place}: {file.name}", file, said, start, seconds)
 
@@ -132,6 +149,18 @@ def _entries(columns: Columns, audio: str, references: References, request: Requ
                 raise request.report.error(str(problem), place) from None
 
     return entries()
+
+
+def _start_and_end(columns: Columns, audio: str, request: Request) -> tuple[str, str]:
+    """Where each row has a file of its own, they only say where it was cut from."""
+    start, end = (next(iter(columns.called(one, f"{one}_time")), "") for one in ("start", "end"))
+    if not (start and (end or columns.called("duration"))):
+        return "", ""
+    first = [columns.view(row).get(audio) for _, row in request.rows.items[:_ROWS_TRIED]]
+    samples = (
+        [name for name in map(reference_in, cells) if name] for cells in (first, columns.values(audio))
+    )
+    return (start, end) if any(len(set(names)) < 0.9 * len(names) for names in samples) else ("", "")
 
 
 def _named_transcripts(columns: Columns, audio: str) -> str | None:

@@ -49,11 +49,10 @@ def survey(content: bytes, start: float = 0, seconds: float | None = None) -> Su
             if not np.isfinite(block).all():
                 raise BadRow(_DAMAGED)
             found.append(_loudness(block, rate))
-        if (
-            seconds is None
-            and count < 0.9 * (file.frames - start * rate) - rate / 4
-            and file.frames < 1 << 60
-        ):
+        stated = file.frames - start * rate if file.frames < 1 << 60 else 0
+        if count < 0.9 * (stated if seconds is None else seconds * rate) - rate / 4:
+            raise BadRow(_DAMAGED if seconds is None else "it ends before its part does. Check the times.")
+        if _ends_inside_a_page(content):
             raise BadRow(_DAMAGED)
     return Survey(rate, count / rate, np.concatenate(found))
 
@@ -110,10 +109,18 @@ def _require_usable(file: Any) -> None:
         )
     if limits.MAX_AUDIO_SECONDS * file.samplerate < file.frames < 1 << 60:
         raise _too_long()
-    # The library reads what is left of a WAV file, and says only in its log that some is missing.
-    sizes = re.search(r"(?m)^data : (\d+) \(should be (\d+)\)", file.extra_info)
+    # The library reads what is left of a WAV or AIFF file, and says only in its log that some is missing.
+    sizes = re.search(r"(?m)^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info)
     if sizes and int(sizes[2]) < 0.98 * int(sizes[1]) and int(sizes[1]) < _UNSTATED:
         raise BadRow(_DAMAGED)
+
+
+def _ends_inside_a_page(content: bytes) -> bool:
+    """An Ogg file states no length. A page's header has 27 bytes, and then the size of each of its parts."""
+    if not content.startswith(b"OggS"):
+        return False
+    page = content[content.rfind(b"OggS") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
 def _too_long() -> BadRow:

@@ -16,10 +16,10 @@ def plain(name: str) -> str:
 
 
 class Finder:
-    """It looks only among the source's own."""
+    """It looks only among the source's own. A label file's path is often stale; a table's is `trusted`."""
 
-    def __init__(self, files: Sequence[DataFile]) -> None:
-        self._files = files
+    def __init__(self, files: Sequence[DataFile], *, trusted: bool = False) -> None:
+        self._files, self._trusted = files, trusted
 
     @cached_property
     def _by_name(self) -> dict[str, list[DataFile]]:
@@ -57,7 +57,10 @@ class Finder:
             shared = _shared(map(plain, reversed(folders)), map(plain, reversed(parts[:-1])))
             near = _shared(folders, home)
             # cats/1.jpg is never dogs/1.jpg, though another machine's path may begin anywhere.
-            fits = shared == len(parts) - 1 or is_foreign or shared == len(folders) > 0
+            fits = shared == len(parts) - 1 or shared == len(folders) > 0
+            if is_foreign and not fits:
+                named = (*folders[: len(folders) - shared - 1], parts[-shared - 2])
+                fits = not (self._trusted and folders and named in self._folders)
             is_elsewhere = (stays_home and near < len(home)) or (split and _split_of(folders) != split)
             if fits and not is_elsewhere:
                 is_exact = folders == (*home, *parts[:-1])

@@ -3,6 +3,8 @@
 import io
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -28,7 +30,7 @@ RECORDINGS = Medium("recording", SOUNDS, (".wav", ".flac", ".mp3"), ("audio", "c
 class References:
     def __init__(self, files: list[DataFile], table: DataFile | None, medium: Medium = PICTURES) -> None:
         """`files` are those in the table's folder or archive. With no `table`, the rows are in memory."""
-        self._finder, self._table, self._medium = Finder(files), table, medium
+        self._finder, self._table, self._medium = Finder(files, trusted=True), table, medium
         self.used: set[str] = set()
         # On a server, a table reaches only what was uploaded with it.
         self._folders: list[Path] = []
@@ -41,6 +43,12 @@ class References:
 
     def has(self, value: Any) -> bool:
         return bool(self._finder.find(reference_in(value)[:4096], self._table))
+
+    def finds_any(self, values: Iterable[Any]) -> bool:
+        for value in values:
+            with suppress(UnusableRow):
+                return bool(self.file(value, ""))
+        return False
 
     def file(self, value: Any, name: str) -> DataFile:
         """`name` is for a file that is in the cell itself. Raises `UnusableRow`."""

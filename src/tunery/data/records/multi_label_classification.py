@@ -33,7 +33,7 @@ def prepare(columns: Columns) -> Builder:
     if flags and "labels" not in columns.several:
         columns.report.warn(
             f"took a label from each of {some(map(quoted, flags), 12)}. "
-            "To change that, list the columns in data.columns.labels."
+            "To change that, list the columns in data.columns.labels, or name just one in data.columns.label."
         )
     from_cell = _reader_of(listed, columns) if listed else None
 
@@ -98,26 +98,51 @@ def _only_column_of_labels(columns: Columns) -> str:
 
 def _reader_of(name: str, columns: Columns) -> Callable[[Row, str], list[str]]:
     cells = [_listed(cell) for cell in columns.values(name)]
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    present = (mark for mark in _SEPARATORS if any(mark in cell for cell in texts))
-    separator = separator_in(name, columns) or next(present, ";")
-    lists = [cell for cell in cells if isinstance(cell, list)]
-    are_flags = len({len(cell) for cell in lists}) == 1 and all(
-        len(cell) > 2 and all(one in (0, 1) for one in cell) for cell in lists
-    )
+    separator = separator_in(name, columns) or _mark_in([cell for cell in cells if isinstance(cell, str)])
+
+    def items_in(cell: Any) -> list[Any]:
+        return cell if isinstance(cell, list) else _parts(as_text(cell, "label"), separator)
+
+    width = _number_of_flags([items_in(cell) for cell in cells if not isinstance(cell, dict)])
 
     def labels_in(row: Row, place: str) -> list[str]:
         if (cell := _listed(row.get(name))) is None:
             raise UnusableRow("with no list of labels")
-        if isinstance(cell, dict) or (are_flags and isinstance(cell, list)):
-            return _flagged(cell if isinstance(cell, dict) else dict(enumerate(cell)))
-        if isinstance(cell, list):
-            return [label for one in cell if (label := as_text(one, "label").strip())]
-        if is_blank(cell):
+        if isinstance(cell, dict):
+            return _flagged(cell)
+        if not isinstance(cell, list) and is_blank(cell):
             columns.report.tally("took {rows} with an empty cell as having none of the labels", place)
-        return _parts(as_text(cell, "label"), separator)
+        if not (items := items_in(cell)) or not width:
+            return [label for one in items if (label := as_text(one, "label").strip())]
+        if len(items) != width:
+            raise BadRow(
+                f"it has {len(items)} ones and zeros, and most rows have {width}. Give each label one."
+            )
+        return _flagged(dict(enumerate(items)))
 
     return labels_in
+
+
+def _mark_in(cells: list[str]) -> str:
+    """For too few cells to show combinations. A comma that always joins the same words is a label's own."""
+    if found := next(
+        (mark for mark in _SEPARATORS if mark != "," and any(mark in one for one in cells)), None
+    ):
+        return found
+    joined = Counter(cell for cell in cells if "," in cell)
+    uses = Counter(part for cell in set(cells) for part in _parts(cell, ","))
+    is_shared = any(uses[part] > 1 for cell in joined for part in _parts(cell, ","))
+    return "," if is_shared or max(joined.values(), default=0) == 1 else ";"
+
+
+def _number_of_flags(lists: list[list[Any]]) -> int:
+    """In each row of ones and zeros. It is 0 for lists of labels, even if those are called 0 and 1."""
+    if not all(one is True or one is False or number_in(one) in (0, 1) for cell in lists for one in cell):
+        return 0
+    lengths = Counter(len(cell) for cell in lists if cell)
+    usual = max(lengths, key=lengths.__getitem__, default=0)
+    has_repeats = any(len({*map(_flag, cell)}) < len(cell) for cell in lists)
+    return usual if usual > 1 and (has_repeats or len(lengths) == 1) else 0
 
 
 def _listed(cell: Any) -> Any:

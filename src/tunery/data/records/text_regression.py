@@ -24,7 +24,6 @@ def prepare(columns: Columns) -> Builder:
         return lambda row, _: texts_in(row, text, pair, columns)
     _warn_of_other_numbers(column, columns)
     decimal, is_sure = _decimal_mark(column, columns)
-    meaning = "decimal marks" if decimal == "," else "thousands separators"
 
     def build(row: Row, place: str) -> Record:
         record, written = texts_in(row, text, pair, columns), cell(row, column)
@@ -36,9 +35,11 @@ def prepare(columns: Columns) -> Builder:
                 f"{'no number' if value is None else f'beyond the limit of ±{_LARGEST:g}'}. "
                 "Write it as 3.5 or 3,5, or leave the cell empty."
             )
-        if not is_sure and "," in str(written) and numbers.is_doubtful(written):
+        if not is_sure and numbers.is_doubtful(written):
+            marks = "commas" if "," in written else "points"
+            meaning = "decimal marks" if decimal in written else "thousands separators"
             columns.report.tally(
-                f"took the commas in {{rows}} as {meaning}; data.decimal changes that", place
+                f"took the {marks} in {{rows}} as {meaning}; data.decimal changes that", place
             )
         return record | {"value": value}
 

@@ -40,7 +40,7 @@ def is_named_for_it(columns: Columns) -> bool:
     """A "target" of a few values is a label, and a "source" of a few is where a text came from."""
     if len(columns.names) == 2 and all(_LANGUAGE.fullmatch(plain_name(name)) for name in columns.names):
         return True
-    source, targets = _named_source(columns, "source", "text"), _named_targets(columns)
+    source, targets = _named_source(columns, "source", "text"), named_targets(columns)
     if not (source and targets):
         return False
     cells = columns.values(target := targets[0])[:50]
@@ -50,22 +50,30 @@ def is_named_for_it(columns: Columns) -> bool:
     return target in columns.texts or (is_named_in_full and (are_phrases or are_words))
 
 
+def has_prompts(columns: Columns) -> bool:
+    """Beside prompts and their responses, a "source" or a "reference" only says where they came from."""
+    return bool(columns.find("prompt") and columns.find("response"))
+
+
 def _named_source(columns: Columns, *fields: str) -> str | None:
     named = columns.called(*(name for field in fields for name in NAMES[field]))
     given = next(filter(None, map(columns.given.get, fields)), None)
     return given or next((name for name in named if name in columns.texts), next(iter(named), None))
 
 
-def _named_targets(columns: Columns) -> list[str]:
+def named_targets(columns: Columns) -> list[str]:
     if "target" in columns.several or "target" in columns.given:
         return columns.several.get("target") or [columns.given["target"]]
     numbered = [name for name in columns.names if _NUMBERED.fullmatch(plain_name(name))]
-    return [*columns.called(*NAMES["target"])[:1], *numbered]
+    named = sorted(columns.called(*NAMES["target"]), key=lambda name: name not in columns.texts)
+    return [*named[:1], *numbered]
 
 
 def _find_columns(columns: Columns) -> tuple[str, list[str]]:
+    if has_prompts(columns) and not {"source", "target"} & {*columns.given, *columns.several}:
+        return columns.require("prompt", TEXT_TO_TEXT), [columns.require("response", TEXT_TO_TEXT)]
     source = _named_source(columns, "source", "prompt", "text")
-    targets = _named_targets(columns) or list(filter(None, [columns.find("response")]))
+    targets = named_targets(columns) or list(filter(None, [columns.find("response")]))
     if source and (targets or not columns.labelled):
         return source, targets
     others = [name for name in columns.names if name not in (source, *targets, columns.find("id"))]
