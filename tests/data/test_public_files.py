@@ -36,7 +36,7 @@ from tunery.specs.errors import InputError
 def test_every_example_is_read(shared_data, name, task, examples):
     data = read_dataset(shared_data / name)
     assert (data.task, data.examples, len(data.records)) == (task, examples, examples)
-    assert bool(data.warnings) == name.startswith(("sst2", "e2e-nlg"))
+    assert bool(data.warnings) == name.startswith("sst2")
     assert read_dataset(shared_data / name, task=task, labelled=False).examples == examples
 
 

@@ -65,11 +65,12 @@ def test_every_route_needs_a_key_and_hides_another_tenants_deployment(acme, depl
             assert keyless.status_code == 200
             continue
         assert (keyless.status_code, "API key" in error_of(keyless)) == (401, True), path
-        foreign = ask(stranger, method, path, json=ASKED)
+        body = {"data": ASKED, "files": {"file": b"a"}} if "/audio/" in path else {"json": ASKED}
+        foreign = ask(stranger, method, path, **body)
         if re.search("/(un)?load$", path):
             assert (foreign.status_code, ask(acme, method, path).status_code) == (403, 403)
-        elif "router" in path or path.endswith("completions"):
-            kind = "deployment" if "router" in path else "model"
+        elif "router" in path or path.endswith(("completions", "transcriptions")):
+            kind = "model" if path.endswith("completions") else "deployment"
             assert (foreign.status_code, f"no {kind} 'router'" in error_of(foreign)) == (404, True), path
         else:
             assert (foreign.status_code, "router" in foreign.text) == (200, False), path

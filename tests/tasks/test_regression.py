@@ -63,12 +63,14 @@ def test_plain_transformers_gives_the_value_in_the_datas_own_units(run):
 def test_the_unit_of_the_values_changes_nothing(train, tiny_model, family, spec):
     """A decoder's head has no bias, so only there does an offset matter."""
     found = []
-    for factor, offset in ((1, 0), (1e-6, 0), (1e6, 3e7 * (family != "llama"))):
+    for factor, offset in ((1, 0), (2**-20, 0), (2**20, 2**25 * (family != "llama"))):
         data = in_units(records(NUMBERS, 30), factor, offset)
         run = train(NUMBERS, spec | {"eval.holdout": 0}, data=data, model=tiny_model(family))
         found.append((values(run.folder, TEST[:6]) - offset) / factor)
     assert np.ptp(found[0]) > 0.01
-    assert found[1] == pytest.approx(found[0], abs=2e-3) and found[2] == pytest.approx(found[0], abs=2e-3)
+    assert found[1] == pytest.approx(found[0], abs=1e-5)
+    # An offset rounds. A fitted head's bias has no gradient at first, and Adam makes that a whole step.
+    assert found[2] == pytest.approx(found[0], abs=2e-3 if spec else 0.2)
 
 
 def test_sixteen_bits_still_tell_years_apart(train):

@@ -36,8 +36,8 @@ def prepare(columns: Columns) -> Builder:
                 "Write it as 3.5 or 3,5, or leave the cell empty."
             )
         if not is_sure and numbers.is_doubtful(written):
-            marks = "commas" if "," in written else "points"
-            meaning = "decimal marks" if decimal in written else "thousands separators"
+            marks = "commas" if "," in str(written) else "points"
+            meaning = "decimal marks" if decimal in str(written) else "thousands separators"
             columns.report.tally(
                 f"took the {marks} in {{rows}} as {meaning}; data.decimal changes that", place
             )
