@@ -104,8 +104,9 @@ def test_a_record_is_shown_small_and_without_paths():
     (record,) = shapes.records(shapes.MASKS, 1)
     lost = {"name": "a.png", "sha256": "0", "width": 1, "height": 1, "file": "/nowhere/a.png"}
     sound = recording_in_request(as_wav(np.sin(np.arange(20 * RATE, dtype=np.float32)) / 2), "a.wav")
-    shown = viewable(record | {"lost": lost, "audio": sound, "odd": [float("nan"), "\ud800", b"x"]}, 16)
-    assert (shown["image"]["width"], shown["lost"]) == (record["image"]["width"], {"name": "a.png"})
+    shown = viewable(record | {"audio": sound, "odd": [float("nan"), "\ud800", b"x"]}, 16)
+    assert shown["image"]["width"] == record["image"]["width"]
+    assert viewable({"image": lost}, 16) == {"image": {"name": "a.png"}}
     assert shown["mask"]["classes"] == {"0": "ground", "1": "blue"}
     assert shown["odd"] == ["nan", "\ufffd", "b'x'"]
     assert survey(content_of(shown["audio"]["url"]), 0, None).seconds == pytest.approx(15, abs=0.1)
