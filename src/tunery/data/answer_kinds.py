@@ -48,7 +48,7 @@ def refined(likely: str | None, columns: Columns) -> Verdict:
 
 def _text_to_write(columns: Columns) -> Verdict | None:
     is_settled = columns.given.keys() & {"label", "response"} or columns.called("label")
-    if is_settled or text_to_text.has_prompts(columns) or not text_to_text.is_named_for_it(columns):
+    if is_settled or columns.has("prompt", "response") or not text_to_text.is_named_for_it(columns):
         return None
     label, leaning = columns.find("label"), columns.leaning()
     has_own_names = label == "target" and "source" in columns.texts  # as tunery writes them

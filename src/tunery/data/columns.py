@@ -128,6 +128,9 @@ class Columns:
     def find(self, field: str) -> str | None:
         return self.given.get(field) or next(iter(self.called(*NAMES[field])), None)
 
+    def has(self, *fields: str) -> bool:
+        return all(map(self.find, fields))
+
     def require(self, field: str, task: str) -> str:
         if name := self.find(field):
             return name

@@ -45,21 +45,18 @@ def _from_settings(columns: Columns) -> str | None:
 
 
 def _from_names(columns: Columns) -> str | None:
-    def has(*fields: str) -> bool:
-        return all(map(columns.find, fields))
-
-    if has("chosen", "rejected"):
+    if columns.has("chosen", "rejected"):
         return registry.PREFERENCE
     if _holds_lists(columns, "messages"):
         return registry.CHAT
-    if (has("tags") and _holds_lists(columns, "tokens")) or columns.tag_lists:
+    if (columns.has("tags") and _holds_lists(columns, "tokens")) or columns.tag_lists:
         return registry.TOKEN_CLASSIFICATION
-    if has("question", "context", "answers") and _answers_are_quoted(columns):
+    if columns.has("question", "context", "answers") and _answers_are_quoted(columns):
         return registry.QUESTION_ANSWERING
     # A "category" beside prompts and responses only describes them, but a "label" is there to be learnt.
-    if has("prompt", "response") and not columns.called("label"):
+    if columns.has("prompt", "response") and not columns.called("label"):
         return registry.CHAT
-    return registry.TEXT_CLASSIFICATION if has("label") else None
+    return registry.TEXT_CLASSIFICATION if columns.has("label") else None
 
 
 def _from_content(columns: Columns) -> str | None:

@@ -52,9 +52,7 @@ def _file(file: Any, side: int) -> Record:
     try:
         if "seconds" in file:
             return facts | _sound(file)
-        scale = min(side / max(file["width"], file["height"]), 1)
-        size = max(round(file["width"] * scale), 1), max(round(file["height"] * scale), 1)
-        content = _mask(file, size) if "classes" in file else _picture(file, size)
+        content = _mask(file, side) if "classes" in file else _picture(file, side)
     except (InputError, LookupError, TypeError, ValueError, RuntimeError, ZeroDivisionError):
         return facts
     return facts | {"width": file["width"], "height": file["height"]} | content
@@ -75,27 +73,21 @@ def _sound(recording: "Recording") -> Record:
     return {"url": url_of(content.getvalue())}
 
 
-def _picture(picture: "Picture", size: tuple[int, int]) -> Record:
-    from PIL import Image
+def _picture(picture: "Picture", side: int) -> Record:
+    from tunery.data.images.thumbnails import thumbnail
 
-    from tunery.data.images.pictures import pixels_of
-
-    return {"url": _url(Image.fromarray(pixels_of(picture, size)), "jpeg", quality=_JPEG_QUALITY)}
+    return {"url": thumbnail(picture, side, _JPEG_QUALITY)}
 
 
-def _mask(mask: "Mask", size: tuple[int, int]) -> Record:
+def _mask(mask: "Mask", side: int) -> Record:
     """Each pixel is the number of a class. Any number that `classes` lacks is ignored."""
     import numpy as np
     from PIL import Image
 
     from tunery.data.images.masks import classes_of
+    from tunery.data.images.thumbnails import size_within, url_of_image
 
     labels = list(dict.fromkeys(mask["classes"].values()))[:_MOST_CLASSES]
     numbers = Image.fromarray(classes_of(mask, labels).astype(np.uint8))
-    url = _url(numbers.resize(size, Image.Resampling.NEAREST), "png")
+    url = url_of_image(numbers.resize(size_within(mask, side), Image.Resampling.NEAREST), "png")
     return {"url": url, "classes": {str(number): label for number, label in enumerate(labels)}}
-
-
-def _url(image: Any, kind: str, **options: int) -> str:
-    image.save(content := io.BytesIO(), kind, **options)
-    return url_of(content.getvalue())

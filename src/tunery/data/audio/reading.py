@@ -76,7 +76,7 @@ def _only_describes_text(audio: str, columns: Columns, references: References) -
     """A table of calls or of episodes may say which recording each text came from."""
     if "audio" in columns.given:
         return False
-    if columns.find("messages") or (columns.find("prompt") and columns.find("response")):
+    if columns.has("messages") or columns.has("prompt", "response"):
         return True
     are_here = references.finds_any(columns.values(audio)[:_ROWS_TRIED])
     if columns.find("label"):

@@ -50,11 +50,6 @@ def is_named_for_it(columns: Columns) -> bool:
     return target in columns.texts or (is_named_in_full and (are_phrases or are_words))
 
 
-def has_prompts(columns: Columns) -> bool:
-    """Beside prompts and their responses, a "source" or a "reference" only says where they came from."""
-    return bool(columns.find("prompt") and columns.find("response"))
-
-
 def _named_source(columns: Columns, *fields: str) -> str | None:
     named = columns.called(*(name for field in fields for name in NAMES[field]))
     given = next(filter(None, map(columns.given.get, fields)), None)
@@ -70,7 +65,8 @@ def named_targets(columns: Columns) -> list[str]:
 
 
 def _find_columns(columns: Columns) -> tuple[str, list[str]]:
-    if has_prompts(columns) and not {"source", "target"} & {*columns.given, *columns.several}:
+    # Beside prompts and their responses, a "source" or a "reference" only says where they came from.
+    if columns.has("prompt", "response") and not {"source", "target"} & {*columns.given, *columns.several}:
         return columns.require("prompt", TEXT_TO_TEXT), [columns.require("response", TEXT_TO_TEXT)]
     source = _named_source(columns, "source", "prompt", "text")
     targets = named_targets(columns) or list(filter(None, [columns.find("response")]))

@@ -40,9 +40,8 @@ class Objective(WholeTextObjective):
 
     def row_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         smooth, weights = targets + self.smoothing * (0.5 - targets), self._weights_of_yes.to(logits.device)
-        return F.binary_cross_entropy_with_logits(logits, smooth, reduction="none", pos_weight=weights).mean(
-            1
-        )
+        losses = F.binary_cross_entropy_with_logits(logits, smooth, reduction="none", pos_weight=weights)
+        return losses.mean(1)
 
     def usual_outputs(self, targets: Tensor) -> Tensor:
         return ((targets.sum(0) + 0.5) / (len(targets) + 1)).logit()

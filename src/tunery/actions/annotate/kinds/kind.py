@@ -1,15 +1,12 @@
 """What `data annotate` needs to know of a task. Whatever reads a label raises `BadRow` for a bad one."""
 
-import base64
-import io
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from PIL import Image
-
 from tunery.actions.annotate.guesses import Guess
 from tunery.actions.annotate.label_names import LabelNames
-from tunery.data.images.pictures import Picture, pixels_of
+from tunery.data.images.pictures import Picture
+from tunery.data.images.thumbnails import thumbnail
 from tunery.data.provenance import MARKS
 from tunery.specs.annotating import AnnotateSpec, Mode
 from tunery.specs.records import Prediction, Record
@@ -86,11 +83,7 @@ class Kind(ABC):
 
 
 def viewable(picture: Picture, longest: int | None = _LONGEST_SIDE) -> str:
-    """A `data:` URL that any browser shows upright, without the file's metadata."""
-    scale = min((longest or 1e9) / max(picture["width"], picture["height"]), 1)
-    size = max(round(picture["width"] * scale), 1), max(round(picture["height"] * scale), 1)
-    Image.fromarray(pixels_of(picture, size)).save(content := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return thumbnail(picture, longest, _JPEG_QUALITY)
 
 
 def unshared(shared: float, one: int, other: int) -> float:
