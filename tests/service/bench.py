@@ -1,6 +1,7 @@
 """The whole control plane in this process. The test runs the scheduler, and plays the workers."""
 
 import json
+import threading
 from dataclasses import replace
 
 from fastapi.testclient import TestClient
@@ -119,10 +120,13 @@ class Bench:
     def do_chores(self):
         """Each that is waiting, once, without its backoff."""
         self.sql("UPDATE outbox SET due_at = 0")
+        waiting = {row[0] for row in self.sql("SELECT id FROM outbox")}
 
         def are_done():
             self._chores.run_once()
-            return not self._chores._running and not self.sql("SELECT id FROM outbox WHERE due_at = 0")
+            # A chore's thread records its failure after it has left the runner's own list.
+            is_busy = self._chores._running or any(one.name in waiting for one in threading.enumerate())
+            return not is_busy and not self.sql("SELECT id FROM outbox WHERE due_at = 0")
 
         eventually(are_done, pause=0.005)
 
